@@ -1,0 +1,3 @@
+"""Shared piecewise linear one-vs-all classifiers for scikit-learn."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,35 @@
+"""Every loss, defined once, in torch."""
+
+from .margins import MARGINS, GeneralizedLogistic, Hinge, Logistic, Margin
+from .multiclass import AgainstEach, AgainstRival, Loss, OneVsAll, SharedPiecewise
+from .piecewise import shared_piecewise
+
+__all__ = [
+    "MARGINS",
+    "Loss",
+    "Margin",
+    "linear_losses",
+    "shared_losses",
+    "shared_piecewise",
+]
+
+
+def linear_losses(q: float) -> dict[str, Loss]:
+    """The losses of `SurrogateLinearClassifier`, by name."""
+    return {
+        "multinomial": AgainstRival(Logistic(), temperature=1.0),
+        "crammer_singer": AgainstRival(Hinge()),
+        "weston_watkins": AgainstEach(Hinge()),
+        "generalized_cross_entropy": AgainstRival(GeneralizedLogistic(q), 1.0),
+        **{f"ova_{name}": OneVsAll(margin) for name, margin in MARGINS.items()},
+    }
+
+
+def shared_losses() -> dict[str, Loss]:
+    """The losses of `OvASharedPiecewiseClassifier`, by name."""
+    # The squared loss is not monotone, so over f it would punish a wide lead.
+    return {
+        name: SharedPiecewise(margin)
+        for name, margin in MARGINS.items()
+        if name != "squared"
+    }

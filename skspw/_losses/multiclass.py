@@ -1,0 +1,123 @@
+"""The four ways in which a margin loss φ becomes a loss of n scores."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .margins import Margin
+from .piecewise import shared_piecewise
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """A pure function from (rows, n) scores and (rows,) labels to (rows,) losses."""
+
+    margin: Margin
+
+    @abstractmethod
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor: ...
+
+    @property
+    def kinked(self) -> bool:
+        """Whether L-BFGS has to approach this loss through `smoothed`."""
+        return self.margin.kinked
+
+    def smoothed(self, smoothing: float) -> "Loss":
+        """The loss with its convex kinks rounded off; exact as `smoothing` → 0."""
+        return replace(self, margin=self.margin.smoothed(smoothing))
+
+    def warm_ups(self) -> list["Loss"]:
+        """Easier losses whose minimisers lead to a good minimum of this one."""
+        return [replace(self, margin=margin) for margin in self.margin.warm_ups()]
+
+    def binary(self) -> "Loss":
+        """φ(±z) on a single score, which every loss reduces to with two classes."""
+        return OneVsAll(self.margin)
+
+
+@dataclass(frozen=True)
+class OneVsAll(Loss):
+    """φ(g_y) + Σ_{j≠y} φ(-g_j). A single score stands for class 1."""
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        is_true = _is_true_class(scores, labels)
+        return self.margin(torch.where(is_true, scores, -scores)).sum(-1)
+
+
+@dataclass(frozen=True)
+class AgainstEach(Loss):
+    """Σ_{j≠y} φ(g_y - g_j). With the hinge, Weston-Watkins."""
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        leads = scores.gather(-1, labels[:, None]) - scores
+        return _sum_over_others(self.margin(leads), labels)
+
+
+@dataclass(frozen=True)
+class AgainstRival(Loss):
+    """φ(g_y - max_{j≠y} g_j), where the max is soft at a positive `temperature`.
+
+    With the hinge at temperature 0 this is Crammer-Singer. At temperature 1 the
+    sigmoid of the lead is softmax(g)_y, so the logistic loss gives the
+    multinomial one, and its generalisation gives generalised cross-entropy.
+    """
+
+    temperature: float = 0.0
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        others = scores.masked_fill(_is_true_class(scores, labels), -torch.inf)
+        rival = others.amax(-1)
+        if self.temperature > 0:
+            # Shifting first keeps huge scores finite at a low temperature.
+            rival = rival.detach()
+            behind = (others - rival[:, None]) / self.temperature
+            rival = rival + self.temperature * behind.logsumexp(-1)
+        return self.margin(scores.gather(-1, labels[:, None])[:, 0] - rival)
+
+    @property
+    def kinked(self) -> bool:
+        return self.margin.kinked or self.temperature == 0
+
+    def smoothed(self, smoothing: float) -> Loss:
+        return replace(
+            self,
+            margin=self.margin.smoothed(smoothing),
+            temperature=max(self.temperature, smoothing),
+        )
+
+
+@dataclass(frozen=True)
+class SharedPiecewise(AgainstRival):
+    """φ(f_y) + Σ_{j≠y} φ(-f_j): one-vs-all over the shared piecewise scores f.
+
+    The first term is `AgainstRival`, and is convex. The max inside the others is
+    never softened: their kinks are concave, so no minimum lies on one.
+    """
+
+    share: float = 1.0
+    """The weight of the terms j ≠ y."""
+
+    def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        true_term = super().__call__(scores, labels)
+        if self.share == 0:
+            return true_term
+        other_terms = self.margin(-shared_piecewise(scores))
+        return true_term + self.share * _sum_over_others(other_terms, labels)
+
+    def warm_ups(self) -> list[Loss]:
+        # At zero weights all classes tie, and only the convex term has a gradient
+        # that can be trusted.
+        return [replace(self, share=0.0).smoothed(1.0)]
+
+
+def _is_true_class(scores: Tensor, labels: Tensor) -> Tensor:
+    n_scores = scores.shape[-1]
+    first = 1 if n_scores == 1 else 0
+    classes = torch.arange(first, first + n_scores, device=scores.device)
+    return labels[:, None] == classes
+
+
+def _sum_over_others(terms: Tensor, labels: Tensor) -> Tensor:
+    return terms.masked_fill(_is_true_class(terms, labels), 0).sum(-1)

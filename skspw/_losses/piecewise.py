@@ -1,0 +1,20 @@
+"""The shared piecewise linear map from scores g to scores f."""
+
+import torch
+from torch import Tensor
+
+
+def shared_piecewise(g: Tensor) -> Tensor:
+    """f_y = g_y - max over y' ≠ y of g_y', along the last axis, in O(n) a row.
+
+    Rivals that tie share the gradient equally.
+    """
+    top = g.amax(-1, keepdim=True)
+    is_top = g == top
+    n_top = is_top.sum(-1, keepdim=True)
+    runner_up = g.masked_fill(is_top, -torch.inf).amax(-1, keepdim=True)
+    behind = g - top
+    # amax spreads its gradient over all c tied leaders, but a leader is not its
+    # own rival. Scaling its zero lead by c / (c - 1) corrects for that.
+    tied_lead = behind + behind.masked_fill(~is_top, 0) / (n_top - 1).clamp(min=1)
+    return torch.where(is_top & (n_top == 1), g - runner_up, tied_lead)
