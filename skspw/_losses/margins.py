@@ -18,6 +18,9 @@ class Margin(ABC):
     vanishes = False
     """Whether the loss is exactly zero at large margins."""
 
+    max_curvature = 0.25
+    """About the largest φ'' that a fit meets. It only guides the preconditioner."""
+
     @abstractmethod
     def __call__(self, z: Tensor) -> Tensor: ...
 
@@ -76,6 +79,7 @@ class SquaredHinge(Margin):
     """max(0, 1 - z)²."""
 
     vanishes = True
+    max_curvature = 2.0
 
     def __call__(self, z: Tensor) -> Tensor:
         return torch.relu(1 - z).square()
@@ -85,6 +89,8 @@ class SquaredHinge(Margin):
 class Exponential(Margin):
     """exp(-z)."""
 
+    max_curvature = 1.0
+
     def __call__(self, z: Tensor) -> Tensor:
         return torch.exp(-z)
 
@@ -92,6 +98,8 @@ class Exponential(Margin):
 @dataclass(frozen=True)
 class Squared(Margin):
     """(1 - z)²."""
+
+    max_curvature = 2.0
 
     def __call__(self, z: Tensor) -> Tensor:
         return (1 - z).square()

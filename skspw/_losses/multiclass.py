@@ -16,6 +16,9 @@ class Loss(ABC):
 
     margin: Margin
 
+    shift_invariant = True
+    """Whether adding one number to all the scores of a row changes nothing."""
+
     @abstractmethod
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor: ...
 
@@ -40,6 +43,8 @@ class Loss(ABC):
 @dataclass(frozen=True)
 class OneVsAll(Loss):
     """φ(g_y) + Σ_{j≠y} φ(-g_j). A single score stands for class 1."""
+
+    shift_invariant = False
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         is_true = _is_true_class(scores, labels)

@@ -1,0 +1,229 @@
+"""The two classifiers: their losses, parameters and documentation."""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ._base import BaseSurrogateClassifier
+from ._scores import shared_piecewise
+
+if TYPE_CHECKING:
+    from ._losses import Loss
+
+_Class = TypeVar("_Class", bound=type)
+
+_COMMON_DOC = """weight_decay : float, default=None
+        The same number is a far stronger decay with `adamw` than with `lbfgs`.
+        With `lbfgs` it is scikit-learn's 1 / C, spares the intercept, and None
+        means 1.0. With `adamw` it is torch's decoupled decay on a *mean* loss,
+        shrinks the intercept too, and None means 0.01.
+    solver : {"lbfgs", "adamw"}, default="lbfgs"
+        "lbfgs" minimises the objective, whatever the scale of the features.
+        "adamw" is the paper's recipe, and offers `partial_fit`.
+    fit_intercept : bool, default=True
+        Whether the scores have a constant term.
+    class_weight : dict or "balanced", default=None
+        Multiplies the sample weights. "balanced" gives each class the same total.
+    max_iter : int, default=None
+        With `lbfgs`, the limit on iterations over all stages; None means 5000.
+        With `adamw`, the number of epochs; None means 50.
+    tol : float, default=1e-5
+        `lbfgs` stops at this mean relative decrease of the objective per iteration.
+        The default aims within 0.1% of the optimum, or 1% where there are kinks.
+    warm_start : bool, default=False
+        Whether `fit` starts from the last model.
+    learning_rate : float, default=0.01
+        The first rate of `adamw`.
+    lr_halving_epochs : int, default=5
+        The epochs after which `adamw` halves its rate.
+    batch_size : int, default=64
+        The rows in a step of `adamw`.
+    device : str, default="cpu"
+        The torch device that computes loss and gradient. The model is NumPy on any.
+    engine : {"auto", "torch"}, default="auto"
+        "torch" runs on torch alone. "auto" adds compiled kernels on the CPU.
+    random_state : int or RandomState, default=None
+        Seeds the start and the shuffling of `adamw`. `lbfgs` is deterministic.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features)
+        The weights of the linear scores g. Two classes have a single row.
+    intercept_ : ndarray of shape (n_classes,)
+        Their constant terms. Two classes have a single one.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The width of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The column names of X, if it had any.
+    weight_decay_ : float
+        The decay that was used.
+    n_iter_ : int
+        The iterations of `lbfgs`, or the epochs of `adamw`.
+    loss_curve_ : list of float
+        The value after each of those. `lbfgs` passes through smoothed stages, and the
+        curve can jump between them.
+    objective_ : float
+        The exact objective of the model. With `adamw`, the weighted mean loss."""
+
+
+def _with_common_doc(cls: _Class) -> _Class:
+    cls.__doc__ = (cls.__doc__ or "").replace("{common}", _COMMON_DOC)
+    return cls
+
+
+@_with_common_doc
+class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
+    """A linear classifier trained one-vs-all over shared piecewise linear scores.
+
+    With linear scores g and f_y = g_y - max over j ≠ y of g_j, `lbfgs` minimises ::
+
+        Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay / 2 · ‖coef_‖²
+
+    Unlike one-vs-all over g, this recovers a linear model from its labels (Zhang and
+    Agarwal, NeurIPS 2020). It is not convex, and can abandon classes under strong
+    decay or heavy overlap. `decision_function` gives f. Two classes have one score z,
+    and the loss φ(±z).
+
+    Parameters
+    ----------
+    loss : {"logistic", "hinge", "squared_hinge", "exponential"}, default="logistic"
+        The margin loss φ. Only "logistic" has `predict_proba`, as softmax(g).
+    {common}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> OvASharedPiecewiseClassifier(loss="hinge").fit(X, y).predict(X[::50])
+    array([0, 1, 2])
+    """
+
+    _LOSSES = ("logistic", "hinge", "squared_hinge", "exponential")
+    _decide = staticmethod(shared_piecewise)
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        *,
+        weight_decay: float | None = None,
+        solver: str = "lbfgs",
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        warm_start: bool = False,
+        learning_rate: float = 0.01,
+        lr_halving_epochs: int = 5,
+        batch_size: int = 64,
+        device: str = "cpu",
+        engine: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.weight_decay = weight_decay
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.learning_rate = learning_rate
+        self.lr_halving_epochs = lr_halving_epochs
+        self.batch_size = batch_size
+        self.device = device
+        self.engine = engine
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _make_loss(self) -> "Loss":
+        from ._losses import shared_losses
+
+        return shared_losses()[self.loss]
+
+
+@_with_common_doc
+class SurrogateLinearClassifier(BaseSurrogateClassifier):
+    """A linear classifier trained with a multiclass surrogate loss ψ.
+
+    With linear scores g, which `decision_function` gives, `lbfgs` minimises ::
+
+        Σ_i s_i ψ(y_i, g(x_i)) + weight_decay / 2 · ‖coef_‖²
+
+    Two classes have one score z, and every ψ reduces to its margin loss φ(±z).
+
+    Parameters
+    ----------
+    loss : str, default="multinomial"
+        "multinomial", "crammer_singer", "weston_watkins",
+        "generalized_cross_entropy", "ova_logistic", "ova_hinge",
+        "ova_squared_hinge", "ova_exponential" or "ova_squared". Only "multinomial"
+        and "ova_logistic" have `predict_proba`.
+    q : float in (0, 1], default=0.7
+        The exponent of "generalized_cross_entropy", (1 - softmax(g)_y^q) / q. Near 0
+        that is the multinomial loss; near 1 it gives up on outliers.
+    {common}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SurrogateLinearClassifier().fit(X, y).predict_proba(X[:1]).round(2)
+    array([[0.98, 0.02, 0.  ]])
+    """
+
+    _LOSSES = (
+        "multinomial",
+        "crammer_singer",
+        "weston_watkins",
+        "generalized_cross_entropy",
+        "ova_logistic",
+        "ova_hinge",
+        "ova_squared_hinge",
+        "ova_exponential",
+        "ova_squared",
+    )
+
+    def __init__(
+        self,
+        loss: str = "multinomial",
+        *,
+        q: float = 0.7,
+        weight_decay: float | None = None,
+        solver: str = "lbfgs",
+        fit_intercept: bool = True,
+        class_weight: dict[Any, float] | str | None = None,
+        max_iter: int | None = None,
+        tol: float = 1e-5,
+        warm_start: bool = False,
+        learning_rate: float = 0.01,
+        lr_halving_epochs: int = 5,
+        batch_size: int = 64,
+        device: str = "cpu",
+        engine: str = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.loss = loss
+        self.q = q
+        self.weight_decay = weight_decay
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.learning_rate = learning_rate
+        self.lr_halving_epochs = lr_halving_epochs
+        self.batch_size = batch_size
+        self.device = device
+        self.engine = engine
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _make_loss(self) -> "Loss":
+        from ._losses import linear_losses
+
+        return linear_losses(float(self.q))[self.loss]

@@ -1,0 +1,57 @@
+"""Engines compute the loss of a block of rows, and its gradient."""
+
+from typing import Any, Protocol
+
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._losses import Loss
+from .._rows.base import Block, torch_dtype, working_dtype
+
+
+class Engine(Protocol):
+    """Evaluates `loss` on the scores `(X - center) @ weights[:-1] + weights[-1]`.
+
+    `weights` is on the CPU, and sets the precision. `center` is for dense rows only.
+    """
+
+    def loss_and_gradient(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float, Tensor]:
+        """The weighted sum of the rows' losses, and its gradient in `weights`."""
+
+    def slopes(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> ndarray:
+        """The derivatives of that sum in the scores, with a column per row."""
+
+    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
+        """`X[index].T @ X[index] @ vectors` for a CSR matrix X."""
+
+
+def make_engine(engine: str, device: str, X: Any) -> Engine:
+    """The engine for the estimators' parameters of these names, to be run on X."""
+    resolved = _check_device(device, torch_dtype(working_dtype(X)))
+    if engine == "auto" and resolved.type == "cpu":
+        from .fused import FusedEngine
+
+        return FusedEngine()
+    from .autograd import AutogradEngine
+
+    return AutogradEngine(resolved, None if resolved.type == "cpu" else X)
+
+
+def _check_device(device: str, dtype: torch.dtype) -> torch.device:
+    try:
+        torch.zeros(1, dtype=dtype, device=device).item()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        present = ["cpu"]
+        if accelerator := torch.accelerator.current_accelerator():
+            count = torch.accelerator.device_count()
+            present += [f"{accelerator.type}:{i}" for i in range(count)]
+        raise ValueError(
+            f"device={device!r} is not available for {dtype} data. "
+            f"The devices here are {present}."
+        ) from error
+    return torch.device(device)

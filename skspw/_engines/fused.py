@@ -1,0 +1,98 @@
+"""The engine that runs the numba kernels on the CPU."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._losses import Loss, Margin
+from .._rows.base import Block, read_only
+from .kernels import margins, multiclass
+from .kernels.fused import fused_pass
+from .kernels.products import Csr, Dense, gram_product
+
+_BLOCK_BYTES = 2**17
+"""With the weights and their gradient, a block this size stays in L2 cache."""
+
+
+class FusedEngine:
+    def loss_and_gradient(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float, Tensor]:
+        array = weights.numpy()
+        gradient = np.zeros(array.shape, array.dtype)
+        value = _run(block, loss, array, center, gradient, gradient[:0])
+        return value, torch.from_numpy(gradient)
+
+    def slopes(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> ndarray:
+        array = weights.numpy()
+        slopes = np.empty((array.shape[1], len(block.index)), array.dtype)
+        _run(block, loss, array, center, array[:0], slopes)
+        return slopes
+
+    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
+        product = np.zeros(vectors.shape)
+        gram_product(_csr(X), index, vectors.numpy(), product)
+        return torch.from_numpy(product)
+
+
+def _run(
+    block: Block,
+    loss: Loss,
+    weights: ndarray,
+    center: ndarray,
+    gradient: ndarray,
+    slopes: ndarray,
+) -> float:
+    X, labels, sample_weight, index = block
+    row_values = 2 * weights.shape[1]
+    if not isinstance(X, ndarray):
+        X = _csr(X)
+    elif X.dtype == weights.dtype and X.flags.c_contiguous and X.flags.aligned:
+        row_values += X.shape[1]
+        X = Dense(read_only(X), center)
+    else:
+        return _run_on_copies(block, loss, weights, center, gradient, slopes)
+    block_rows = 64 if 64 * row_values * weights.itemsize <= _BLOCK_BYTES else 32
+    twin = _kernel_twin(loss)
+    return fused_pass(
+        X, labels, sample_weight, index, twin, weights, block_rows, gradient, slopes
+    )
+
+
+def _run_on_copies(
+    block: Block,
+    loss: Loss,
+    weights: ndarray,
+    center: ndarray,
+    gradient: ndarray,
+    slopes: ndarray,
+) -> float:
+    """Stream an array of another dtype or order, such as a memmap of bytes."""
+    value, start = 0.0, 0
+    for rows in block.chunks(min_values=8 * weights.size):
+        labels, sample_weight = block.labels[rows], block.sample_weight[rows]
+        copy = Block(block.read(rows), labels, sample_weight, np.arange(len(rows)))
+        part = np.empty((len(slopes), len(rows)), slopes.dtype)
+        value += _run(copy, loss, weights, center, gradient, part)
+        if len(slopes):
+            slopes[:, start : start + len(rows)] = part
+        start += len(rows)
+    return value
+
+
+def _csr(X: Any) -> Csr:
+    return Csr(read_only(X.data), read_only(X.indices), read_only(X.indptr))
+
+
+@functools.lru_cache(maxsize=64)
+def _kernel_twin(loss: Loss | Margin) -> Any:
+    """The kernels' NamedTuple with the class name and the fields of `loss`."""
+    twin = getattr(multiclass if isinstance(loss, Loss) else margins, type(loss).__name__)
+    fields = (getattr(loss, name) for name in twin._fields)
+    return twin(*(_kernel_twin(f) if isinstance(f, Margin) else float(f) for f in fields))

@@ -1,0 +1,76 @@
+"""The driver: one pass over the rows, a cache-sized block at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from .jit import kernel
+from .multiclass import differentiate
+from .products import accumulate, aligned_zeros, collect, multiply, prepare, round_up
+from .vectors import full, lanes, load, store, total
+
+_LABEL, _WEIGHT, _LOSS = range(3)
+
+
+@kernel
+def fused_pass(
+    X: Any,
+    labels: ndarray,
+    sample_weight: ndarray,
+    index: ndarray,
+    loss: Any,
+    weights: ndarray,
+    block_rows: int,
+    gradient: ndarray,
+    row_slopes: ndarray,
+) -> float:
+    """Return the weighted loss of the rows in `index`.
+
+    `gradient` is added to unless it is empty. `row_slopes` gets the derivatives in the
+    scores of as many classes as it has rows. `block_rows` is a multiple of 16.
+    """
+    n_scores, step = weights.shape[1], lanes(weights)
+    work = prepare(X, weights, block_rows)
+    scores = aligned_zeros(weights, round_up(n_scores, 2), block_rows + step)
+    slopes = aligned_zeros(weights, len(scores), block_rows + step)
+    samples = aligned_zeros(weights, 3, block_rows)
+    active = np.empty(block_rows, np.uintp)
+    real_scores = scores[:n_scores]
+
+    value = 0.0
+    for start in range(0, len(index), block_rows):
+        rows = index[start : start + block_rows]
+        multiply(X, work, rows, weights, scores)
+        for r in range(len(rows)):
+            samples[_LABEL, r] = labels[rows[r]]
+            samples[_WEIGHT, r] = sample_weight[rows[r]]
+        for at in range(0, len(rows), step):
+            for k in range(n_scores):
+                store(scores, k, at, load(scores, k, at) + weights[-1, k])
+            label, weight = load(samples, _LABEL, at), load(samples, _WEIGHT, at)
+            losses = differentiate(loss, real_scores, slopes, at, label, weight)
+            store(samples, _LOSS, at, losses)
+
+        # No loss is negative, so a row without loss has no gradient either.
+        n_active = 0
+        for r in range(len(rows)):
+            value += sample_weight[rows[r]] * samples[_LOSS, r]
+            active[n_active] = r
+            n_active += samples[_LOSS, r] != 0
+        for k in range(len(row_slopes)):
+            for r in range(len(rows)):
+                row_slopes[k, start + r] = slopes[k, r]
+        if len(gradient):
+            accumulate(X, work, rows, active[:n_active], slopes, gradient)
+            for k in range(n_scores):
+                for r in range(len(rows), round_up(len(rows), step)):
+                    slopes[k, r] = 0
+                summed = full(slopes, 0)
+                for at in range(0, len(rows), step):
+                    summed += load(slopes, k, at)
+                gradient[-1, k] += total(summed)
+
+    if len(gradient):
+        collect(X, work, gradient)
+    return value

@@ -1,0 +1,140 @@
+"""One routine per loss family, named as in `skspw._losses.multiclass`.
+
+`scores` and `slopes` have a row per class and a column per sample. A routine
+handles the vector of samples from column `at` on: it returns their losses, and
+writes the derivatives of `weight` times the loss to `slopes`.
+"""
+
+from math import inf
+from typing import Any, NamedTuple
+
+from numpy import ndarray
+
+from .elementary import exp, log1p
+from .jit import dispatched
+from .margins import value_and_slope
+from .vectors import Vector, full, load, maximum, minimum, store, where
+
+differentiate = dispatched("differentiate")
+
+
+class OneVsAll(NamedTuple):
+    margin: Any
+
+    def differentiate(
+        self, scores: ndarray, slopes: ndarray, at: int, label: Vector, weight: Vector
+    ) -> Vector:
+        first_class = 1 if len(scores) == 1 else 0
+        loss = full(label, 0)
+        for k in range(len(scores)):
+            sign = where(label == first_class + k, 1, -1)
+            value, slope = value_and_slope(self.margin, sign * load(scores, k, at))
+            store(slopes, k, at, weight * sign * slope)
+            loss += value
+        return loss
+
+
+class AgainstEach(NamedTuple):
+    margin: Any
+
+    def differentiate(
+        self, scores: ndarray, slopes: ndarray, at: int, label: Vector, weight: Vector
+    ) -> Vector:
+        loss = true_score = true_slope = full(label, 0)
+        for k in range(len(scores)):
+            true_score = where(label == k, load(scores, k, at), true_score)
+        for k in range(len(scores)):
+            lead = true_score - load(scores, k, at)
+            value, slope = value_and_slope(self.margin, lead)
+            slope = where(label == k, 0, weight * slope)
+            store(slopes, k, at, 0 - slope)
+            true_slope += slope
+            loss += where(label == k, 0, value)
+        for k in range(len(scores)):
+            store(slopes, k, at, where(label == k, true_slope, load(slopes, k, at)))
+        return loss
+
+
+class AgainstRival(NamedTuple):
+    margin: Any
+    temperature: float
+
+    def differentiate(
+        self, scores: ndarray, slopes: ndarray, at: int, label: Vector, weight: Vector
+    ) -> Vector:
+        true_score = rival = full(label, -inf)
+        for k in range(len(scores)):
+            score = load(scores, k, at)
+            true_score = where(label == k, score, true_score)
+            rival = maximum(rival, where(label == k, -inf, score))
+
+        # Each other class has a part in the rival's score: by softmax, or at
+        # temperature 0 an equal one among those that tie.
+        all_parts = full(label, 0)
+        for k in range(len(scores)):
+            behind = load(scores, k, at) - rival
+            if self.temperature > 0:
+                part = exp(behind * (1 / self.temperature))
+            else:
+                part = behind == 0
+            part = where(label == k, 0, part)
+            store(slopes, k, at, part)
+            all_parts += part
+        rival += self.temperature * log1p(all_parts - 1)
+
+        loss, slope = value_and_slope(self.margin, true_score - rival)
+        true_slope = weight * slope
+        slope_per_part = (0 - true_slope) / all_parts
+        for k in range(len(scores)):
+            other_slope = slope_per_part * load(slopes, k, at)
+            store(slopes, k, at, where(label == k, true_slope, other_slope))
+        return loss
+
+
+class SharedPiecewise(NamedTuple):
+    margin: Any
+    temperature: float
+    share: float
+
+    def differentiate(
+        self, scores: ndarray, slopes: ndarray, at: int, label: Vector, weight: Vector
+    ) -> Vector:
+        true_term = AgainstRival(self.margin, self.temperature)
+        loss = differentiate(true_term, scores, slopes, at, label, weight)
+        if self.share == 0:
+            return loss
+
+        # A leader's rival has the second score, and everyone else's the first.
+        first = second = full(label, -inf)
+        for k in range(len(scores)):
+            score = load(scores, k, at)
+            second = maximum(second, minimum(first, score))
+            first = maximum(first, score)
+        tied = first == second
+
+        n_first = n_second = onto_first = onto_second = full(label, 0)
+        for k in range(len(scores)):
+            n_first += load(scores, k, at) == first
+            n_second += load(scores, k, at) == second
+        # Rivals that tie share a slope equally, but no class is its own rival.
+        part_of_second = 1 / (n_second - tied)
+        for k in range(len(scores)):
+            score = load(scores, k, at)
+            leads = score == first
+            deficit = where(leads, second, first) - score
+            value, slope = value_and_slope(self.margin, deficit)
+            loss += where(label == k, 0, self.share * value)
+            slope = where(label == k, 0, self.share * weight * slope)
+            onto_first += where(leads, 0, slope)
+            onto_second += where(leads, slope, 0)
+            own = slope + where(leads, tied * part_of_second * slope, 0)
+            store(slopes, k, at, load(slopes, k, at) - own)
+
+        onto_first = onto_first / n_first
+        onto_second = onto_second * part_of_second
+        for k in range(len(scores)):
+            score = load(scores, k, at)
+            as_rival = where(score == first, onto_first, 0)
+            as_rival += where(score == second, onto_second, 0)
+            store(slopes, k, at, load(slopes, k, at) + as_rival)
+        return loss

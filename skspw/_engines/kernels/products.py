@@ -1,0 +1,205 @@
+"""The two matrix products of a pass, for each format of X.
+
+`weights` and `gradient` have a row per feature, and a last row for the intercept.
+`scores` and `slopes` have a row per class and a column per entry of `rows`.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy import ndarray
+
+from .jit import dispatched, inlined, kernel
+from .vectors import VECTOR_BYTES, Vector, full, lanes, load, load_within, store, store_totals
+
+prepare = dispatched("prepare")
+multiply = dispatched("multiply")
+accumulate = dispatched("accumulate")
+collect = dispatched("collect")
+
+_Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
+
+
+class Dense(NamedTuple):
+    """Rows are centred into a buffer, where both products find them in cache.
+
+    The products work on tiles of two classes by four vectors, which fill the
+    registers. Everything is padded with zeros to whole tiles.
+    """
+
+    X: ndarray
+    center: ndarray
+
+    def prepare(self, weights: ndarray, n_rows: int) -> Any:
+        n_features, n_scores = self.X.shape[1], weights.shape[1]
+        # The extra vector keeps a width of 2ᵏ from mapping a column to one cache set.
+        width = round_up(n_features, 4 * lanes(weights)) + lanes(weights)
+        buffer = aligned_zeros(weights, n_rows, width)
+        by_class = aligned_zeros(weights, round_up(n_scores, 2), width)
+        gradient_by_class = aligned_zeros(weights, len(by_class), width)
+        center = aligned_zeros(weights, 1, width)
+        for j in range(n_features):
+            center[0, j] = self.center[j]
+            for k in range(n_scores):
+                by_class[k, j] = weights[j, k]
+        return buffer, by_class, gradient_by_class, center
+
+    def multiply(
+        self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
+    ) -> None:
+        buffer, by_class, _, center = work
+        X, zero, step = self.X, full(buffer, 0), lanes(buffer)
+        n_features = X.shape[1]
+        for r in range(0, len(rows), 4):
+            for i in range(r, min(r + 4, len(rows))):
+                row, whole = rows[i], n_features // step * step
+                for j in range(0, whole, step):
+                    store(buffer, i, j, load(X, row, j) - load(center, 0, j))
+                if whole < n_features:
+                    rest = load_within(X, row, whole, n_features - whole)
+                    store(buffer, i, whole, rest - load(center, 0, whole))
+            for k in range(0, len(by_class), 2):
+                a = b = (zero, zero, zero, zero)
+                for j in range(0, n_features, step):
+                    x = _load_four(buffer, r, j, 1, 0)
+                    a = _add_scaled(a, load(by_class, k, j), x)
+                    b = _add_scaled(b, load(by_class, k + 1, j), x)
+                store_totals(scores, k, r, a)
+                store_totals(scores, k + 1, r, b)
+
+    def accumulate(
+        self,
+        work: Any,
+        rows: ndarray,
+        active: ndarray,
+        slopes: ndarray,
+        gradient: ndarray,
+    ) -> None:
+        buffer, _, by_class, _ = work
+        zero, step = full(buffer, 0), lanes(buffer)
+        for j in range(0, self.X.shape[1], 4 * step):
+            for k in range(0, len(by_class), 2):
+                a = b = (zero, zero, zero, zero)
+                for i in range(len(active)):
+                    r = active[i]
+                    x = _load_four(buffer, r, j, 0, step)
+                    a = _add_scaled(a, full(zero, slopes[k, r]), x)
+                    b = _add_scaled(b, full(zero, slopes[k + 1, r]), x)
+                _add_four(by_class, k, j, a)
+                _add_four(by_class, k + 1, j, b)
+
+    def collect(self, work: Any, gradient: ndarray) -> None:
+        by_class = work[2]
+        for j in range(self.X.shape[1]):
+            for k in range(gradient.shape[1]):
+                gradient[j, k] += by_class[k, j]
+
+
+class Csr(NamedTuple):
+    """Each stored value adds a multiple of one row of weights, or of gradient."""
+
+    data: ndarray
+    indices: ndarray
+    indptr: ndarray
+
+    def prepare(self, weights: ndarray, n_rows: int) -> Any:
+        return aligned_zeros(weights, 1, round_up(weights.shape[1], lanes(weights)))
+
+    def multiply(
+        self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
+    ) -> None:
+        for r in range(len(rows)):
+            _gather(self, rows[r], weights, work)
+            for k in range(weights.shape[1]):
+                scores[k, r] = work[0, k]
+
+    def accumulate(
+        self,
+        work: Any,
+        rows: ndarray,
+        active: ndarray,
+        slopes: ndarray,
+        gradient: ndarray,
+    ) -> None:
+        for r in active:
+            for k in range(gradient.shape[1]):
+                work[0, k] = slopes[k, r]
+            _scatter(self, rows[r], work, gradient)
+
+    def collect(self, work: Any, gradient: ndarray) -> None:
+        pass
+
+
+@kernel
+def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> None:
+    """Add `X[index].T @ X[index] @ vectors` to `product`."""
+    work = prepare(X, vectors, 1)
+    for row in index:
+        _gather(X, row, vectors, work)
+        _scatter(X, row, work, product)
+
+
+@inlined
+def round_up(n: int, multiple: int) -> int:
+    return (n + multiple - 1) // multiple * multiple
+
+
+@inlined
+def aligned_zeros(like: ndarray, height: int, width: int) -> ndarray:
+    """A matrix that starts on a vector boundary: loads across one cost double."""
+    flat = np.zeros(height * width + lanes(like), like.dtype)
+    skip = -np.intp(flat.ctypes.data) % VECTOR_BYTES // like.itemsize
+    return flat[skip : skip + height * width].reshape(height, width)
+
+
+@inlined
+def _load_four(array: ndarray, i: int, j: int, down: int, across: int) -> _Four:
+    return (
+        load(array, i, j),
+        load(array, i + down, j + across),
+        load(array, i + 2 * down, j + 2 * across),
+        load(array, i + 3 * down, j + 3 * across),
+    )
+
+
+@inlined
+def _add_scaled(a: _Four, s: Vector, x: _Four) -> _Four:
+    return a[0] + s * x[0], a[1] + s * x[1], a[2] + s * x[2], a[3] + s * x[3]
+
+
+@inlined
+def _add_four(array: ndarray, i: int, j: int, four: _Four) -> None:
+    for n in range(4):
+        at = j + n * lanes(array)
+        store(array, i, at, load(array, i, at) + four[n])
+
+
+@inlined
+def _gather(X: Csr, row: int, matrix: ndarray, out: ndarray) -> None:
+    """out[0] = X[row] @ matrix."""
+    width = matrix.shape[1]
+    for k in range(0, width, lanes(out)):
+        summed = full(out, 0)
+        for i in range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1])):
+            summed += X.data[i] * load_within(matrix, X.indices[i], k, width - k)
+        store(out, 0, k, summed)
+
+
+@inlined
+def _scatter(X: Csr, row: int, source: ndarray, matrix: ndarray) -> None:
+    """matrix += X[row].T @ source."""
+    for i in range(X.indptr[row], X.indptr[row + 1]):
+        _add_row(matrix, X.indices[i], X.data[i], source, 0)
+
+
+@inlined
+def _add_row(target: ndarray, i: int, scale: float, source: ndarray, j: int) -> None:
+    """target[i] += scale * source[j]."""
+    width, step = target.shape[1], lanes(target)
+    k = 0
+    while k + step <= width:
+        store(target, i, k, load(target, i, k) + scale * load(source, j, k))
+        k += step
+    while k < width:
+        target[i, k] += scale * source[j, k]
+        k += 1

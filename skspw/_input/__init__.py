@@ -1,0 +1,1 @@
+"""Where input enters: everything is checked here, and trusted below."""

@@ -1,0 +1,88 @@
+"""Checked training data, ready to be turned into rows."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+
+from .._rows.base import Block, Rows
+from .._rows.memory import MemoryRows
+from .._rows.threads import Threads
+from .targets import check_classes, check_labels, check_sample_weight, class_factors, encode_labels
+
+_MAX_CANONICAL_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Any
+    classes: ndarray
+    total_weight: float
+    rows: Callable[[int, Threads], Rows]
+    """Makes the rows of positive weight, given the number of scores."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the fitted model."""
+        is_single = self.X.dtype.kind == "f" and self.X.dtype.itemsize <= 4
+        return np.dtype(np.float32 if is_single else np.float64)
+
+
+def make_dataset(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    *,
+    classes: ndarray | None = None,
+    canonical: bool = False,
+) -> Dataset:
+    """Check and encode what goes with a checked X.
+
+    If `canonical`, small data sets that differ only in the order of their rows, or
+    in weights for repeats, become the same one. Rounding would otherwise grow along
+    a path through kinks, and end in different models.
+    """
+    y = check_labels(y, X.shape[0])
+    present = np.unique(y)
+    if classes is None:
+        classes = present
+    elif unseen := set(present.tolist()) - set(classes.tolist()):
+        raise ValueError(f"y has the labels {sorted(unseen)}, which are not in classes {classes.tolist()}.")
+    labels = encode_labels(y, check_classes(classes))
+    weights = check_sample_weight(sample_weight, len(y))
+
+    index = np.flatnonzero(weights)
+    if canonical and len(index) <= _MAX_CANONICAL_ROWS:
+        index = _merge_repeats(X, labels, weights, index)
+    if class_weight is not None:
+        totals = np.bincount(labels[index], weights[index], len(classes))
+        weights *= class_factors(class_weight, classes, totals)[labels]
+        index = index[weights[index] > 0]
+    block = Block(X, labels, weights, index)
+    return Dataset(X, classes, float(weights.sum()), partial(MemoryRows, block))
+
+
+def _merge_repeats(X: Any, labels: ndarray, weights: ndarray, index: ndarray) -> ndarray:
+    """Move the weight of repeats to one of them, and order those by their content."""
+    kept: dict[tuple[bytes, int], int] = {}
+    for row in index.tolist():
+        first = kept.setdefault((_digest(X, row), labels[row]), row)
+        if first != row:
+            weights[first] += weights[row]
+            weights[row] = 0
+    return np.array([kept[key] for key in sorted(kept)], np.intp)
+
+
+def _digest(X: Any, row: int) -> bytes:
+    if sparse.issparse(X):
+        stored = slice(X.indptr[row], X.indptr[row + 1])
+        content = X.indices[stored].astype(np.int64).tobytes() + X.data[stored].tobytes()
+    else:
+        content = X[row].tobytes()
+    return hashlib.sha256(content).digest()

@@ -1,0 +1,85 @@
+"""Check X, without copying what need not be copied."""
+
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import validate_data
+
+_CHUNK_VALUES = 2**20
+
+
+def check_features(estimator: BaseEstimator, X: Any, *, reset: bool, to_fit: bool) -> Any:
+    """X as an array or a sparse matrix: `to_fit`, in C order or CSR.
+
+    A memmap is left as it is, in any dtype and order, to be streamed.
+    """
+    if is_memmap(X) and X.dtype.kind in "biuf":
+        X = validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
+        size = max(1, _CHUNK_VALUES // X.shape[1])
+        for start in range(0, len(X), size):
+            assert_all_finite(X[start : start + size], input_name="X")
+        return X
+    if sparse.issparse(X):
+        X = check_sparse_structure(X)
+    return validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr" if to_fit else ["csr", "csc"],
+        dtype=[np.float64, np.float32],
+        order="C" if to_fit else None,
+    )
+
+
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask array, without importing Dask to find out."""
+    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def is_memmap(X: Any) -> bool:
+    """Whether X is a mapped file, or a view of one."""
+    while isinstance(X, np.ndarray):
+        X = X.base
+    return isinstance(X, mmap.mmap)
+
+
+def check_sparse_structure(X: Any) -> Any:
+    """Refuse indices that lead out of X: neither SciPy nor the kernels check them."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected 2D input, but the sparse X has shape {X.shape}.")
+    if X.format not in ("coo", "csr", "csc", "bsr"):
+        X = X.tocsr()
+    if X.format == "coo":
+        for indices, size in zip(X.coords, X.shape, strict=True):
+            _require(indices.shape == X.data.shape, "its arrays differ in length")
+            _check_indices(indices, size)
+        return X
+
+    n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
+    if X.format == "bsr":
+        n_major, n_minor = n_major // X.blocksize[0], n_minor // X.blocksize[1]
+    else:
+        _require(X.data.ndim == 1, "its data is not a vector")
+    _require(X.indptr.shape == (n_major + 1,), "indptr does not match its shape")
+    _require(X.indices.shape == X.data.shape[:1], "indices and data differ in length")
+    _check_indices(X.indptr, len(X.data) + 1)
+    is_rising = X.indptr[0] == 0 and (X.indptr[1:] >= X.indptr[:-1]).all()
+    _require(is_rising, "indptr does not rise from 0")
+    _check_indices(X.indices[: X.indptr[-1]], n_minor)
+    return X
+
+
+def _check_indices(indices: np.ndarray, size: int) -> None:
+    _require(indices.dtype in (np.int32, np.int64), "its indices are not int32 or int64")
+    in_range = indices.size == 0 or 0 <= indices.min() <= indices.max() < size
+    _require(in_range, f"an index lies outside [0, {size})")
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"X is a malformed sparse matrix: {fault}.")

@@ -1,0 +1,72 @@
+"""Check the estimators' parameters."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+
+def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
+    """Raise a ValueError that names the first bad parameter and its valid values."""
+    for name, choices in (
+        ("loss", list(losses)),
+        ("solver", ["lbfgs", "adamw"]),
+        ("engine", ["auto", "torch"]),
+    ):
+        value = params[name]
+        require(isinstance(value, str) and value in choices, name, value, f"one of {choices}")
+
+    for name, is_valid, expected in (
+        ("weight_decay", lambda v: v is None or is_nonnegative(v), "None or a finite number >= 0"),
+        ("tol", is_nonnegative, "a finite number >= 0"),
+        ("learning_rate", _is_positive, "a finite number > 0"),
+        ("q", lambda v: _is_positive(v) and v <= 1, "in (0, 1]"),
+        ("max_iter", lambda v: v is None or _is_count(v), "None or an integer >= 1"),
+        ("lr_halving_epochs", _is_count, "an integer >= 1"),
+        ("batch_size", _is_count, "an integer >= 1"),
+        ("fit_intercept", _is_flag, "True or False"),
+        ("warm_start", _is_flag, "True or False"),
+        ("verbose", lambda v: _is_flag(v) or is_nonnegative(v), "an integer >= 0"),
+        ("class_weight", _is_class_weight, "None, 'balanced' or a dict of finite weights >= 0"),
+        ("random_state", _is_seed, "None, an integer in [0, 2**32) or a RandomState"),
+    ):
+        if name in params:
+            require(is_valid(params[name]), name, params[name], expected)
+
+
+def require(condition: object, name: str, value: Any, expected: str) -> None:
+    if not condition:
+        raise ValueError(f"{name} must be {expected}; got {value!r}.")
+
+
+def is_nonnegative(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
+def _is_positive(value: Any) -> bool:
+    return is_nonnegative(value) and value > 0
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(map(is_nonnegative, value.values()))
+    return value is None or (isinstance(value, str) and value == "balanced")
+
+
+def _is_seed(value: Any) -> bool:
+    try:
+        check_random_state(value)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""What the solvers minimise: a loss summed over the rows, plus the penalty."""

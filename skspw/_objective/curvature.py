@@ -1,0 +1,94 @@
+"""The Hessian at a point, one block a class, as a preconditioner for smooth losses.
+
+Near the optimum only the rows at a class's boundary curve its part of the
+objective, and they can look nothing like the data as a whole.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._rows.base import Block, Rows
+from .base import Objective
+from .gram import CURVATURE, FullGram, reciprocal
+
+_MAX_ENTRIES = 2**20
+_DAMPING = 0.03
+
+
+def hessian_cost(rows: Rows, n_scores: int) -> float:
+    """About how many passes it takes to build and invert the blocks."""
+    if n_scores * (rows.n_features + 1) ** 2 > _MAX_ENTRIES:
+        return np.inf
+    return 4 + rows.n_features**2 / max(rows.n_rows, 1000)
+
+
+def class_hessians(
+    objective: Objective,
+    slopes: Callable[[Block], ndarray],
+    n_scores: int,
+    gram: FullGram,
+) -> Tensor:
+    """Σ_i h_ik x_i x_iᵀ plus the decay, for each class k, from a sample of the rows.
+
+    x_i is a centred row and then a 1, and h_ik about the loss's second derivative.
+    """
+    rows, moments, decay = objective.rows, objective.moments, objective.weight_decay
+    width = rows.n_features + 1
+    # Enough rows for full rank, or as many as a few passes can pay for.
+    share = max(max(256, 2 * width) / rows.n_rows, min(1 / n_scores, 8 / width))
+    rarity = moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
+    (hessians,) = rows.sum(_sampled_hessians, slopes, n_scores, moments.center, rarity, share)
+    hessians *= objective.loss.margin.max_curvature
+    # The Gram matrix covers the directions that the sample missed.
+    mean_curvatures = hessians[:, -1:, -1:] / moments.total_weight
+    hessians[:, :-1, :-1].addcmul_(mean_curvatures, gram.matrix, value=_DAMPING)
+    hessians.diagonal(dim1=1, dim2=2)[:, :-1].add_(decay)
+    if not objective.fit_intercept:
+        hessians[:, -1] = hessians[:, :, -1] = 0
+    return hessians
+
+
+def _sampled_hessians(
+    block: Block,
+    slopes: Callable[[Block], ndarray],
+    n_scores: int,
+    center: ndarray,
+    rarity: Tensor,
+    share: float,
+) -> tuple[Tensor]:
+    width = len(center) + 1
+    hessians = torch.from_numpy(np.zeros((n_scores, width, width)))
+    generator = np.random.default_rng(len(block.index))
+    for rows in block.chunks(n_scores + width + int(min(1, share) * n_scores * width), 2**19):
+        X = torch.from_numpy(np.ones((len(rows), width)))
+        np.subtract(block.read(rows), center, out=X[:, :-1].numpy())
+        # A loss is flat where its slope is small, as the logistic loss is.
+        curvatures = np.minimum(4 * np.abs(slopes(block.take(rows))), block.sample_weight[rows])
+        # Outliers and rows with rare features shape the Hessian most.
+        leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
+        picks, weights = _priority_sample(curvatures * leverages, int(share * len(rows)) + 1, generator)
+        sample = X.index_select(0, torch.from_numpy(picks.flatten())).view(*picks.shape, width)
+        sample *= torch.from_numpy(np.sqrt(weights / leverages[picks]))[..., None]
+        hessians.baddbmm_(sample.mT, sample)
+    return (hessians,)
+
+
+def _priority_sample(
+    weights: ndarray, size: int, generator: np.random.Generator
+) -> tuple[ndarray, ndarray]:
+    """`size` columns for each row, and their weights in an unbiased sum.
+
+    Heavy entries are certain to be drawn (Duffield, Lund and Thorup, 2007).
+    """
+    n = weights.shape[1]
+    if size >= n:
+        return np.broadcast_to(np.arange(n), weights.shape), weights
+    priorities = weights / (generator.random(n) - 1)
+    order = np.argpartition(priorities, size)
+    threshold = -np.take_along_axis(priorities, order[:, size, None], 1)
+    picks = order[:, :size]
+    return picks, np.maximum(np.take_along_axis(weights, picks, 1), threshold)

@@ -1,0 +1,107 @@
+"""Estimates of the Gram matrix, which make the scale of the features irrelevant.
+
+With G the centred Gram matrix and κ a typical second derivative of the loss, the
+inverse of κ G + weight_decay · I is a guess at the inverse Hessian.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._rows.base import Rows
+from .statistics import Moments, gram_matrix
+
+Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
+
+CURVATURE = 0.05
+"""κ."""
+_MAX_FULL_WIDTH = 1024
+_RANK = 256
+_ROWS_PER_DIMENSION = 8
+
+
+@dataclass(frozen=True)
+class FullGram:
+    matrix: Tensor
+    ridge: float
+    """The share of the diagonal that is lost in rounding."""
+
+    def inverse(self, weight_decay: float) -> Preconditioner:
+        hessian = CURVATURE * self.matrix
+        hessian.diagonal().add_(weight_decay)
+        return invert(hessian, self.ridge).matmul
+
+
+@dataclass(frozen=True)
+class LowRankGram:
+    """diag(`diagonal`) + `factor` @ `factor`.T, where `factor` may have no columns."""
+
+    diagonal: Tensor
+    factor: Tensor
+
+    def inverse(self, weight_decay: float) -> Preconditioner:
+        base = reciprocal(CURVATURE * self.diagonal + weight_decay)[:, None]
+        if self.factor.shape[1] == 0:
+            return base.mul
+        # Woodbury's identity.
+        scaled = base * self.factor
+        core = self.factor.T @ scaled
+        core.diagonal().add_(1 / CURVATURE)
+        root = torch.linalg.solve_triangular(
+            torch.linalg.cholesky(core), scaled.T, upper=False
+        )
+        return lambda g: torch.addmm(base * g, root.T, root @ g, alpha=-1)
+
+
+def estimate_gram(rows: Rows, moments: Moments) -> FullGram | LowRankGram:
+    """The best estimate that costs no more than a few passes over the rows."""
+    width = rows.n_features
+    if width <= _MAX_FULL_WIDTH and (
+        not rows.is_sparse or width**2 <= max(rows.n_values, 2**12)
+    ):
+        return _full(rows, moments)
+    if rows.is_sparse:
+        return LowRankGram(moments.scatter, moments.scatter.new_empty(width, 0))
+    return _low_rank(rows, moments)
+
+
+def invert(hessians: Tensor, ridge: float) -> Tensor:
+    """The inverses of positive semi-definite matrices, which are overwritten."""
+    diagonals = hessians.diagonal(dim1=-2, dim2=-1)
+    scale = reciprocal(diagonals).sqrt_()[..., None]
+    # A unit diagonal makes the ridge, and so the factorisation, scale-free.
+    hessians.mul_(scale).mul_(scale.mT)
+    diagonals.fill_(1 + ridge)
+    inverses = torch.cholesky_inverse(torch.linalg.cholesky(hessians))
+    return inverses.mul_(scale).mul_(scale.mT)
+
+
+def _full(rows: Rows, moments: Moments) -> FullGram:
+    n_sampled = max(4096, _ROWS_PER_DIMENSION * rows.n_features)
+    matrix = gram_matrix(rows, moments, n_sampled)
+    # A sample can miss the few rows in which a column varies.
+    matrix.diagonal().clamp_(min=moments.scatter)
+    return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)
+
+
+def _low_rank(rows: Rows, moments: Moments) -> LowRankGram:
+    """Nyström's approximation from a random sketch, with the rest on the diagonal."""
+    rank = max(1, min(_RANK, rows.n_rows // 32))
+    spread = moments.scatter.sqrt()[:, None]
+    random = np.random.default_rng(0).standard_normal((rows.n_features, rank))
+    sketch = torch.from_numpy(random).mul_(reciprocal(spread))
+    product = gram_matrix(rows, moments, _ROWS_PER_DIMENSION * _RANK * 2, sketch)
+    values, vectors = torch.linalg.eigh(sketch.T @ product)
+    kept = values > 1e-10 * values[-1]
+    factor = product @ (vectors[:, kept] / values[kept].sqrt())
+    rest = moments.scatter - factor.square().sum(1)
+    return LowRankGram(rest.clamp_(min=FLOOR * moments.scatter), factor)
+FLOOR=0.02
+
+def reciprocal(values: Tensor) -> Tensor:
+    """1 / values, and 0 for a constant column without decay: it keeps no weight."""
+    return values.reciprocal().nan_to_num_(posinf=0.0)

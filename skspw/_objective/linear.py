@@ -1,0 +1,109 @@
+"""The objective in the weights of a linear model."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._rows.base import Block, torch_dtype
+from .base import Objective
+from .curvature import class_hessians, hessian_cost
+from .gram import CURVATURE, FullGram, LowRankGram, invert
+
+_REACH = 0.7
+"""A row is near if it has a loss once all scores are shrunk by this factor."""
+
+
+@dataclass(frozen=True)
+class LinearObjective(Objective):
+    """A point holds W, with a row per feature."""
+
+    gram: FullGram | LowRankGram
+    inverse_gram: Callable[[Tensor], Tensor]
+    inverse_hessians: Tensor | None = None
+
+    def __call__(self, point: Tensor) -> tuple[float, Tensor]:
+        value, gradient = self.rows.sum(
+            self.engine.loss_and_gradient, self.loss, *self._for_engine(point)
+        )
+        gradient, weights = gradient.double(), point[:-1]
+        if self.rows.is_sparse:
+            gradient[:-1].addr_(self._center, gradient[-1], alpha=-1)
+        gradient[:-1].add_(weights, alpha=self.weight_decay)
+        flat = weights.view(-1)
+        return value + self.weight_decay / 2 * float(flat @ flat), gradient
+
+    def precondition(self, gradient: Tensor) -> Tensor:
+        if self.inverse_hessians is None:
+            rate = self.fit_intercept / (CURVATURE * self.moments.total_weight)
+            return torch.cat([self.inverse_gram(gradient[:-1]), rate * gradient[-1:]])
+        by_class = gradient.T.contiguous()[:, None]
+        product = torch.bmm(by_class, self.inverse_hessians.mT)[:, 0].T.contiguous()
+        if self.loss.shift_invariant:
+            # The blocks would move all classes together, which only the decay resists.
+            product -= product.mean(1, keepdim=True)
+        return product
+
+    def origin(self, n_scores: int) -> Tensor:
+        return self._center.new_zeros(self.rows.n_features + 1, n_scores)
+
+    def to_point(self, weights: ndarray) -> Tensor:
+        """The inverse of `to_weights`, as a start."""
+        point = torch.from_numpy(np.array(weights, np.float64, order="C"))
+        point[-1] = (point[-1] + self._center @ point[:-1]) * self.fit_intercept
+        if self.loss.shift_invariant:
+            point -= point.mean(1, keepdim=True)
+        return point
+
+    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
+        # The intercept makes up for the rounding of W, which the centre magnifies.
+        weights = point.to(torch_dtype(dtype), copy=True)
+        weights[-1] = point[-1] - self._center @ weights[:-1].double()
+        return weights.numpy()
+
+    def adaptation_cost(self, n_scores: int) -> float:
+        if self.loss.margin.kinked or not isinstance(self.gram, FullGram):
+            return np.inf
+        return hessian_cost(self.rows, n_scores)
+
+    def adapted(self, point: Tensor) -> Self:
+        assert isinstance(self.gram, FullGram)
+        hessians = class_hessians(self, self._slopes(point), point.shape[1], self.gram)
+        return replace(self, inverse_hessians=invert(hessians, self.gram.ridge))
+
+    def near(self, point: Tensor) -> Self:
+        if not self.loss.margin.vanishes:
+            return self
+        slopes = self._slopes(_REACH * point)
+        return replace(self, rows=self.rows.select(_pulling, slopes, point.shape[1]))
+
+    @functools.cached_property
+    def _center(self) -> Tensor:
+        return torch.from_numpy(self.moments.center).double()
+
+    def _slopes(self, point: Tensor) -> Callable[[Block], ndarray]:
+        weights, center = self._for_engine(point)
+        return functools.partial(
+            self.engine.slopes, loss=self.loss, weights=weights, center=center
+        )
+
+    def _for_engine(self, point: Tensor) -> tuple[Tensor, ndarray]:
+        if self.rows.is_sparse:  # Centring them would fill in the zeros.
+            point = point.clone()
+            point[-1] -= self._center @ point[:-1]
+        return point.to(torch_dtype(self.rows.dtype)), self.moments.center
+
+
+def _pulling(block: Block, slopes: Callable[[Block], ndarray], n_scores: int) -> ndarray:
+    """Which rows have a gradient."""
+    mask = np.empty(len(block.index), bool)
+    size = 2**17 // n_scores + 64
+    for start in range(0, len(mask), size):
+        piece = slice(start, start + size)
+        mask[piece] = slopes(block.take(block.index[piece])).any(0)
+    return mask

@@ -1,0 +1,96 @@
+"""Weighted moments of the columns of X, summed over blocks like everything else."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import sparse
+from torch import Tensor
+
+from .._rows.base import Block, Rows
+
+
+class Moments(NamedTuple):
+    total_weight: float
+    typical_weight: float
+    """The geometric mean, which a few heavy rows do not move."""
+    center: ndarray
+    """The weighted mean in the working precision, or zero without an intercept."""
+    scatter: Tensor
+    """Σ s_i (x_i - center)², by column."""
+
+
+def column_moments(rows: Rows, centered: bool) -> Moments:
+    """The first two moments, in one pass."""
+    # Measuring from a row keeps a large offset from swamping the spread.
+    origin = np.zeros(rows.n_features, rows.dtype)
+    if centered and not rows.is_sparse:
+        origin = rows.first_row()
+    total, log_total, sums, squares = rows.sum(_power_sums, origin)
+    if not np.isfinite(squares).all():
+        raise ValueError(
+            f"X or the weights are too large: their squares overflow {rows.dtype}. "
+            "Scale them down."
+        )
+    shift = sums / total if centered else 0 * sums
+    scatter = squares - shift * sums
+    scatter[scatter <= np.finfo(rows.dtype).eps * squares] = 0
+    center = (origin + shift).astype(rows.dtype)
+    return Moments(total, float(np.exp(log_total / rows.n_rows)), center, torch.from_numpy(scatter))
+
+
+def gram_matrix(
+    rows: Rows, moments: Moments, n_sampled: int, sketch: Tensor | None = None
+) -> Tensor:
+    """Σ s_i (x_i - center)(x_i - center)ᵀ, times `sketch` if there is one.
+
+    It is exact up to `n_sampled` rows, and beyond that estimated from so many.
+    """
+    rate = np.inf if rows.n_rows <= n_sampled else n_sampled / moments.total_weight
+    return rows.sum(_gram_product, moments.center, rate, sketch)[0]
+
+
+def _power_sums(block: Block, origin: ndarray) -> tuple[float, float, ndarray, ndarray]:
+    total = log_total = 0.0
+    sums, squares = np.zeros((2, len(origin)))
+    for rows in block.chunks(min_values=len(origin)):
+        weights = block.sample_weight[rows]
+        total += float(weights.sum())
+        log_total += float(np.log(weights).sum())
+        if sparse.issparse(block.X):
+            X = block.X[rows].astype(np.float64, copy=False)
+            sums += X.T @ weights
+            with np.errstate(over="ignore"):
+                squares += X.power(2).T @ weights
+        else:
+            X = torch.from_numpy(block.read(rows)).sub_(torch.from_numpy(origin))
+            factors = torch.from_numpy(weights).to(X.dtype)
+            sums += (factors @ X).numpy()
+            squares += (factors @ X.square_()).numpy()
+    return total, log_total, sums, squares
+
+
+def _gram_product(
+    block: Block, center: ndarray, rate: float, sketch: Tensor | None
+) -> tuple[Tensor]:
+    width = len(center) if sketch is None else sketch.shape[1]
+    product = torch.from_numpy(np.zeros((len(center), width)))
+    for X in _sample(block, center, rate, min_values=128 * len(center)):
+        product.addmm_(X.T, X if sketch is None else X @ sketch)
+    return (product,)
+
+
+def _sample(block: Block, center: ndarray, rate: float, min_values: int) -> Iterator[Tensor]:
+    """Centred rows, drawn with the chance `rate` × weight and scaled to be unbiased."""
+    generator = np.random.default_rng(len(block.index))
+    size = max(1, max(2**17, min_values) // len(center))
+    for start in range(0, len(block.index), 2**14):
+        rows = block.index[start : start + 2**14]
+        rows = rows[generator.random(len(rows)) < rate * block.sample_weight[rows]]
+        for at in range(0, len(rows), size):
+            chunk = rows[at : at + size]
+            scale = np.sqrt(np.maximum(block.sample_weight[chunk], 1 / rate))
+            X = torch.from_numpy(block.read(chunk)).sub_(torch.from_numpy(center))
+            yield X.double().mul_(torch.from_numpy(scale)[:, None])

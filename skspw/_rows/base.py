@@ -1,0 +1,88 @@
+"""What the layers above may ask of the training rows."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import sparse
+
+_CHUNK_VALUES = 2**17
+
+
+class Block(NamedTuple):
+    """The rows `index` of X, `labels` and `sample_weight`.
+
+    Shards, mini-batches and subsets differ only in `index`, so none copies X.
+    """
+
+    X: Any
+    """An array of any real dtype, or a CSR matrix."""
+    labels: ndarray
+    sample_weight: ndarray
+    index: ndarray  # type: ignore[assignment]
+
+    def take(self, index: ndarray) -> "Block":
+        """The same arrays under another index."""
+        return Block(self.X, self.labels, self.sample_weight, index)
+
+    def chunks(self, n_outputs: int = 1, min_values: int = 0) -> Iterator[ndarray]:
+        """The index in pieces small enough to copy, with `n_outputs` values a row."""
+        n_values = max(_CHUNK_VALUES, min_values)
+        size = max(16, int(n_values / (values_per_row(self.X) + n_outputs)))
+        for start in range(0, len(self.index), size):
+            yield self.index[start : start + size]
+
+    def read(self, rows: ndarray) -> ndarray:
+        """A dense copy of some rows of X, in the working precision."""
+        X = self.X[rows]
+        dense = X.toarray() if sparse.issparse(X) else X
+        return np.ascontiguousarray(dense, working_dtype(self.X))
+
+
+class Rows(Protocol):
+    """Training rows of positive weight, split into blocks."""
+
+    n_rows: int
+    n_features: int
+    n_values: float
+    """How many entries of X are stored."""
+    is_sparse: bool
+    dtype: np.dtype
+    """The precision in which to multiply."""
+
+    def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
+        """Add up the tuples `function(block, *args)`, always in the same order."""
+
+    def select(self, function: Callable[..., ndarray], *args: Any) -> "Rows":
+        """At least the rows that the masks `function(block, *args)` mark."""
+
+    def first_row(self) -> ndarray:
+        """Any one row, as a dense vector."""
+
+
+def values_per_row(X: Any) -> float:
+    """How many entries X stores in an average row."""
+    return X.nnz / max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1]
+
+
+def working_dtype(X: Any) -> np.dtype:
+    """float32 for dense floats of that size or less, else float64.
+
+    Sparse rows are centred algebraically, which needs the extra digits.
+    """
+    is_single = X.dtype.kind == "f" and X.dtype.itemsize <= 4 and not sparse.issparse(X)
+    return np.dtype(np.float32 if is_single else np.float64)
+
+
+def torch_dtype(dtype: np.dtype) -> torch.dtype:
+    """torch's name for a working precision."""
+    return torch.float32 if dtype == np.float32 else torch.float64
+
+
+def read_only(array: ndarray) -> ndarray:
+    """A read-only view, so that one compiled kernel serves every caller's array."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

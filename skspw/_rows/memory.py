@@ -1,0 +1,55 @@
+"""Rows in this process: an array, a memmap or a CSR matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+
+from .base import Block, values_per_row, working_dtype
+from .threads import Threads
+
+_MAX_SHARDS = 16
+_MIN_SHARD_PRODUCTS = 750_000
+"""A shard of fewer multiplications is done before another thread has woken."""
+
+
+class MemoryRows:
+    """Splits a block into shards for the threads.
+
+    The split depends on the data alone, so no result depends on the thread count.
+    """
+
+    def __init__(self, block: Block, n_scores: int, threads: Threads) -> None:
+        self.block, self.n_scores, self.threads = block, n_scores, threads
+        self.n_rows, self.n_features = len(block.index), block.X.shape[1]
+        self.n_values = self.n_rows * values_per_row(block.X)
+        self.is_sparse = sparse.issparse(block.X)
+        self.dtype = working_dtype(block.X)
+        self._shards = [
+            block.take(index) for index in np.array_split(block.index, self._n_shards())
+        ]
+
+    def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
+        return self.threads.sum(lambda shard: function(shard, *args), self._shards)
+
+    def select(self, function: Callable[..., ndarray], *args: Any) -> "MemoryRows":
+        # Lists add up by concatenation.
+        (kept,) = self.sum(lambda shard: ([shard.index[function(shard, *args)]],))
+        block = self.block.take(np.concatenate(kept))
+        return MemoryRows(block, self.n_scores, self.threads)
+
+    def first_row(self) -> ndarray:
+        return self.block.read(self.block.index[:1])[0]
+
+    def _n_shards(self) -> int:
+        # The loss costs as much as a few dozen features, and a sparse value as
+        # much as several dense ones.
+        values = self.n_values * (4 if self.is_sparse else 1) + 32 * self.n_rows
+        products = values * max(4, self.n_scores)
+        worth_a_thread = np.sqrt(products / _MIN_SHARD_PRODUCTS)
+        # Each shard also fills and adds a whole gradient.
+        worth_a_gradient = values / (256 * self.n_features)
+        limit = max(1, min(worth_a_thread, worth_a_gradient, _MAX_SHARDS))
+        return 2 ** int(np.log2(limit))

@@ -1,0 +1,53 @@
+"""The scores of a fitted model, in NumPy alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+
+_CHUNK_VALUES = 2**20
+_MAX_SINGLE_INTERCEPT = 100
+"""Beyond this, float32 products cancel against the intercept and lose the scores."""
+
+
+def map_scores(
+    X: Any, coef: ndarray, intercept: ndarray, function: Callable[[ndarray], ndarray]
+) -> ndarray:
+    """`function` of the linear scores g, in chunks of rows that bound the copies."""
+    is_single = X.dtype.kind == "f" and X.dtype.itemsize <= 4 and coef.dtype == np.float32
+    dtype = precision = np.dtype(np.float32 if is_single else np.float64)
+    if is_single and np.abs(intercept).max() > _MAX_SINGLE_INTERCEPT:
+        precision = np.dtype(np.float64)
+    weights = coef.T.astype(precision, copy=False)
+
+    def apply(rows: Any) -> ndarray:
+        scores = rows.astype(precision, copy=False) @ weights
+        scores += intercept
+        return function(scores.astype(dtype, copy=False))
+
+    copied = 0 if X.dtype == precision else X.shape[1]
+    size = max(64, _CHUNK_VALUES // (len(coef) + copied))
+    if X.shape[0] <= size or (sparse.issparse(X) and X.format != "csr"):
+        return apply(X)
+    return np.concatenate([apply(X[at : at + size]) for at in range(0, X.shape[0], size)])
+
+
+def predict_indices(X: Any, coef: ndarray, intercept: ndarray) -> ndarray:
+    """The position of each row's class."""
+    return map_scores(X, coef, intercept, best_class)
+
+
+def best_class(g: ndarray) -> ndarray:
+    """The argmax, where a single score stands for class 1."""
+    return (g[:, 0] > 0).astype(np.intp) if g.shape[1] == 1 else g.argmax(1)
+
+
+def shared_piecewise(g: ndarray) -> ndarray:
+    """Each class's lead over its best rival. Overwrites g."""
+    leaders = np.arange(len(g)), g.argmax(1)
+    g -= g[leaders][:, None]
+    g[leaders] = -np.inf
+    g[leaders] = 0 - g.max(1)
+    return g

@@ -1,0 +1,67 @@
+"""A line search for the weak Wolfe conditions, which suit nearly kinked functions."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_DECREASE, _CURVATURE = 1e-4, 0.9
+_MAX_TRIALS = 30
+
+
+class Iterate(NamedTuple):
+    point: Tensor
+    value: float
+    gradient: Tensor
+
+
+def line_search(
+    function: Callable[[Tensor], tuple[float, Tensor]],
+    start: Iterate,
+    direction: Tensor,
+    resolution: float,
+) -> Iterate | None:
+    """A lower point along `direction`, or None if there is none to be seen.
+
+    Changes of value below `resolution` are taken for rounding.
+    """
+    first_slope = dot(start.gradient, direction)
+    if not first_slope < 0:
+        return None
+    best, low, low_slope, high = None, 0.0, first_slope, math.inf
+    # No loss is negative, which bounds the step of a quadratic model.
+    length = min(1.0, 2 * start.value / -first_slope)
+    for _ in range(_MAX_TRIALS):
+        point = torch.add(start.point, direction, alpha=length)
+        trial = Iterate(point, *function(point))
+        slope = dot(trial.gradient, direction)
+        enough = start.value + _DECREASE * length * first_slope
+        if trial.value < enough and math.isfinite(slope):
+            if slope >= _CURVATURE * first_slope:
+                return trial
+            best, low, low_slope = trial, length, slope
+        else:
+            high, high_value = length, trial.value
+
+        if high == math.inf:
+            length *= 4
+        elif (high - low) * -low_slope <= resolution:
+            break
+        else:
+            rise = high_value - (best or start).value
+            length = low + (high - low) * _parabola_minimum(low_slope * (high - low), rise)
+    return best
+
+
+def _parabola_minimum(slope: float, rise: float) -> float:
+    """On [0, 1], given the slope at 0 and the rise to 1, and kept off the ends."""
+    if not slope < rise < math.inf:
+        return 0.1
+    return min(0.7, max(0.1, slope / (2 * (slope - rise))))
+
+
+def dot(a: Tensor, b: Tensor) -> float:
+    """The inner product of two matrices."""
+    return float(a.view(-1) @ b.view(-1))
