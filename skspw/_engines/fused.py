@@ -12,7 +12,8 @@ from .._losses import Loss, Margin
 from .._rows.base import Block, read_only
 from .kernels import margins, multiclass
 from .kernels.fused import fused_pass
-from .kernels.products import Csr, Dense, gram_product
+from .kernels.csr import Csr, gram_product
+from .kernels.dense import Dense
 
 _BLOCK_BYTES = 2**17
 """With the weights and their gradient, a block this size stays in L2 cache."""
@@ -36,7 +37,7 @@ class FusedEngine:
         return slopes
 
     def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
-        product = np.zeros(vectors.shape)
+        product = np.empty(vectors.shape)
         gram_product(_csr(X), index, vectors.numpy(), product)
         return torch.from_numpy(product)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
+WIDTH=1
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,11 @@ class GeneralizedLogistic(Margin):
 
 @dataclass(frozen=True)
 class Hinge(Margin):
-    """max(0, 1 - z), with a parabola over the `width` around the kink."""
+    """max(0, 1 - z), bent over the `width` around the kink.
+
+    The slope follows the quintic smoothstep. Unlike a parabola's, its curvature fades
+    with the slope, so rows that barely touch the margin do not stiffen the problem.
+    """
 
     width: float = 0.0
 
@@ -66,12 +71,12 @@ class Hinge(Margin):
     def __call__(self, z: Tensor) -> Tensor:
         if self.width == 0:
             return torch.relu(1 - z)
-        shortfall = 1 + self.width / 2 - z
-        slope = (shortfall / self.width).clamp(0, 1)
-        return slope * (shortfall - slope * self.width / 2)
+        depth = (1 - z) / self.width + 0.5
+        s = depth.clamp(0, 1)
+        return self.width * (s**4 * (2.5 + s * (s - 3)) + (depth - s).clamp(min=0))
 
     def smoothed(self, smoothing: float) -> Margin:
-        return Hinge(smoothing)
+        return Hinge(smoothing * WIDTH)
 
 
 @dataclass(frozen=True)

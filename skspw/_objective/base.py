@@ -39,6 +39,10 @@ class Objective(ABC):
         """The product of a guess at the inverse Hessian with the gradient."""
 
     @abstractmethod
+    def steepest_slope(self, point: Tensor) -> float:
+        """The largest derivative of any row's unweighted loss in any of its scores."""
+
+    @abstractmethod
     def origin(self, n_scores: int) -> Tensor:
         """The point at which all weights are zero."""
 
@@ -46,15 +50,26 @@ class Objective(ABC):
     def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
         """W with a row per feature, and then the intercept."""
 
+    @property
+    def negligible(self) -> float:
+        """A value as good as zero, which separable data approach without decay."""
+        return (1e-16 if self.weight_decay else 1e-6) * self.moments.typical_weight
+
     def with_loss(self, loss: Loss) -> Self:
         return replace(self, loss=loss)
+
+    def with_decay(self, weight_decay: float) -> Self:
+        return replace(self, weight_decay=weight_decay)
 
     def adaptation_cost(self, n_scores: int) -> float:
         """About how many evaluations `adapted` costs."""
         return np.inf
 
     def adapted(self, point: Tensor) -> Self:
-        """The same function, preconditioned for the neighbourhood of `point`."""
+        """The same function, preconditioned for the neighbourhood of `point`.
+
+        It is `self` if there is little to gain.
+        """
         return self
 
     def near(self, point: Tensor) -> Self:

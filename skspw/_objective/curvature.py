@@ -4,32 +4,22 @@ Near the optimum only the rows at a class's boundary curve its part of the
 objective, and they can look nothing like the data as a whole.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._rows.base import Block, Rows
+from .._rows.base import Block
 from .base import Objective
 from .gram import CURVATURE, FullGram, reciprocal
+from .slopes import Slopes
 
-_MAX_ENTRIES = 2**20
 _DAMPING = 0.03
-
-
-def hessian_cost(rows: Rows, n_scores: int) -> float:
-    """About how many passes it takes to build and invert the blocks."""
-    if n_scores * (rows.n_features + 1) ** 2 > _MAX_ENTRIES:
-        return np.inf
-    return 4 + rows.n_features**2 / max(rows.n_rows, 1000)
 
 
 def class_hessians(
     objective: Objective,
-    slopes: Callable[[Block], ndarray],
-    n_scores: int,
+    slopes: Slopes,
     gram: FullGram,
 ) -> Tensor:
     """Σ_i h_ik x_i x_iᵀ plus the decay, for each class k, from a sample of the rows.
@@ -39,10 +29,9 @@ def class_hessians(
     rows, moments, decay = objective.rows, objective.moments, objective.weight_decay
     width = rows.n_features + 1
     # Enough rows for full rank, or as many as a few passes can pay for.
-    share = max(max(256, 2 * width) / rows.n_rows, min(1 / n_scores, 8 / width))
+    share = max(max(256, 2 * width) / rows.n_rows, min(1 / slopes.n_scores, 8 / width))
     rarity = moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
-    (hessians,) = rows.sum(_sampled_hessians, slopes, n_scores, moments.center, rarity, share)
-    hessians *= objective.loss.margin.max_curvature
+    (hessians,) = rows.sum(_sampled_hessians, slopes, moments.center, rarity, share)
     # The Gram matrix covers the directions that the sample missed.
     mean_curvatures = hessians[:, -1:, -1:] / moments.total_weight
     hessians[:, :-1, :-1].addcmul_(mean_curvatures, gram.matrix, value=_DAMPING)
@@ -54,20 +43,18 @@ def class_hessians(
 
 def _sampled_hessians(
     block: Block,
-    slopes: Callable[[Block], ndarray],
-    n_scores: int,
+    slopes: Slopes,
     center: ndarray,
     rarity: Tensor,
     share: float,
 ) -> tuple[Tensor]:
-    width = len(center) + 1
+    n_scores, width = slopes.n_scores, len(center) + 1
     hessians = torch.from_numpy(np.zeros((n_scores, width, width)))
     generator = np.random.default_rng(len(block.index))
     for rows in block.chunks(n_scores + width + int(min(1, share) * n_scores * width), 2**19):
         X = torch.from_numpy(np.ones((len(rows), width)))
         np.subtract(block.read(rows), center, out=X[:, :-1].numpy())
-        # A loss is flat where its slope is small, as the logistic loss is.
-        curvatures = np.minimum(4 * np.abs(slopes(block.take(rows))), block.sample_weight[rows])
+        curvatures = slopes.curvatures(block, rows)
         # Outliers and rows with rare features shape the Hessian most.
         leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
         picks, weights = _priority_sample(curvatures * leverages, int(share * len(rows)) + 1, generator)

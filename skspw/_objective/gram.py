@@ -18,7 +18,7 @@ from .statistics import Moments, gram_matrix
 Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
 
 CURVATURE = 0.05
-"""κ."""
+"""κ, until a fit has measured it."""
 _MAX_FULL_WIDTH = 1024
 _RANK = 256
 _ROWS_PER_DIMENSION = 8
@@ -30,8 +30,8 @@ class FullGram:
     ridge: float
     """The share of the diagonal that is lost in rounding."""
 
-    def inverse(self, weight_decay: float) -> Preconditioner:
-        hessian = CURVATURE * self.matrix
+    def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
+        hessian = curvature * self.matrix
         hessian.diagonal().add_(weight_decay)
         return invert(hessian, self.ridge).matmul
 
@@ -43,14 +43,14 @@ class LowRankGram:
     diagonal: Tensor
     factor: Tensor
 
-    def inverse(self, weight_decay: float) -> Preconditioner:
-        base = reciprocal(CURVATURE * self.diagonal + weight_decay)[:, None]
+    def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
+        base = reciprocal(curvature * self.diagonal + weight_decay)[:, None]
         if self.factor.shape[1] == 0:
             return base.mul
         # Woodbury's identity.
         scaled = base * self.factor
         core = self.factor.T @ scaled
-        core.diagonal().add_(1 / CURVATURE)
+        core.diagonal().add_(1 / curvature)
         root = torch.linalg.solve_triangular(
             torch.linalg.cholesky(core), scaled.T, upper=False
         )
@@ -65,7 +65,7 @@ def estimate_gram(rows: Rows, moments: Moments) -> FullGram | LowRankGram:
     ):
         return _full(rows, moments)
     if rows.is_sparse:
-        return LowRankGram(moments.scatter, moments.scatter.new_empty(width, 0))
+        return _diagonal(rows, moments)
     return _low_rank(rows, moments)
 
 
@@ -88,6 +88,16 @@ def _full(rows: Rows, moments: Moments) -> FullGram:
     return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)
 
 
+def _diagonal(rows: Rows, moments: Moments) -> LowRankGram:
+    diagonal = moments.scatter
+    used = diagonal[diagonal > 0]
+    if len(used) > rows.n_rows:
+        # Scaling up the rare columns would lead out of the span of the rows, where
+        # nothing but the decay acts.
+        diagonal = diagonal.clamp(min=FL * len(used) / rows.n_rows * float(used.median()))
+    return LowRankGram(diagonal, diagonal.new_empty(len(diagonal), 0))
+
+FL=1
 def _low_rank(rows: Rows, moments: Moments) -> LowRankGram:
     """Nyström's approximation from a random sketch, with the rest on the diagonal."""
     rank = max(1, min(_RANK, rows.n_rows // 32))
@@ -99,8 +109,8 @@ def _low_rank(rows: Rows, moments: Moments) -> LowRankGram:
     kept = values > 1e-10 * values[-1]
     factor = product @ (vectors[:, kept] / values[kept].sqrt())
     rest = moments.scatter - factor.square().sum(1)
-    return LowRankGram(rest.clamp_(min=FLOOR * moments.scatter), factor)
-FLOOR=0.02
+    return LowRankGram(rest.clamp_(min=0.02 * moments.scatter), factor)
+
 
 def reciprocal(values: Tensor) -> Tensor:
     """1 / values, and 0 for a constant column without decay: it keeps no weight."""

@@ -10,11 +10,14 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._rows.base import Block, torch_dtype
+from .._rows.base import torch_dtype
 from .base import Objective
-from .curvature import class_hessians, hessian_cost
+from .curvature import class_hessians
 from .gram import CURVATURE, FullGram, LowRankGram, invert
+from .slopes import Slopes
 
+_MAX_HESSIAN_ENTRIES = 2**20
+_RESCALING_COST = 20
 _REACH = 0.7
 """A row is near if it has a loss once all scores are shrunk by this factor."""
 
@@ -25,6 +28,7 @@ class LinearObjective(Objective):
 
     gram: FullGram | LowRankGram
     inverse_gram: Callable[[Tensor], Tensor]
+    curvature: float = CURVATURE
     inverse_hessians: Tensor | None = None
 
     def __call__(self, point: Tensor) -> tuple[float, Tensor]:
@@ -40,7 +44,7 @@ class LinearObjective(Objective):
 
     def precondition(self, gradient: Tensor) -> Tensor:
         if self.inverse_hessians is None:
-            rate = self.fit_intercept / (CURVATURE * self.moments.total_weight)
+            rate = self.fit_intercept / (self.curvature * self.moments.total_weight)
             return torch.cat([self.inverse_gram(gradient[:-1]), rate * gradient[-1:]])
         by_class = gradient.T.contiguous()[:, None]
         product = torch.bmm(by_class, self.inverse_hessians.mT)[:, 0].T.contiguous()
@@ -66,44 +70,46 @@ class LinearObjective(Objective):
         weights[-1] = point[-1] - self._center @ weights[:-1].double()
         return weights.numpy()
 
+    def with_decay(self, weight_decay: float) -> Self:
+        inverse = self.gram.inverse(self.curvature, weight_decay)
+        return replace(self, weight_decay=weight_decay, inverse_gram=inverse)
+
+    def steepest_slope(self, point: Tensor) -> float:
+        return self._slopes(point).steepest(self.rows)
+
     def adaptation_cost(self, n_scores: int) -> float:
-        if self.loss.margin.kinked or not isinstance(self.gram, FullGram):
-            return np.inf
-        return hessian_cost(self.rows, n_scores)
+        width = self.rows.n_features
+        if self._has_room_for_hessians(n_scores):
+            return 4 + width**2 / max(self.rows.n_rows, 1000)
+        return _RESCALING_COST
 
     def adapted(self, point: Tensor) -> Self:
-        assert isinstance(self.gram, FullGram)
-        hessians = class_hessians(self, self._slopes(point), point.shape[1], self.gram)
-        return replace(self, inverse_hessians=invert(hessians, self.gram.ridge))
+        slopes = self._slopes(point)
+        if self._has_room_for_hessians(point.shape[1]):
+            assert isinstance(self.gram, FullGram)
+            hessians = class_hessians(self, slopes, self.gram)
+            return replace(self, inverse_hessians=invert(hessians, self.gram.ridge))
+        curvature = slopes.total_curvature(self.rows) / self.moments.total_weight
+        if not 0 < curvature < self.curvature / 4:
+            return self
+        return replace(self, curvature=curvature).with_decay(self.weight_decay)
 
     def near(self, point: Tensor) -> Self:
-        if not self.loss.margin.vanishes:
-            return self
-        slopes = self._slopes(_REACH * point)
-        return replace(self, rows=self.rows.select(_pulling, slopes, point.shape[1]))
+        return replace(self, rows=self._slopes(_REACH * point).nonzero(self.rows))
+
+    def _has_room_for_hessians(self, n_scores: int) -> bool:
+        n_entries = n_scores * (self.rows.n_features + 1) ** 2
+        return isinstance(self.gram, FullGram) and n_entries <= _MAX_HESSIAN_ENTRIES
 
     @functools.cached_property
     def _center(self) -> Tensor:
         return torch.from_numpy(self.moments.center).double()
 
-    def _slopes(self, point: Tensor) -> Callable[[Block], ndarray]:
-        weights, center = self._for_engine(point)
-        return functools.partial(
-            self.engine.slopes, loss=self.loss, weights=weights, center=center
-        )
+    def _slopes(self, point: Tensor) -> Slopes:
+        return Slopes(self.engine, self.loss, *self._for_engine(point))
 
     def _for_engine(self, point: Tensor) -> tuple[Tensor, ndarray]:
         if self.rows.is_sparse:  # Centring them would fill in the zeros.
             point = point.clone()
             point[-1] -= self._center @ point[:-1]
         return point.to(torch_dtype(self.rows.dtype)), self.moments.center
-
-
-def _pulling(block: Block, slopes: Callable[[Block], ndarray], n_scores: int) -> ndarray:
-    """Which rows have a gradient."""
-    mask = np.empty(len(block.index), bool)
-    size = 2**17 // n_scores + 64
-    for start in range(0, len(mask), size):
-        piece = slice(start, start + size)
-        mask[piece] = slopes(block.take(block.index[piece])).any(0)
-    return mask

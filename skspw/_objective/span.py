@@ -5,7 +5,6 @@ the steps that L-BFGS would take in W, on far shorter vectors.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -71,9 +70,7 @@ class SpanObjective(Objective):
 
     def __call__(self, point: Tensor) -> tuple[float, Tensor]:
         n = self.rows.n_rows
-        value, slopes = self.span.identity.sum(
-            self.engine.loss_and_gradient, self.loss, point[n:], self.moments.center
-        )
+        value, slopes = self._loss_and_slopes(point)
         gradient = torch.zeros_like(point)
         torch.add(slopes[:n], point[:n], alpha=self.weight_decay, out=gradient[n:-1])
         gradient[-1] = slopes[-1]
@@ -95,6 +92,10 @@ class SpanObjective(Objective):
         product[-1] = intercept_rate * gradient[-1]
         return product
 
+    def steepest_slope(self, point: Tensor) -> float:
+        slopes = self._loss_and_slopes(point)[1][:-1].abs().amax(1)
+        return float((slopes / self.span.shares).max()) / self.moments.total_weight
+
     def origin(self, n_scores: int) -> Tensor:
         return self.span.shares.new_zeros(2 * self.rows.n_rows + 1, n_scores)
 
@@ -104,6 +105,12 @@ class SpanObjective(Objective):
         intercept = array[-1] - self.moments.center @ W
         return np.vstack([W, intercept], dtype=dtype)
 
+    def _loss_and_slopes(self, point: Tensor) -> tuple[float, Tensor]:
+        scores = point[self.rows.n_rows :]
+        return self.span.identity.sum(
+            self.engine.loss_and_gradient, self.loss, scores, self.moments.center
+        )
 
-def _gram_product(block: Block, engine: Engine, vectors: Tensor) -> tuple[Any]:
+
+def _gram_product(block: Block, engine: Engine, vectors: Tensor) -> tuple[Tensor]:
     return (engine.gram_product(block.X, block.index, vectors),)

@@ -27,9 +27,7 @@ class MemoryRows:
         self.n_values = self.n_rows * values_per_row(block.X)
         self.is_sparse = sparse.issparse(block.X)
         self.dtype = working_dtype(block.X)
-        self._shards = [
-            block.take(index) for index in np.array_split(block.index, self._n_shards())
-        ]
+        self._shards = [block.take(index) for index in self._split(self._n_shards())]
 
     def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
         return self.threads.sum(lambda shard: function(shard, *args), self._shards)
@@ -42,6 +40,14 @@ class MemoryRows:
 
     def first_row(self) -> ndarray:
         return self.block.read(self.block.index[:1])[0]
+
+    def _split(self, n_shards: int) -> list[ndarray]:
+        """The index in pieces of about equal work."""
+        X, index = self.block.X, self.block.index
+        if not self.is_sparse or n_shards == 1:
+            return np.array_split(index, n_shards)
+        work = np.cumsum(X.indptr[index + 1] - X.indptr[index] + 4)
+        return np.split(index, work.searchsorted(work[-1] * np.arange(1, n_shards) / n_shards))
 
     def _n_shards(self) -> int:
         # The loss costs as much as a few dozen features, and a sparse value as

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from .._losses import Loss
 from .._objective.base import Objective
 from .line_search import Iterate, dot, line_search
 from .quasi_newton import InverseHessian
@@ -32,27 +33,35 @@ class Lbfgs:
         self._inverse = InverseHessian(start, memory)
         self.aim(objective, start)
 
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
     def aim(self, objective: Objective, point: Tensor) -> None:
         """Go on from `point`, on an objective much like the last."""
-        self.objective = objective
-        self._move_to(Iterate(point, *objective(point)))
+        value, gradient = objective(point)
+        self.objective, self.current = objective, Iterate(point, value, gradient)
+        self._values = [value]
+        self._inverse.move_to(gradient, objective.precondition(gradient))
 
-    def adapt(self, objective: Objective) -> None:
-        """Go on with the same function under a new preconditioner."""
-        self.objective = objective
+    def change_loss(self, loss: Loss) -> None:
+        self.aim(self.objective.with_loss(loss), self.current.point)
+
+    def restart(self, objective: Objective) -> None:
+        """Go on with an objective that has another preconditioner."""
         self._inverse.forget(scale_too=True)
-        self._move_to(self.current)
+        self.aim(objective, self.current.point)
 
     def descend(self, tol: Callable[[], float], n_steps: float) -> Status | None:
         """Step until the mean relative decrease is under `tol()`.
 
         Returns None if `n_steps` were not enough.
         """
-        last = len(self.history) + n_steps
-        while len(self.history) < self._max_iter:
-            if self.current.value <= self._negligible():
+        last = self.n_iter + n_steps
+        while self.n_iter < self._max_iter:
+            if self.current.value <= self.objective.negligible:
                 return Status.FINISHED
-            if len(self.history) >= last:
+            if self.n_iter >= last:
                 return None
             if not self._step():
                 if len(self._inverse) == 0:
@@ -63,11 +72,6 @@ class Lbfgs:
                 if decrease < _WINDOW * tol() * self.current.value:
                     return Status.FINISHED
         return Status.OUT_OF_ITERATIONS
-
-    def _move_to(self, iterate: Iterate) -> None:
-        self.current, self._values = iterate, [iterate.value]
-        gradient = iterate.gradient
-        self._inverse.move_to(gradient, self.objective.precondition(gradient))
 
     def _step(self) -> bool:
         start, direction = self.current, self._inverse.direction()
@@ -87,8 +91,3 @@ class Lbfgs:
         promised = -dot(gradient, self._inverse.direction()) / 2
         is_minimum = math.isfinite(value) and promised <= _STALL * value
         return Status.FINISHED if is_minimum else Status.STALLED
-
-    def _negligible(self) -> float:
-        """Separable data without decay have no minimum, only an infimum of zero."""
-        share = 1e-16 if self.objective.weight_decay else 1e-6
-        return share * self.objective.moments.typical_weight

@@ -9,7 +9,7 @@ from .._engines import make_engine
 from .._input.dataset import Dataset
 from .._losses import Loss
 from .._objective.base import Objective
-from .._objective.gram import estimate_gram
+from .._objective.gram import CURVATURE, estimate_gram
 from .._objective.linear import LinearObjective
 from .._objective.span import SpanObjective, row_span
 from .._objective.statistics import column_moments
@@ -56,7 +56,7 @@ def train(
         point = abandoned = None
         for weight_decay, tol in path:
             problem = (rows, engine, loss, weight_decay, fit_intercept, moments)
-            linear = LinearObjective(*problem, gram, gram.inverse(weight_decay))
+            linear = LinearObjective(*problem, gram, gram.inverse(CURVATURE, weight_decay))
             objective: Objective = SpanObjective(*problem, span) if span else linear
             if point is None and start is not None:
                 point, abandoned = linear.to_point(start), abandoned_shares(rows, start)

@@ -1,16 +1,26 @@
-"""The driver: one pass over the rows, a cache-sized block at a time."""
+"""The driver: one pass over the rows, a cache-sized block at a time.
+
+`weights` and `gradient` have a row per feature, and a last row for the intercept.
+`scores` and `slopes` have a row per class and a column per row of the block.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from .jit import kernel
+from .buffers import aligned_zeros, round_up
+from .jit import dispatched, kernel
 from .multiclass import differentiate
-from .products import accumulate, aligned_zeros, collect, multiply, prepare, round_up
 from .vectors import full, lanes, load, store, total
 
 _LABEL, _WEIGHT, _LOSS = range(3)
+
+# The methods of each format of X.
+prepare = dispatched("prepare")
+multiply = dispatched("multiply")
+accumulate = dispatched("accumulate")
+collect = dispatched("collect")
 
 
 @kernel

@@ -32,11 +32,13 @@ class Hinge(NamedTuple):
 
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
         shortfall = maximum(0, (1 + self.width / 2) - z)
-        if self.width > 0:
-            steepness = minimum(1, shortfall * (1 / self.width))
-        else:
-            steepness = shortfall > 0
-        return steepness * (shortfall - steepness * (self.width / 2)), 0 - steepness
+        if self.width == 0:
+            return shortfall, 0 - (shortfall > 0)
+        s = minimum(1, shortfall * (1 / self.width))
+        cube = s * s * s
+        bend = self.width * cube * s * (2.5 + s * (s - 3))
+        slope = cube * (s * (15 - 6 * s) - 10)
+        return bend + maximum(0, shortfall - self.width), slope
 
 
 class SquaredHinge(NamedTuple):

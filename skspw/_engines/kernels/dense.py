@@ -1,21 +1,12 @@
-"""The two matrix products of a pass, for each format of X.
-
-`weights` and `gradient` have a row per feature, and a last row for the intercept.
-`scores` and `slopes` have a row per class and a column per entry of `rows`.
-"""
+"""The two matrix products of a pass over dense rows."""
 
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from numpy import ndarray
 
-from .jit import dispatched, inlined, kernel
-from .vectors import VECTOR_BYTES, Vector, full, lanes, load, load_within, store, store_totals
-
-prepare = dispatched("prepare")
-multiply = dispatched("multiply")
-accumulate = dispatched("accumulate")
-collect = dispatched("collect")
+from .buffers import aligned_zeros, round_up
+from .jit import inlined
+from .vectors import Vector, full, lanes, load, load_within, store, store_totals
 
 _Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
@@ -95,63 +86,6 @@ class Dense(NamedTuple):
                 gradient[j, k] += by_class[k, j]
 
 
-class Csr(NamedTuple):
-    """Each stored value adds a multiple of one row of weights, or of gradient."""
-
-    data: ndarray
-    indices: ndarray
-    indptr: ndarray
-
-    def prepare(self, weights: ndarray, n_rows: int) -> Any:
-        return aligned_zeros(weights, 1, round_up(weights.shape[1], lanes(weights)))
-
-    def multiply(
-        self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
-    ) -> None:
-        for r in range(len(rows)):
-            _gather(self, rows[r], weights, work)
-            for k in range(weights.shape[1]):
-                scores[k, r] = work[0, k]
-
-    def accumulate(
-        self,
-        work: Any,
-        rows: ndarray,
-        active: ndarray,
-        slopes: ndarray,
-        gradient: ndarray,
-    ) -> None:
-        for r in active:
-            for k in range(gradient.shape[1]):
-                work[0, k] = slopes[k, r]
-            _scatter(self, rows[r], work, gradient)
-
-    def collect(self, work: Any, gradient: ndarray) -> None:
-        pass
-
-
-@kernel
-def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> None:
-    """Add `X[index].T @ X[index] @ vectors` to `product`."""
-    work = prepare(X, vectors, 1)
-    for row in index:
-        _gather(X, row, vectors, work)
-        _scatter(X, row, work, product)
-
-
-@inlined
-def round_up(n: int, multiple: int) -> int:
-    return (n + multiple - 1) // multiple * multiple
-
-
-@inlined
-def aligned_zeros(like: ndarray, height: int, width: int) -> ndarray:
-    """A matrix that starts on a vector boundary: loads across one cost double."""
-    flat = np.zeros(height * width + lanes(like), like.dtype)
-    skip = -np.intp(flat.ctypes.data) % VECTOR_BYTES // like.itemsize
-    return flat[skip : skip + height * width].reshape(height, width)
-
-
 @inlined
 def _load_four(array: ndarray, i: int, j: int, down: int, across: int) -> _Four:
     return (
@@ -174,32 +108,3 @@ def _add_four(array: ndarray, i: int, j: int, four: _Four) -> None:
         store(array, i, at, load(array, i, at) + four[n])
 
 
-@inlined
-def _gather(X: Csr, row: int, matrix: ndarray, out: ndarray) -> None:
-    """out[0] = X[row] @ matrix."""
-    width = matrix.shape[1]
-    for k in range(0, width, lanes(out)):
-        summed = full(out, 0)
-        for i in range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1])):
-            summed += X.data[i] * load_within(matrix, X.indices[i], k, width - k)
-        store(out, 0, k, summed)
-
-
-@inlined
-def _scatter(X: Csr, row: int, source: ndarray, matrix: ndarray) -> None:
-    """matrix += X[row].T @ source."""
-    for i in range(X.indptr[row], X.indptr[row + 1]):
-        _add_row(matrix, X.indices[i], X.data[i], source, 0)
-
-
-@inlined
-def _add_row(target: ndarray, i: int, scale: float, source: ndarray, j: int) -> None:
-    """target[i] += scale * source[j]."""
-    width, step = target.shape[1], lanes(target)
-    k = 0
-    while k + step <= width:
-        store(target, i, k, load(target, i, k) + scale * load(source, j, k))
-        k += step
-    while k < width:
-        target[i, k] += scale * source[j, k]
-        k += 1

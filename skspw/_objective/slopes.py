@@ -1,0 +1,64 @@
+"""What the derivatives of the loss in each row's scores say about the rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from .._engines import Engine
+from .._losses import Loss
+from .._rows.base import Block, Rows
+
+_CHUNK_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The slopes at one point. They are computed in pieces, and never all held."""
+
+    engine: Engine
+    loss: Loss
+    weights: Tensor
+    center: ndarray
+
+    @property
+    def n_scores(self) -> int:
+        return self.weights.shape[1]
+
+    def curvatures(self, block: Block, rows: ndarray) -> ndarray:
+        """A guess at the second derivatives: a loss is flat where its slope is small."""
+        shares = np.minimum(4 * self._sizes(block, rows), block.sample_weight[rows])
+        return self.loss.margin.max_curvature * shares
+
+    def total_curvature(self, rows: Rows) -> float:
+        """`curvatures`, summed over the rows and averaged over the classes."""
+        return rows.sum(self._total_curvature)[0] / self.n_scores
+
+    def steepest(self, rows: Rows) -> float:
+        """The largest slope of an unweighted loss."""
+        return float(max(rows.sum(self._steepest)[0], default=0))
+
+    def nonzero(self, rows: Rows) -> Rows:
+        """The rows that have a gradient."""
+        return rows.select(self._nonzero)
+
+    def _total_curvature(self, block: Block) -> tuple[float]:
+        return (sum(self.curvatures(block, rows).sum() for rows in self._pieces(block)),)
+
+    def _steepest(self, block: Block) -> tuple[list[float]]:
+        slopes = (self._sizes(block, rows) / block.sample_weight[rows] for rows in self._pieces(block))
+        return ([piece.max() for piece in slopes],)
+
+    def _nonzero(self, block: Block) -> ndarray:
+        masks = [self._sizes(block, rows).any(0) for rows in self._pieces(block)]
+        return np.concatenate(masks) if masks else np.empty(0, bool)
+
+    def _sizes(self, block: Block, rows: ndarray) -> ndarray:
+        return np.abs(self.engine.slopes(block.take(rows), self.loss, self.weights, self.center))
+
+    def _pieces(self, block: Block) -> Iterator[ndarray]:
+        size = max(256, _CHUNK_VALUES // self.n_scores)
+        for start in range(0, len(block.index), size):
+            yield block.index[start : start + size]
