@@ -30,6 +30,11 @@ def _is_incremental(estimator: "BaseSurrogateClassifier") -> bool:
     return True
 
 
+def _require_weight(data: "Dataset") -> None:
+    if data.total_weight == 0:
+        raise ValueError("Every sample has a weight of zero, after class_weight.")
+
+
 class BaseSurrogateClassifier(LinearModel, ABC):
     """Fits a copy of itself, so that a failure leaves the earlier model whole."""
 
@@ -54,13 +59,17 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         -------
         self
         """
-        [(model, trained)] = self._fit_path(X, y, sample_weight, [(self.weight_decay, self.tol)])
+        [(model, trained)] = self._fit_path(
+            X, y, sample_weight, [(self.weight_decay, self.tol)]
+        )
         self._become(model)
         self._warn_about(trained)
         return self
 
     @available_if(_is_incremental)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Make one pass of AdamW over these rows, at the constant `learning_rate`.
 
         Parameters
@@ -84,28 +93,38 @@ class BaseSurrogateClassifier(LinearModel, ABC):
             )
         resumes = self.__sklearn_is_fitted__()
         model = copy.copy(self)
-        data = model._check_data(X, y, sample_weight, not resumes, self._all_classes(classes))
+        data = model._check_data(
+            X, y, sample_weight, not resumes, self._all_classes(classes)
+        )
         if data.total_weight == 0:
             return self
         from ._training import adamw
 
-        decay, start = self._resolve(self.weight_decay), self._weights() if resumes else None
+        decay, start = (
+            self._resolve(self.weight_decay),
+            self._weights() if resumes else None,
+        )
         saved = getattr(self, "_adam_state", None)
-        trained = adamw.train(data, self._make_loss(), params, decay, [self.learning_rate], start, saved)
+        trained = adamw.train(
+            data, self._make_loss(), params, decay, [self.learning_rate], start, saved
+        )
         model._store(trained, data.classes, decay, getattr(self, "loss_curve_", []))
         self._become(model)
         return self
 
     def _fit_path(
-        self, X: Any, y: Any, sample_weight: Any, path: Sequence[tuple[float | None, float]]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        path: Sequence[tuple[float | None, float]],
     ) -> list[tuple[Self, "Trained"]]:
         """A fitted copy for each (weight_decay, tol), which share what work they can."""
         params = self._checked_params()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         template = copy.copy(self)
         data = template._check_data(X, y, sample_weight, reset=not resumes)
-        if data.total_weight == 0:
-            raise ValueError("Every sample has a weight of zero, after class_weight.")
+        _require_weight(data)
         if resumes and data.classes.tolist() != self.classes_.tolist():
             raise ValueError(
                 f"warm_start=True needs the classes of the last fit, {self.classes_.tolist()}; "
@@ -119,7 +138,10 @@ class BaseSurrogateClassifier(LinearModel, ABC):
             results = lbfgs.train(data, loss, params, steps, start)
         else:  # The schedule is part of the recipe, so each decay runs all of it.
             rates = adamw.schedule(params)
-            results = [adamw.train(data, loss, params, decay, rates, start) for decay, _ in steps]
+            results = [
+                adamw.train(data, loss, params, decay, rates, start)
+                for decay, _ in steps
+            ]
 
         fitted = []
         for (given, _), (decay, _), trained in zip(path, steps, results, strict=True):
@@ -129,17 +151,34 @@ class BaseSurrogateClassifier(LinearModel, ABC):
             fitted.append((model, trained))
         return fitted
 
+    def _column_variances(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[ndarray, float]:
+        """The weighted variances of the columns of X, and the total weight."""
+        data = copy.copy(self)._check_data(X, y, sample_weight, reset=True)
+        _require_weight(data)
+        from ._training.common import column_variances
+
+        return column_variances(data), data.total_weight
+
     def _checked_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
         check_parameters(params, self._LOSSES)
         return params
 
     def _check_data(
-        self, X: Any, y: Any, sample_weight: Any, reset: bool, classes: ndarray | None = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        reset: bool,
+        classes: ndarray | None = None,
     ) -> "Dataset":
         if is_dask(X):
             if self.solver != "lbfgs":
-                raise ValueError("A Dask array needs solver='lbfgs'. For adamw, pass its blocks to partial_fit.")
+                raise ValueError(
+                    "A Dask array needs solver='lbfgs'. For adamw, pass its blocks to partial_fit."
+                )
             from ._input.distributed import make_dask_dataset
 
             return make_dask_dataset(self, X, y, sample_weight, reset=reset)
@@ -147,26 +186,40 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         from ._input.dataset import make_dataset
 
         canonical = self.solver == "lbfgs"
-        return make_dataset(X, y, sample_weight, self.class_weight, classes=classes, canonical=canonical)
+        return make_dataset(
+            X, y, sample_weight, self.class_weight, classes=classes, canonical=canonical
+        )
 
     def _all_classes(self, classes: Any) -> ndarray:
         known = getattr(self, "classes_", None)
         if classes is None:
             if known is None:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
+                raise ValueError(
+                    "classes must be passed on the first call to partial_fit."
+                )
             return known
-        classes = np.unique(check_labels(classes, len(classes)))
+        classes = np.unique(check_labels(classes))
         if known is not None and classes.tolist() != known.tolist():
-            raise ValueError(f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}.")
+            raise ValueError(
+                f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}."
+            )
         return classes
 
     def _resolve(self, weight_decay: float | None) -> float:
-        return _DEFAULT_DECAY[self.solver] if weight_decay is None else float(weight_decay)
+        return (
+            _DEFAULT_DECAY[self.solver] if weight_decay is None else float(weight_decay)
+        )
 
     def _weights(self) -> ndarray:
         return np.vstack([self.coef_.T, self.intercept_])
 
-    def _store(self, trained: "Trained", classes: ndarray, weight_decay: float, history: list[float]) -> None:
+    def _store(
+        self,
+        trained: "Trained",
+        classes: ndarray,
+        weight_decay: float,
+        history: list[float],
+    ) -> None:
         # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
         self.coef_, self.intercept_ = trained.weights[:-1].T, trained.weights[-1].copy()
         self.classes_, self.weight_decay_ = classes, weight_decay

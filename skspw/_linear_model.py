@@ -115,7 +115,9 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         is_softmax = self.loss in _SOFTMAX_LOSSES or (
             self.loss == "ova_logistic" and len(self.classes_) == 2
         )
-        model = (LogisticRegression if is_softmax else LinearSVC)(fit_intercept=self.fit_intercept)
+        model = (LogisticRegression if is_softmax else LinearSVC)(
+            fit_intercept=self.fit_intercept
+        )
         for name in ("coef_", "intercept_", "classes_", "feature_names_in_"):
             if hasattr(self, name):
                 setattr(model, name, np.array(getattr(self, name)))
@@ -141,7 +143,13 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         if is_dask(X):
             from ._input.distributed import map_rows
 
-            return map_rows(self, X, functools.partial(map_scores, coef=coef, intercept=intercept, function=function))
+            return map_rows(
+                self,
+                X,
+                functools.partial(
+                    map_scores, coef=coef, intercept=intercept, function=function
+                ),
+            )
         X = check_features(self, X, reset=False, to_fit=False)
         return map_scores(X, coef, intercept, function)
 

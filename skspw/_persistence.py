@@ -23,7 +23,9 @@ class VersionedEstimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format {version} by a newer "
                 f"skspw, and this one reads formats up to {FORMAT_VERSION}. Upgrade skspw."
             )
-        self.__dict__.update({name: value for name, value in state.items() if name != _KEY})
+        self.__dict__.update(
+            {name: value for name, value in state.items() if name != _KEY}
+        )
 
     def _become(self, other: "VersionedEstimator") -> None:
         """Take on the state of a copy in one step, once its fit has succeeded."""

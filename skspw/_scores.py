@@ -16,7 +16,9 @@ def map_scores(
     X: Any, coef: ndarray, intercept: ndarray, function: Callable[[ndarray], ndarray]
 ) -> ndarray:
     """`function` of the linear scores g, in chunks of rows that bound the copies."""
-    is_single = X.dtype.kind == "f" and X.dtype.itemsize <= 4 and coef.dtype == np.float32
+    is_single = (
+        X.dtype.kind == "f" and X.dtype.itemsize <= 4 and coef.dtype == np.float32
+    )
     dtype = precision = np.dtype(np.float32 if is_single else np.float64)
     if is_single and np.abs(intercept).max() > _MAX_SINGLE_INTERCEPT:
         precision = np.dtype(np.float64)
@@ -31,7 +33,9 @@ def map_scores(
     size = max(64, _CHUNK_VALUES // (len(coef) + copied))
     if X.shape[0] <= size or (sparse.issparse(X) and X.format != "csr"):
         return apply(X)
-    return np.concatenate([apply(X[at : at + size]) for at in range(0, X.shape[0], size)])
+    return np.concatenate(
+        [apply(X[at : at + size]) for at in range(0, X.shape[0], size)]
+    )
 
 
 def predict_indices(X: Any, coef: ndarray, intercept: ndarray) -> ndarray:

@@ -11,9 +11,9 @@ from torch import Tensor
 from .._losses import Loss, Margin
 from .._rows.base import Block, read_only
 from .kernels import margins, multiclass
-from .kernels.fused import fused_pass
 from .kernels.csr import Csr, gram_product
 from .kernels.dense import Dense
+from .kernels.fused import fused_pass
 
 _BLOCK_BYTES = 2**17
 """With the weights and their gradient, a block this size stays in L2 cache."""
@@ -94,6 +94,10 @@ def _csr(X: Any) -> Csr:
 @functools.lru_cache(maxsize=64)
 def _kernel_twin(loss: Loss | Margin) -> Any:
     """The kernels' NamedTuple with the class name and the fields of `loss`."""
-    twin = getattr(multiclass if isinstance(loss, Loss) else margins, type(loss).__name__)
+    twin = getattr(
+        multiclass if isinstance(loss, Loss) else margins, type(loss).__name__
+    )
     fields = (getattr(loss, name) for name in twin._fields)
-    return twin(*(_kernel_twin(f) if isinstance(f, Margin) else float(f) for f in fields))
+    return twin(
+        *(_kernel_twin(f) if isinstance(f, Margin) else float(f) for f in fields)
+    )

@@ -13,7 +13,13 @@ from scipy import sparse
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._rows.threads import Threads
-from .targets import check_classes, check_labels, check_sample_weight, class_factors, encode_labels
+from .targets import (
+    check_classes,
+    check_labels,
+    check_sample_weight,
+    class_factors,
+    encode_labels,
+)
 
 _MAX_CANONICAL_ROWS = 1000
 
@@ -53,7 +59,9 @@ def make_dataset(
     if classes is None:
         classes = present
     elif unseen := set(present.tolist()) - set(classes.tolist()):
-        raise ValueError(f"y has the labels {sorted(unseen)}, which are not in classes {classes.tolist()}.")
+        raise ValueError(
+            f"y has the labels {sorted(unseen)}, which are not in classes {classes.tolist()}."
+        )
     labels = encode_labels(y, check_classes(classes))
     weights = check_sample_weight(sample_weight, len(y))
 
@@ -68,7 +76,9 @@ def make_dataset(
     return Dataset(X, classes, float(weights.sum()), partial(MemoryRows, block))
 
 
-def _merge_repeats(X: Any, labels: ndarray, weights: ndarray, index: ndarray) -> ndarray:
+def _merge_repeats(
+    X: Any, labels: ndarray, weights: ndarray, index: ndarray
+) -> ndarray:
     """Move the weight of repeats to one of them, and order those by their content."""
     kept: dict[tuple[bytes, int], int] = {}
     for row in index.tolist():
@@ -82,7 +92,9 @@ def _merge_repeats(X: Any, labels: ndarray, weights: ndarray, index: ndarray) ->
 def _digest(X: Any, row: int) -> bytes:
     if sparse.issparse(X):
         stored = slice(X.indptr[row], X.indptr[row + 1])
-        content = X.indices[stored].astype(np.int64).tobytes() + X.data[stored].tobytes()
+        content = (
+            X.indices[stored].astype(np.int64).tobytes() + X.data[stored].tobytes()
+        )
     else:
         content = X[row].tobytes()
     return hashlib.sha256(content).digest()

@@ -2,34 +2,45 @@
 
 import mmap
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 _CHUNK_VALUES = 2**20
 
 
-def check_features(estimator: BaseEstimator, X: Any, *, reset: bool, to_fit: bool) -> Any:
+def check_features(
+    estimator: BaseEstimator, X: Any, *, reset: bool, to_fit: bool
+) -> Any:
     """X as an array or a sparse matrix: `to_fit`, in C order or CSR.
 
     A memmap is left as it is, in any dtype and order, to be streamed.
     """
     if is_memmap(X) and X.dtype.kind in "biuf":
-        X = validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
+        X = validate_data(
+            estimator, X, reset=reset, dtype=None, ensure_all_finite=False
+        )
         size = max(1, _CHUNK_VALUES // X.shape[1])
         for start in range(0, len(X), size):
             assert_all_finite(X[start : start + size], input_name="X")
         return X
-    if sparse.issparse(X):
-        X = check_sparse_structure(X)
-    return validate_data(
-        estimator,
-        X,
-        reset=reset,
+    return check_matrix(
+        X, to_fit=to_fit, check=partial(validate_data, estimator, reset=reset)
+    )
+
+
+def check_matrix(
+    X: Any, *, to_fit: bool, check: Callable[..., Any] = check_array
+) -> Any:
+    """The part of `check_features` that needs no estimator."""
+    return check(
+        check_sparse_structure(X) if sparse.issparse(X) else X,
         accept_sparse="csr" if to_fit else ["csr", "csc"],
         dtype=[np.float64, np.float32],
         order="C" if to_fit else None,
@@ -75,7 +86,9 @@ def check_sparse_structure(X: Any) -> Any:
 
 
 def _check_indices(indices: np.ndarray, size: int) -> None:
-    _require(indices.dtype in (np.int32, np.int64), "its indices are not int32 or int64")
+    _require(
+        indices.dtype in (np.int32, np.int64), "its indices are not int32 or int64"
+    )
     in_range = indices.size == 0 or 0 <= indices.min() <= indices.max() < size
     _require(in_range, f"an index lies outside [0, {size})")
 

@@ -17,10 +17,19 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
         ("engine", ["auto", "torch"]),
     ):
         value = params[name]
-        require(isinstance(value, str) and value in choices, name, value, f"one of {choices}")
+        require(
+            isinstance(value, str) and value in choices,
+            name,
+            value,
+            f"one of {choices}",
+        )
 
     for name, is_valid, expected in (
-        ("weight_decay", lambda v: v is None or is_nonnegative(v), "None or a finite number >= 0"),
+        (
+            "weight_decay",
+            lambda v: v is None or is_nonnegative(v),
+            "None or a finite number >= 0",
+        ),
         ("tol", is_nonnegative, "a finite number >= 0"),
         ("learning_rate", _is_positive, "a finite number > 0"),
         ("q", lambda v: _is_positive(v) and v <= 1, "in (0, 1]"),
@@ -30,7 +39,11 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
         ("fit_intercept", _is_flag, "True or False"),
         ("warm_start", _is_flag, "True or False"),
         ("verbose", lambda v: _is_flag(v) or is_nonnegative(v), "an integer >= 0"),
-        ("class_weight", _is_class_weight, "None, 'balanced' or a dict of finite weights >= 0"),
+        (
+            "class_weight",
+            _is_class_weight,
+            "None, 'balanced' or a dict of finite weights >= 0",
+        ),
         ("random_state", _is_seed, "None, an integer in [0, 2**32) or a RandomState"),
     ):
         if name in params:

@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 
-def check_labels(y: Any, n_rows: int) -> ndarray:
+def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
     """y as a vector of class labels."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
@@ -22,8 +22,10 @@ def check_labels(y: Any, n_rows: int) -> ndarray:
         y = y if plain is None else y.astype(plain)
         check_classification_targets(y)
     except TypeError as error:
-        raise ValueError(f"y has missing labels, or labels of mixed types: {error}") from error
-    if len(y) != n_rows:
+        raise ValueError(
+            f"y has missing labels, or labels of mixed types: {error}"
+        ) from error
+    if n_rows is not None and len(y) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} "
             f"and y has {len(y)}."
@@ -33,7 +35,9 @@ def check_labels(y: Any, n_rows: int) -> ndarray:
 
 def check_classes(classes: ndarray) -> ndarray:
     if len(classes) < 2:
-        raise ValueError(f"Training needs at least two classes; got {len(classes)} class: {classes.tolist()}.")
+        raise ValueError(
+            f"Training needs at least two classes; got {len(classes)} class: {classes.tolist()}."
+        )
     return classes
 
 
@@ -45,12 +49,21 @@ def encode_labels(y: ndarray, classes: ndarray) -> ndarray:
 def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
     """A float64 copy of the weights."""
     if sample_weight is None or isinstance(sample_weight, Real):
-        sample_weight = np.broadcast_to(1.0 if sample_weight is None else sample_weight, n_rows)
+        sample_weight = np.broadcast_to(
+            1.0 if sample_weight is None else sample_weight, n_rows
+        )
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="sample_weight"
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        order="C",
+        copy=True,
+        input_name="sample_weight",
     )
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight must have shape ({n_rows},); got {weights.shape}.")
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},); got {weights.shape}."
+        )
     if weights.min() < 0:
         raise ValueError(f"sample_weight must not be negative; got {weights.min():g}.")
     return weights
@@ -60,13 +73,17 @@ def class_factors(class_weight: Any, classes: ndarray, totals: ndarray) -> ndarr
     """The weight of each class, given the total sample weight in each."""
     if class_weight == "balanced":
         present = totals > 0
-        return np.divide(totals.sum(), present.sum() * totals, np.zeros(len(totals)), where=present)
+        return np.divide(
+            totals.sum(), present.sum() * totals, np.zeros(len(totals)), where=present
+        )
     class_weight = class_weight or {}
     labels = classes.tolist()
     # A class can be missing from a fold, so a stray key alone is no error.
     unknown = [label for label in class_weight if label not in labels]
     if unknown and not all(label in class_weight for label in labels):
-        message = f"class_weight names {unknown}, which are not among the classes {labels}."
+        message = (
+            f"class_weight names {unknown}, which are not among the classes {labels}."
+        )
         if len(unknown) == len(class_weight) > 1:
             raise ValueError(message)
         warnings.warn(message, stacklevel=2)

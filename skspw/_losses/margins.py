@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
-WIDTH=1
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Margin(ABC):
     def __call__(self, z: Tensor) -> Tensor: ...
 
     def smoothed(self, smoothing: float) -> "Margin":
-        """The loss with its kink rounded off over a width of `smoothing`."""
+        """The loss with its kink rounded off over a width in proportion to `smoothing`."""
         return self
 
     def warm_ups(self) -> list["Margin"]:
@@ -76,7 +75,8 @@ class Hinge(Margin):
         return self.width * (s**4 * (2.5 + s * (s - 3)) + (depth - s).clamp(min=0))
 
     def smoothed(self, smoothing: float) -> Margin:
-        return Hinge(smoothing * WIDTH)
+        # At this width it bends about as sharply as a soft max at that temperature.
+        return Hinge(4 * smoothing)
 
 
 @dataclass(frozen=True)

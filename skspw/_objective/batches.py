@@ -14,7 +14,9 @@ from .._rows.base import Block, working_dtype
 class MeanLoss:
     """A function of W and the intercept, uncentred as in `torch.nn.Linear`."""
 
-    def __init__(self, block: Block, engine: Engine, loss: Loss, fit_intercept: bool) -> None:
+    def __init__(
+        self, block: Block, engine: Engine, loss: Loss, fit_intercept: bool
+    ) -> None:
         self.n_rows = len(block.index)
         self._block, self._engine, self._loss = block, engine, loss
         self._fit_intercept = fit_intercept

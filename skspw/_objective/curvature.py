@@ -30,7 +30,9 @@ def class_hessians(
     width = rows.n_features + 1
     # Enough rows for full rank, or as many as a few passes can pay for.
     share = max(max(256, 2 * width) / rows.n_rows, min(1 / slopes.n_scores, 8 / width))
-    rarity = moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
+    rarity = (
+        moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
+    )
     (hessians,) = rows.sum(_sampled_hessians, slopes, moments.center, rarity, share)
     # The Gram matrix covers the directions that the sample missed.
     mean_curvatures = hessians[:, -1:, -1:] / moments.total_weight
@@ -51,14 +53,20 @@ def _sampled_hessians(
     n_scores, width = slopes.n_scores, len(center) + 1
     hessians = torch.from_numpy(np.zeros((n_scores, width, width)))
     generator = np.random.default_rng(len(block.index))
-    for rows in block.chunks(n_scores + width + int(min(1, share) * n_scores * width), 2**19):
+    for rows in block.chunks(
+        n_scores + width + int(min(1, share) * n_scores * width), 2**19
+    ):
         X = torch.from_numpy(np.ones((len(rows), width)))
         np.subtract(block.read(rows), center, out=X[:, :-1].numpy())
         curvatures = slopes.curvatures(block, rows)
         # Outliers and rows with rare features shape the Hessian most.
         leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
-        picks, weights = _priority_sample(curvatures * leverages, int(share * len(rows)) + 1, generator)
-        sample = X.index_select(0, torch.from_numpy(picks.flatten())).view(*picks.shape, width)
+        picks, weights = _priority_sample(
+            curvatures * leverages, int(share * len(rows)) + 1, generator
+        )
+        sample = X.index_select(0, torch.from_numpy(picks.flatten())).view(
+            *picks.shape, width
+        )
         sample *= torch.from_numpy(np.sqrt(weights / leverages[picks]))[..., None]
         hessians.baddbmm_(sample.mT, sample)
     return (hessians,)

@@ -21,6 +21,7 @@ CURVATURE = 0.05
 """κ, until a fit has measured it."""
 _MAX_FULL_WIDTH = 1024
 _RANK = 256
+_RARE_COLUMN_FLOOR = 100
 _ROWS_PER_DIMENSION = 8
 
 
@@ -94,10 +95,11 @@ def _diagonal(rows: Rows, moments: Moments) -> LowRankGram:
     if len(used) > rows.n_rows:
         # Scaling up the rare columns would lead out of the span of the rows, where
         # nothing but the decay acts.
-        diagonal = diagonal.clamp(min=FL * len(used) / rows.n_rows * float(used.median()))
+        floor = _RARE_COLUMN_FLOOR * len(used) / rows.n_rows * float(used.median())
+        diagonal = diagonal.clamp(min=floor)
     return LowRankGram(diagonal, diagonal.new_empty(len(diagonal), 0))
 
-FL=1
+
 def _low_rank(rows: Rows, moments: Moments) -> LowRankGram:
     """Nyström's approximation from a random sketch, with the rest on the diagonal."""
     rank = max(1, min(_RANK, rows.n_rows // 32))

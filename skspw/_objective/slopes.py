@@ -45,10 +45,15 @@ class Slopes:
         return rows.select(self._nonzero)
 
     def _total_curvature(self, block: Block) -> tuple[float]:
-        return (sum(self.curvatures(block, rows).sum() for rows in self._pieces(block)),)
+        return (
+            sum(self.curvatures(block, rows).sum() for rows in self._pieces(block)),
+        )
 
     def _steepest(self, block: Block) -> tuple[list[float]]:
-        slopes = (self._sizes(block, rows) / block.sample_weight[rows] for rows in self._pieces(block))
+        slopes = (
+            self._sizes(block, rows) / block.sample_weight[rows]
+            for rows in self._pieces(block)
+        )
         return ([piece.max() for piece in slopes],)
 
     def _nonzero(self, block: Block) -> ndarray:
@@ -56,7 +61,9 @@ class Slopes:
         return np.concatenate(masks) if masks else np.empty(0, bool)
 
     def _sizes(self, block: Block, rows: ndarray) -> ndarray:
-        return np.abs(self.engine.slopes(block.take(rows), self.loss, self.weights, self.center))
+        return np.abs(
+            self.engine.slopes(block.take(rows), self.loss, self.weights, self.center)
+        )
 
     def _pieces(self, block: Block) -> Iterator[ndarray]:
         size = max(256, _CHUNK_VALUES // self.n_scores)

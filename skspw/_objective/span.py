@@ -55,7 +55,9 @@ def row_span(rows: Rows, moments: Moments) -> RowSpan | None:
         Block(transposed, labels[:0], sample_weight[:0], used),
     )
     views = [MemoryRows(block, rows.n_scores, rows.threads) for block in blocks]
-    return RowSpan(views[0], views[1], torch.from_numpy(sample_weight / moments.total_weight))
+    return RowSpan(
+        views[0], views[1], torch.from_numpy(sample_weight / moments.total_weight)
+    )
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,9 @@ def column_moments(rows: Rows, centered: bool) -> Moments:
     scatter = squares - shift * sums
     scatter[scatter <= np.finfo(rows.dtype).eps * squares] = 0
     center = (origin + shift).astype(rows.dtype)
-    return Moments(total, float(np.exp(log_total / rows.n_rows)), center, torch.from_numpy(scatter))
+    return Moments(
+        total, float(np.exp(log_total / rows.n_rows)), center, torch.from_numpy(scatter)
+    )
 
 
 def gram_matrix(
@@ -82,7 +84,9 @@ def _gram_product(
     return (product,)
 
 
-def _sample(block: Block, center: ndarray, rate: float, min_values: int) -> Iterator[Tensor]:
+def _sample(
+    block: Block, center: ndarray, rate: float, min_values: int
+) -> Iterator[Tensor]:
     """Centred rows, drawn with the chance `rate` × weight and scaled to be unbiased."""
     generator = np.random.default_rng(len(block.index))
     size = max(1, max(2**17, min_values) // len(center))

@@ -44,13 +44,22 @@ class Block(NamedTuple):
 class Rows(Protocol):
     """Training rows of positive weight, split into blocks."""
 
-    n_rows: int
-    n_features: int
-    n_values: float
-    """How many entries of X are stored."""
-    is_sparse: bool
-    dtype: np.dtype
-    """The precision in which to multiply."""
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def n_values(self) -> float:
+        """How many entries of X are stored."""
+
+    @property
+    def is_sparse(self) -> bool: ...
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision in which to multiply."""
 
     def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
         """Add up the tuples `function(block, *args)`, always in the same order."""

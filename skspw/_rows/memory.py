@@ -47,7 +47,9 @@ class MemoryRows:
         if not self.is_sparse or n_shards == 1:
             return np.array_split(index, n_shards)
         work = np.cumsum(X.indptr[index + 1] - X.indptr[index] + 4)
-        return np.split(index, work.searchsorted(work[-1] * np.arange(1, n_shards) / n_shards))
+        return np.split(
+            index, work.searchsorted(work[-1] * np.arange(1, n_shards) / n_shards)
+        )
 
     def _n_shards(self) -> int:
         # The loss costs as much as a few dozen features, and a sparse value as

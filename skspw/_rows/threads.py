@@ -29,9 +29,9 @@ class Threads:
         # torch's count reflects OMP_NUM_THREADS, which joblib sets in its workers.
         self._budget = min(torch.get_num_threads(), _n_cores())
         self._stack = ExitStack()
-        self._stack.enter_context(_make_torch_serial())
+        self._stack.enter_context(make_torch_serial())
         self._pool = self._stack.enter_context(
-            ThreadPoolExecutor(self._budget, "skspw", _make_torch_serial)
+            ThreadPoolExecutor(self._budget, "skspw", make_torch_serial)
         )
         _running.add(self)
         return self
@@ -82,7 +82,7 @@ class _OrderedSum:
                 self._next += 1
 
 
-def _make_torch_serial() -> Any:
+def make_torch_serial() -> Any:
     """Limit OpenMP in this thread alone; `torch.set_num_threads` affects them all."""
     torch.get_num_threads()  # torch resets the limit on its first use in a thread.
     return _openmp().limit(limits=1)

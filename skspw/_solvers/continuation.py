@@ -11,7 +11,7 @@ from .solution import Solution, Status
 from .stages import AdaptingStages, ScreenedStages
 
 _WARM_UP_STEPS = 10
-_COLD_SMOOTHING, _WARM_SMOOTHING, _MIN_SMOOTHING = 1.0, 0.1, 1e-6
+_COLD_SMOOTHING, _WARM_SMOOTHING, _MIN_SMOOTHING = 0.5, 0.1, 1e-6
 _COOLING = 0.3
 _SMOOTHING_ERROR = 1.5
 """Times √tol, the share of the objective that smoothing may cost: 0.5% by default."""
@@ -68,5 +68,7 @@ def _smoothing_error(lbfgs: Lbfgs, objective: Objective, smoothing: float) -> fl
     exact, _ = lbfgs.objective.with_loss(objective.loss)(point)
     if exact <= objective.negligible:
         return 0.0
-    smoother, _ = lbfgs.objective.with_loss(objective.loss.smoothed(1.01 * smoothing))(point)
+    smoother, _ = lbfgs.objective.with_loss(objective.loss.smoothed(1.01 * smoothing))(
+        point
+    )
     return 1 - (smooth - 100 * (smoother - smooth)) / exact

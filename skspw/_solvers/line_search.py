@@ -51,7 +51,9 @@ def line_search(
             break
         else:
             rise = high_value - (best or start).value
-            length = low + (high - low) * _parabola_minimum(low_slope * (high - low), rise)
+            length = low + (high - low) * _parabola_minimum(
+                low_slope * (high - low), rise
+            )
     return best
 
 

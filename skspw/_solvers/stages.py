@@ -74,7 +74,9 @@ class ScreenedStages:
         objective, (point, value, _) = self._lbfgs.objective, self._lbfgs.current
         decay = objective.weight_decay
         is_raised = decay > self._true_decay
-        if not is_raised and (decay == 0 or value > 0.1 * objective.moments.total_weight):
+        if not is_raised and (
+            decay == 0 or value > 0.1 * objective.moments.total_weight
+        ):
             return decay
         # A smoothed hinge has the slope 1/2 on the margin.
         slope = objective.steepest_slope(point)

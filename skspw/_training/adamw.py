@@ -44,9 +44,14 @@ def train(
     n_features, dtype = data.X.shape[1], working_dtype(data.X)
     check_capacity(n_features, n_scores, n_copies=7)
     if start is None:  # As `torch.nn.Linear` does.
-        start = generator.uniform(-1, 1, (n_features + 1, n_scores)) / np.sqrt(n_features)
+        start = generator.uniform(-1, 1, (n_features + 1, n_scores)) / np.sqrt(
+            n_features
+        )
 
-    with torch_sandbox() as threads, progress(params["verbose"], "adamw", len(learning_rates)) as report:
+    with (
+        torch_sandbox() as threads,
+        progress(params["verbose"], "adamw", len(learning_rates)) as report,
+    ):
         engine = make_engine(params["engine"], params["device"], data.X)
         rows = data.rows(n_scores, threads)
         assert isinstance(rows, MemoryRows)
@@ -80,4 +85,6 @@ def _generator(random_state: Any, step: int) -> np.random.Generator:
     """A stream that differs from pass to pass, and leaves NumPy's global one alone."""
     if random_state is None:
         return np.random.default_rng()
-    return np.random.default_rng([check_random_state(random_state).randint(2**31), step])
+    return np.random.default_rng(
+        [check_random_state(random_state).randint(2**31), step]
+    )

@@ -29,7 +29,10 @@ def _memory_limit() -> float:
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits += [
+        resource.getrlimit(kind)[0]
+        for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+    ]
     for name in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path("/sys/fs/cgroup", name).read_text()))

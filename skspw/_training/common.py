@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from numpy import ndarray
 
+from .._input.dataset import Dataset
 from .._losses import Loss
+from .._objective.statistics import column_moments
 from .._rows.base import Block, Rows
 from .._rows.threads import Threads
 from .._scores import predict_indices
@@ -44,7 +46,9 @@ def torch_sandbox() -> Iterator[Threads]:
 
 
 @contextmanager
-def progress(verbose: int, name: str, total: int | None) -> Iterator[Callable[[float], Any]]:
+def progress(
+    verbose: int, name: str, total: int | None
+) -> Iterator[Callable[[float], Any]]:
     """A function to call with the loss after each iteration."""
     if not verbose:
         yield lambda value: None
@@ -65,6 +69,13 @@ def for_classes(loss: Loss, n_classes: int) -> tuple[Loss, int]:
     return (loss.binary(), 1) if n_classes == 2 else (loss, n_classes)
 
 
+def column_variances(data: Dataset) -> ndarray:
+    """The weighted variance of each column of X."""
+    with torch_sandbox() as threads:
+        moments = column_moments(data.rows(1, threads), centered=True)
+    return moments.scatter.numpy() / moments.total_weight
+
+
 def abandoned_shares(rows: Rows, weights: ndarray) -> ndarray:
     """The share of the weight in each class that a sample of the rows never predicts."""
     n_classes = max(2, weights.shape[1])
@@ -78,7 +89,9 @@ def _count_classes(
 ) -> tuple[ndarray, ndarray]:
     labelled, predicted = np.zeros((2, n_classes))
     for rows in block.take(block.index[::stride]).chunks(n_classes, weights.size):
-        labelled += np.bincount(block.labels[rows], block.sample_weight[rows], n_classes)
+        labelled += np.bincount(
+            block.labels[rows], block.sample_weight[rows], n_classes
+        )
         guesses = predict_indices(block.X[rows], weights[:-1].T, weights[-1])
         predicted += np.bincount(guesses, minlength=n_classes)
     return labelled, predicted

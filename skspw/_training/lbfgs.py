@@ -40,7 +40,10 @@ def train(
 ) -> list[Trained]:
     """A model for each (weight_decay, tol) of `path`, each started from the last."""
     loss, n_scores = for_classes(loss, len(data.classes))
-    fit_intercept, max_iter = bool(params["fit_intercept"]), params["max_iter"] or _MAX_ITER
+    fit_intercept, max_iter = (
+        bool(params["fit_intercept"]),
+        params["max_iter"] or _MAX_ITER,
+    )
     with torch_sandbox() as threads:
         engine = make_engine(params["engine"], params["device"], data.X)
         rows = data.rows(n_scores, threads)
@@ -49,14 +52,18 @@ def train(
         span = row_span(rows, moments) if start is None else None
         height = 2 * rows.n_rows if span else rows.n_features
         memory = history_length((height + 1) * n_scores, rows.n_values)
-        check_capacity(rows.n_features, n_scores, (2 * memory + 10) * height / rows.n_features)
+        check_capacity(
+            rows.n_features, n_scores, (2 * memory + 10) * height / rows.n_features
+        )
         gram = estimate_gram(rows, moments)
 
         models: list[Trained] = []
         point = abandoned = None
         for weight_decay, tol in path:
             problem = (rows, engine, loss, weight_decay, fit_intercept, moments)
-            linear = LinearObjective(*problem, gram, gram.inverse(CURVATURE, weight_decay))
+            linear = LinearObjective(
+                *problem, gram, gram.inverse(CURVATURE, weight_decay)
+            )
             objective: Objective = SpanObjective(*problem, span) if span else linear
             if point is None and start is not None:
                 point, abandoned = linear.to_point(start), abandoned_shares(rows, start)
@@ -76,5 +83,7 @@ def train(
             value, _ = linear(linear.to_point(weights))
             abandoned = abandoned_shares(rows, weights)
             complaint = _COMPLAINTS.get(solution.status, "").format(max_iter=max_iter)
-            models.append(Trained(weights, value, solution.history, complaint, abandoned))
+            models.append(
+                Trained(weights, value, solution.history, complaint, abandoned)
+            )
         return models

@@ -18,5 +18,3 @@ def aligned_zeros(like: ndarray, height: int, width: int) -> ndarray:
     flat = np.zeros(height * width + lanes(like), like.dtype)
     skip = -np.intp(flat.ctypes.data) % VECTOR_BYTES // like.itemsize
     return flat[skip : skip + height * width].reshape(height, width)
-
-

@@ -20,7 +20,9 @@ class Csr(NamedTuple):
     def prepare(self, weights: ndarray, n_rows: int) -> Any:
         return aligned_zeros(weights, 1, round_up(weights.shape[1], lanes(weights)))
 
-    def multiply(self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray) -> None:
+    def multiply(
+        self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
+    ) -> None:
         n_scores = weights.shape[1]
         for r in range(len(rows)):
             for k in range(0, n_scores, lanes(work)):
@@ -29,7 +31,12 @@ class Csr(NamedTuple):
                 scores[k, r] = work[0, k]
 
     def accumulate(
-        self, work: Any, rows: ndarray, active: ndarray, slopes: ndarray, gradient: ndarray
+        self,
+        work: Any,
+        rows: ndarray,
+        active: ndarray,
+        slopes: ndarray,
+        gradient: ndarray,
     ) -> None:
         n_scores, step = gradient.shape[1], lanes(work)
         whole = n_scores // step * step
@@ -39,7 +46,9 @@ class Csr(NamedTuple):
             for i in _stored(self, rows[r]):
                 j, value = np.uintp(self.indices[i]), self.data[i]
                 for k in range(0, whole, step):
-                    store(gradient, j, k, load(gradient, j, k) + value * load(work, 0, k))
+                    store(
+                        gradient, j, k, load(gradient, j, k) + value * load(work, 0, k)
+                    )
                 for last in range(np.uintp(whole), np.uintp(n_scores)):
                     gradient[j, last] += value * work[0, last]
 
@@ -55,7 +64,10 @@ def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> 
     """
     height, width = vectors.shape
     step = lanes(vectors)
-    source, target = aligned_zeros(vectors, height, step), aligned_zeros(vectors, height, step)
+    source, target = (
+        aligned_zeros(vectors, height, step),
+        aligned_zeros(vectors, height, step),
+    )
     for k in range(0, width, step):
         for j in range(height):
             store(source, j, 0, load_within(vectors, j, k, width - k))

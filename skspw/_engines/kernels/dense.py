@@ -106,5 +106,3 @@ def _add_four(array: ndarray, i: int, j: int, four: _Four) -> None:
     for n in range(4):
         at = j + n * lanes(array)
         store(array, i, at, load(array, i, at) + four[n])
-
-

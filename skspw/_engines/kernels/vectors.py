@@ -58,7 +58,9 @@ class _Call:
             return value
         scalar = self.context.cast(self.builder, value, kind, self.type.dtype)
         zeros = ir.VectorType(ir.IntType(32), self.type.lanes)(None)
-        first = self.builder.insert_element(self.floats(None), scalar, cgutils.int32_t(0))
+        first = self.builder.insert_element(
+            self.floats(None), scalar, cgutils.int32_t(0)
+        )
         return self.builder.shuffle_vector(first, first, zeros)
 
     def address(self) -> ir.Value:
@@ -86,7 +88,9 @@ class _Call:
         count = sum(part.type.count for part in parts)
         picks = ir.VectorType(cgutils.int32_t, count // 2)
         evens, odds = (
-            self.builder.shuffle_vector(parts[0], parts[-1], picks([*range(i, count, 2)]))
+            self.builder.shuffle_vector(
+                parts[0], parts[-1], picks([*range(i, count, 2)])
+            )
             for i in (0, 1)
         )
         return self.builder.fadd(evens, odds)
@@ -224,7 +228,9 @@ def power_of_two(call: _Call) -> ir.Value:
 def nearest_exponent(call: _Call) -> ir.Value:
     """nearest_exponent(x): round(log2(x)) for x ≥ 1, read from the exponent."""
     builder, info = call.builder, call.info
-    bits = builder.sub(builder.bitcast(call.vector(0), call.integers), call.bits(0.5**0.5))
+    bits = builder.sub(
+        builder.bitcast(call.vector(0), call.integers), call.bits(0.5**0.5)
+    )
     exponent = builder.lshr(bits, call.integers(info.nmant))
     offset = float(2**info.nmant)
     shifted = builder.bitcast(builder.or_(exponent, call.bits(offset)), call.floats)

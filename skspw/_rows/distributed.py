@@ -1,0 +1,82 @@
+"""Rows on Dask's workers. Only the arguments and the sums travel."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed, delayed
+from numpy import ndarray
+
+from .base import Block
+from .threads import make_torch_serial
+
+_FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class DaskRows:
+    """Persisted blocks, each with the index of its rows that are in use.
+
+    Dask remembers how each was made, and makes it again if its worker is lost.
+    """
+
+    blocks: Sequence[Delayed]
+    n_features: int
+    values_per_row: float
+    is_sparse: bool
+    dtype: np.dtype
+    indices: Sequence[Delayed] = ()
+    sizes: Sequence[int] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def n_values(self) -> float:
+        return self.n_rows * self.values_per_row
+
+    def take(self, indices: Sequence[Delayed]) -> "DaskRows":
+        """The same blocks under other indices."""
+        indices = dask.persist(*indices)
+        return replace(
+            self, indices=indices, sizes=dask.compute(*map(delayed(len), indices))
+        )
+
+    def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
+        parts = self._map(function, args)
+        while len(parts) > 1:
+            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+            parts = [delayed(_add_up)(*group) for group in groups]
+        return parts[0].compute(optimize_graph=False)
+
+    def select(self, function: Callable[..., ndarray], *args: Any) -> "DaskRows":
+        masks = self._map(function, args)
+        return self.take([i[mask] for i, mask in zip(self.indices, masks, strict=True)])
+
+    def first_row(self) -> ndarray:
+        at = int(np.flatnonzero(self.sizes)[0])
+        row = delayed(Block.read)(self.blocks[at], self.indices[at][:1]).compute()
+        return row[0].copy()
+
+    def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:
+        # As bytes the call is sent once, and Dask does not search it for tasks.
+        call = delayed(pickle.dumps((function, args)))
+        pairs = zip(self.blocks, self.indices, strict=True)
+        return [delayed(_run)(call, block, index) for block, index in pairs]
+
+
+def _run(call: bytes, block: Block, index: ndarray) -> Any:
+    function, args = pickle.loads(call)
+    with make_torch_serial():  # The worker's threads are the pool.
+        return function(block.take(index), *args)
+
+
+def _add_up(*parts: tuple) -> tuple:
+    # Not in place: Dask may run a task again on the same inputs.
+    return reduce(lambda a, b: tuple(map(add, a, b)), parts)

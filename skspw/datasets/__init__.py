@@ -1,0 +1,6 @@
+"""Letter recognition, and the paper's two synthetic problems."""
+
+from ._letter import load_letter
+from ._synthetic import make_linear_cube, make_linear_disk
+
+__all__ = ["load_letter", "make_linear_cube", "make_linear_disk"]

@@ -1,0 +1,46 @@
+"""Every loss by name, and small problems to fit."""
+
+import numpy as np
+
+from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+
+SHARED = ["logistic", "hinge", "squared_hinge", "exponential"]
+LINEAR = [
+    "multinomial",
+    "crammer_singer",
+    "weston_watkins",
+    "generalized_cross_entropy",
+    "ova_logistic",
+    "ova_hinge",
+    "ova_squared_hinge",
+    "ova_exponential",
+    "ova_squared",
+]
+LOSSES = SHARED + LINEAR
+SOLVERS = ["lbfgs", "adamw"]
+SMOOTH_CONVEX = [
+    "multinomial",
+    "ova_logistic",
+    "ova_squared_hinge",
+    "ova_exponential",
+    "ova_squared",
+]
+CONVEX_HINGES = ["crammer_singer", "weston_watkins", "ova_hinge"]
+
+
+def make(loss, **params):
+    kind = OvASharedPiecewiseClassifier if loss in SHARED else SurrogateLinearClassifier
+    return kind(loss, **{"random_state": 0, **params})
+
+
+def accuracy_of(loss):
+    """How close to the optimum the default `tol` promises to get."""
+    return 1e-3 if loss in SMOOTH_CONVEX else 1e-2
+
+
+def blobs(n_rows=120, n_features=4, n_classes=3, spread=1.5, seed=0):
+    """Gaussian classes that overlap."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(n_rows) % n_classes
+    centers = spread * random.standard_normal((n_classes, n_features))
+    return centers[y] + random.standard_normal((n_rows, n_features)), y

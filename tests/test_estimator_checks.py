@@ -1,0 +1,39 @@
+"""scikit-learn's own checks, with nothing waived but what AdamW's schedule cannot meet."""
+
+import pytest
+from models import LOSSES, make
+from sklearn.utils.estimator_checks import check_estimator
+
+from skspw import WeightDecayCV
+
+BEYOND_ADAMW = {
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+    "check_classifiers_train",
+    "check_class_weight_classifiers",
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def failures(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert len(results) > 50
+    return {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+@pytest.mark.parametrize("engine", ["auto", "torch"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_lbfgs(loss, engine):
+    assert failures(make(loss, engine=engine)) == {}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "multinomial"])
+def test_adamw(loss):
+    found = failures(make(loss, solver="adamw"))
+    assert {name: found[name] for name in found.keys() - BEYOND_ADAMW} == {}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "multinomial"])
+def test_weight_decay_cv(loss):
+    assert failures(WeightDecayCV(make(loss), cv=2)) == {}
