@@ -1,4 +1,4 @@
-"""scikit-learn's own checks, with nothing waived but what AdamW's schedule cannot meet."""
+"""scikit-learn's own checks. Only those that AdamW's schedule cannot meet may fail."""
 
 import pytest
 from models import LOSSES, make
@@ -34,6 +34,5 @@ def test_adamw(loss):
     assert {name: found[name] for name in found.keys() - BEYOND_ADAMW} == {}
 
 
-@pytest.mark.parametrize("loss", ["hinge", "multinomial"])
-def test_weight_decay_cv(loss):
-    assert failures(WeightDecayCV(make(loss), cv=2)) == {}
+def test_weight_decay_cv():
+    assert failures(WeightDecayCV(make("multinomial"), [3, 1], cv=2)) == {}

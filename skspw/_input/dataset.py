@@ -72,8 +72,16 @@ def make_dataset(
         totals = np.bincount(labels[index], weights[index], len(classes))
         weights *= class_factors(class_weight, classes, totals)[labels]
         index = index[weights[index] > 0]
-    block = Block(X, labels, weights, index)
+    block = Block(_with_short_indices(X), labels, weights, index)
     return Dataset(X, classes, float(weights.sum()), partial(MemoryRows, block))
+
+
+def _with_short_indices(X: Any) -> Any:
+    """int32 indices where they suffice: passes are faster, and share one kernel."""
+    if not sparse.issparse(X) or max(*X.shape, X.nnz) >= 2**31:
+        return X
+    indices, indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
+    return sparse.csr_array((X.data, indices, indptr), X.shape)
 
 
 def _merge_repeats(

@@ -16,10 +16,11 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
     plain = getattr(getattr(y, "dtype", None), "numpy_dtype", None)
+    if plain is not None and not y.isna().any():
+        y = y.to_numpy(plain)
     try:
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
-        y = y if plain is None else y.astype(plain)
         check_classification_targets(y)
     except TypeError as error:
         raise ValueError(
@@ -50,7 +51,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
     """A float64 copy of the weights."""
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.broadcast_to(
-            1.0 if sample_weight is None else sample_weight, n_rows
+            float(1 if sample_weight is None else sample_weight), n_rows
         )
     weights = check_array(
         sample_weight,

@@ -84,6 +84,8 @@ def invert(hessians: Tensor, ridge: float) -> Tensor:
 def _full(rows: Rows, moments: Moments) -> FullGram:
     n_sampled = max(4096, _ROWS_PER_DIMENSION * rows.n_features)
     matrix = gram_matrix(rows, moments, n_sampled)
+    varies = moments.scatter > 0  # The rest of a constant column is rounding.
+    matrix *= varies & varies[:, None]
     # A sample can miss the few rows in which a column varies.
     matrix.diagonal().clamp_(min=moments.scatter)
     return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)

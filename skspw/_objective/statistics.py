@@ -36,7 +36,7 @@ def column_moments(rows: Rows, centered: bool) -> Moments:
         )
     shift = sums / total if centered else 0 * sums
     scatter = squares - shift * sums
-    scatter[scatter <= np.finfo(rows.dtype).eps * squares] = 0
+    scatter[scatter <= 16 * np.finfo(rows.dtype).eps * squares] = 0
     center = (origin + shift).astype(rows.dtype)
     return Moments(
         total, float(np.exp(log_total / rows.n_rows)), center, torch.from_numpy(scatter)

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import add
+from operator import add, getitem
 from typing import Any
 
 import dask
@@ -57,12 +57,12 @@ class DaskRows:
 
     def select(self, function: Callable[..., ndarray], *args: Any) -> "DaskRows":
         masks = self._map(function, args)
-        return self.take([i[mask] for i, mask in zip(self.indices, masks, strict=True)])
+        return self.take(list(map(delayed(getitem), self.indices, masks)))
 
     def first_row(self) -> ndarray:
         at = int(np.flatnonzero(self.sizes)[0])
-        row = delayed(Block.read)(self.blocks[at], self.indices[at][:1]).compute()
-        return row[0].copy()
+        row = delayed(Block.read)(self.blocks[at], self.indices[at][:1])
+        return np.array(row.compute())[0]
 
     def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:
         # As bytes the call is sent once, and Dask does not search it for tasks.

@@ -141,7 +141,7 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         best = int(np.nanargmax(scores.mean(0)))
         warn_if_still_rising(path, scores, best)
 
-        lead_in = path[:best] if classifier.solver == "lbfgs" else []
+        lead_in = path[: best if classifier.solver == "lbfgs" else 0]
         steps = [(decay, SEARCH_TOL_FACTOR * classifier.tol) for decay in lead_in]
         steps.append((float(path[best]), classifier.tol))
         model, trained = classifier._fit_path(*prepared, weights, steps)[-1]

@@ -38,7 +38,7 @@ def run_epochs(
     report: Callable[[float], object],
 ) -> Solution:
     """Make one pass over the rows at each learning rate, updating `weights` in place."""
-    history = []
+    history: list[float] = []
     for rate in learning_rates:
         epoch_loss = 0.0
         for batch in objective.batches(batch_size, generator):

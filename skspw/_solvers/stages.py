@@ -5,7 +5,7 @@ from .lbfgs import Lbfgs
 from .solution import Status
 
 _CHEAP_ADAPTATION = 16
-_PATIENCE = 1000
+_PATIENCE = 500
 _MAX_NEAR_SHARE = 0.7
 
 

@@ -27,10 +27,10 @@ class Trained:
     """W with a row per feature, and then the intercept."""
     objective: float
     history: list[float]
-    complaint: str | None = None
-    """What to change, if the solver did not converge."""
-    abandoned: ndarray | None = None
+    abandoned: ndarray
     """The share of the training weight in each class that is never predicted."""
+    complaint: str = ""
+    """What to change, if the solver did not converge."""
     adam_state: dict[str, ndarray] | None = None
 
 

@@ -84,6 +84,6 @@ def train(
             abandoned = abandoned_shares(rows, weights)
             complaint = _COMPLAINTS.get(solution.status, "").format(max_iter=max_iter)
             models.append(
-                Trained(weights, value, solution.history, complaint, abandoned)
+                Trained(weights, value, solution.history, abandoned, complaint)
             )
         return models

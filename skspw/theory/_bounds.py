@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from ._validation import check_range
 
-_LOG_2E = np.log(2 * np.e)
+_LOG_2E = np.log(2) + 1
 
 
 def vc_bound(

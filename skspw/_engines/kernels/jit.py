@@ -9,7 +9,11 @@ from typing import Any
 import numba
 from numba.extending import overload, register_jitable
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "no_cfunc_wrapper": True,
+}
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

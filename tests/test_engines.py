@@ -1,0 +1,87 @@
+"""Both engines against the definitions, finite differences and each other."""
+
+import numpy as np
+import pytest
+import reference
+import torch
+from models import LOSSES, make
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from skspw._engines import make_engine
+from skspw._rows.base import Block
+
+FORMATS = {
+    "float64": lambda X: X,
+    "float32": lambda X: X.astype(np.float32),
+    "csr": sparse.csr_array,
+    "fortran": np.asfortranarray,
+}
+
+
+def problem(n_rows, n_features, n_scores):
+    """Small integers, so that scores tie exactly."""
+    random = np.random.default_rng(0)
+    X = random.integers(-1, 2, (n_rows, n_features)).astype(float)
+    labels = random.integers(max(2, n_scores), size=n_rows).astype(np.int32)
+    block = Block(X, labels, random.uniform(0.5, 2, n_rows), random.permutation(n_rows)[1:])
+    return block, random.integers(-1, 2, (n_features + 1, n_scores)) * 3 / 16
+
+
+def evaluate(engine, block, loss, weights):
+    dtype = block.X.dtype
+    args = block, loss, torch.tensor(weights.astype(dtype)), np.zeros(block.X.shape[1], dtype)
+    engine = make_engine(engine, "cpu", block.X)
+    return *engine.loss_and_gradient(*args), engine.slopes(*args)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_torch_engine_matches_the_definition_even_at_ties(name):
+    block, weights = problem(60, 4, 5)
+    point, rows = torch.tensor(weights, requires_grad=True), block.index
+    g = torch.tensor(block.X[rows]) @ point[:-1] + point[-1]
+    terms = reference.losses(name, g, torch.tensor(block.labels[rows]).long())
+    expected = terms @ torch.tensor(block.sample_weight[rows])
+    expected.backward()
+    value, gradient, _ = evaluate("torch", block, make(name)._make_loss(), weights)
+    assert value == pytest.approx(expected.item())
+    assert_allclose(gradient, point.grad, atol=1e-10)
+
+
+@pytest.mark.parametrize("engine", ["auto", "torch"])
+@pytest.mark.parametrize("name", LOSSES)
+def test_gradient_matches_finite_differences(name, engine):
+    block, weights = problem(40, 3, 4)
+    jitter, step = np.random.default_rng(1).standard_normal((2, *weights.shape))
+    weights, step = weights + jitter / 3, 1e-6 * step
+    exact = make(name)._make_loss()
+    for loss in (exact, exact.smoothed(0.3), *exact.warm_ups()):
+        up, down = (evaluate(engine, block, loss, weights + s)[0] for s in (step, -step))
+        gradient = evaluate(engine, block, loss, weights)[1].numpy()
+        assert (up - down) / 2 == pytest.approx((gradient * step).sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("name", LOSSES)
+def test_kernels_match_torch(name, form):
+    exact = make(name)._make_loss()
+    tolerance = 2e-4 if form == "float32" else 1e-10
+    # The shapes straddle the widths of vectors, tiles and blocks.
+    for shape in [(2, 1, 3), (67, 5, 1), (130, 17, 7), (35, 70, 19)]:
+        block, weights = problem(*shape)
+        block = block._replace(X=FORMATS[form](block.X))
+        for loss in (exact, exact.smoothed(0.1)):
+            loss = loss.binary() if shape[2] == 1 else loss
+            fused, plain = (evaluate(e, block, loss, weights) for e in ("auto", "torch"))
+            for actual, expected in zip(fused, plain, strict=True):
+                size = np.abs(np.asarray(expected)).max()
+                assert_allclose(actual, expected, atol=tolerance * max(1, size))
+
+
+@pytest.mark.parametrize("name", [name for name in LOSSES if "exponential" not in name])
+def test_kernels_are_accurate_at_huge_scores(name):
+    block, weights = problem(50, 4, 4)
+    loss = make(name)._make_loss()
+    fused, plain = (evaluate(e, block, loss, 2**20 * weights) for e in ("auto", "torch"))
+    assert fused[0] == pytest.approx(plain[0])
+    assert_allclose(fused[1], plain[1], rtol=1e-7, atol=1e-7)
