@@ -7,7 +7,9 @@ import time
 def fit_within(seconds, model, X, y):
     """The fitted model and the time of its fit, or None if that passes `seconds`."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.Process(target=_fit, args=(model, X, y, sender), daemon=True)
+    child = multiprocessing.Process(
+        target=_fit, args=(model, X, y, sender), daemon=True
+    )
     child.start()
     sender.close()
     try:

@@ -31,9 +31,15 @@ SOURCES = {
     "pendigits": Source("Digits", "pendigits", (10992, 16), (5620, 1874, 3498), True),
     "usps": Source("USPS", "usps", (9298, 256), (5468, 1823, 2007), True),
     "mnist": Source("MNIST", "mnist_784", (70000, 784), (45000, 15000, 10000), True),
-    "cifar10": Source("CIFAR-10", "CIFAR_10", (60000, 3072), (37500, 12500, 10000), True),
+    "cifar10": Source(
+        "CIFAR-10", "CIFAR_10", (60000, 3072), (37500, 12500, 10000), True
+    ),
     "sensorless": Source(
-        "Sensorless", "Sensorless_drive_diagnosis", (58509, 48), (35105, 11702, 11702), False
+        "Sensorless",
+        "Sensorless_drive_diagnosis",
+        (58509, 48),
+        (35105, 11702, 11702),
+        False,
     ),
     "letter": Source("Letter", None, (20000, 16), (10500, 4500, 5000), True),
     "satimage": Source("satimage", "satimage", (6430, 36), (3322, 1108, 2000), False),
@@ -62,7 +68,9 @@ class MissingData(Exception):
     """The set cannot be had. Nothing stands in for it."""
 
 
-def load(name: str, folder: Path | None, *, standardise: bool, dtype=np.float64) -> Split:
+def load(
+    name: str, folder: Path | None, *, standardise: bool, dtype=np.float64
+) -> Split:
     """Pixels come in a unit range and text as tf-idf. `standardise` is for the rest."""
     if name == "letter_noisy":
         split = load("letter", folder, standardise=standardise, dtype=dtype)
@@ -105,11 +113,15 @@ def _download(name: str) -> list[Part]:
     if source.openml:
         X, y = fetch_openml(source.openml, return_X_y=True, as_frame=False)
     else:
-        X, y = {"letter": load_letter, "covertype": fetch_covtype}[name](return_X_y=True)
+        X, y = {"letter": load_letter, "covertype": fetch_covtype}[name](
+            return_X_y=True
+        )
     if X.shape != source.shape:
         raise ValueError(f"the download has shape {X.shape}, not {source.shape}")
     X = X.toarray() if sparse.issparse(X) else X
-    return _split(X, np.unique(y, return_inverse=True)[1], source.sizes, source.official_test)
+    return _split(
+        X, np.unique(y, return_inverse=True)[1], source.sizes, source.official_test
+    )
 
 
 def _split_text(counts: Any, y: np.ndarray, n_known: int) -> list[Part]:
@@ -117,7 +129,9 @@ def _split_text(counts: Any, y: np.ndarray, n_known: int) -> list[Part]:
     return _split(counts, y, (n_known - n_val, n_val, len(y) - n_known), True)
 
 
-def _split(X: Any, y: np.ndarray, sizes: tuple[int, ...], official_test: bool) -> list[Part]:
+def _split(
+    X: Any, y: np.ndarray, sizes: tuple[int, ...], official_test: bool
+) -> list[Part]:
     order = np.arange(len(y))
     np.random.default_rng(0).shuffle(order[: -sizes[-1]] if official_test else order)
     return [Part(X[rows], y[rows]) for rows in np.split(order, np.cumsum(sizes))[:3]]

@@ -88,8 +88,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         params = self._checked_params()
         if self.class_weight == "balanced":
             raise ValueError(
-                "class_weight='balanced' cannot be known from a part of the data. Pass a "
-                "dict, from sklearn.utils.class_weight.compute_class_weight, say."
+                "class_weight='balanced' cannot be known from a part of the data. "
+                "Pass a dict, from sklearn.utils.compute_class_weight, say."
             )
         resumes = self.__sklearn_is_fitted__()
         model = copy.copy(self)
@@ -100,10 +100,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
             return self
         from ._training import adamw
 
-        decay, start = (
-            self._resolve(self.weight_decay),
-            self._weights() if resumes else None,
-        )
+        decay = self._resolve(self.weight_decay)
+        start = self._weights() if resumes else None
         saved = getattr(self, "_adam_state", None)
         trained = adamw.train(
             data, self._make_loss(), params, decay, [self.learning_rate], start, saved
@@ -119,7 +117,7 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         sample_weight: Any,
         path: Sequence[tuple[float | None, float]],
     ) -> list[tuple[Self, "Trained"]]:
-        """A fitted copy for each (weight_decay, tol), which share what work they can."""
+        """A fitted copy for each (weight_decay, tol), sharing what work they can."""
         params = self._checked_params()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         template = copy.copy(self)
@@ -127,8 +125,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         _require_weight(data)
         if resumes and data.classes.tolist() != self.classes_.tolist():
             raise ValueError(
-                f"warm_start=True needs the classes of the last fit, {self.classes_.tolist()}; "
-                f"got {data.classes.tolist()}."
+                "warm_start=True needs the classes of the last fit, "
+                f"{self.classes_.tolist()}; got {data.classes.tolist()}."
             )
         from ._training import adamw, lbfgs
 
@@ -177,7 +175,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         if is_dask(X):
             if self.solver != "lbfgs":
                 raise ValueError(
-                    "A Dask array needs solver='lbfgs'. For adamw, pass its blocks to partial_fit."
+                    "A Dask array needs solver='lbfgs'. For adamw, pass its "
+                    "blocks to partial_fit."
                 )
             from ._input.distributed import make_dask_dataset
 
@@ -201,7 +200,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         classes = np.unique(check_labels(classes))
         if known is not None and classes.tolist() != known.tolist():
             raise ValueError(
-                f"classes={classes.tolist()} is not the same as on the last call, {known.tolist()}."
+                f"classes={classes.tolist()} is not the same as on the last call, "
+                f"{known.tolist()}."
             )
         return classes
 
@@ -234,9 +234,10 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         # Rare classes go unpredicted in many a good model.
         if len(lost) >= max(2, n_classes / 4) and lost.sum() >= 0.2:
             warnings.warn(
-                f"The model has abandoned {len(lost)} of {n_classes} classes: it does not "
-                f"predict them on the training data, of which they are {lost.sum():.0%}. "
-                "Lower weight_decay (weights that sum to 1 act as a strong one), or, if the "
-                "classes overlap heavily, use SurrogateLinearClassifier(loss='multinomial').",
+                f"The model has abandoned {len(lost)} of {n_classes} classes: it "
+                "does not predict them on the training data, of which they are "
+                f"{lost.sum():.0%}. Lower weight_decay (weights that sum to 1 act as "
+                "a strong one), or, if the classes overlap heavily, use "
+                "SurrogateLinearClassifier(loss='multinomial').",
                 stacklevel=3,
             )

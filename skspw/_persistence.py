@@ -20,8 +20,9 @@ class VersionedEstimator(BaseEstimator):
         version = state.get(_KEY, FORMAT_VERSION)
         if version > FORMAT_VERSION:
             raise ValueError(
-                f"This {type(self).__name__} was stored in format {version} by a newer "
-                f"skspw, and this one reads formats up to {FORMAT_VERSION}. Upgrade skspw."
+                f"This {type(self).__name__} was stored in format {version} by a "
+                f"newer skspw, and this one reads formats up to {FORMAT_VERSION}. "
+                "Upgrade skspw."
             )
         self.__dict__.update(
             {name: value for name, value in state.items() if name != _KEY}

@@ -54,7 +54,9 @@ def minimum(name, X, y, weight_decay=1.0, sample_weight=1.0):
         point = torch.tensor(flat.reshape(shape), requires_grad=True)
         terms = losses(name, Z @ point[:-1] + point[-1], labels)
         penalty = (point[:-1] / torch.tensor(scale)[:, None]).square().sum()
-        value = (torch.as_tensor(sample_weight) * terms).sum() + weight_decay / 2 * penalty
+        value = (
+            torch.as_tensor(sample_weight) * terms
+        ).sum() + weight_decay / 2 * penalty
         value.backward()
         return value.item(), point.grad.numpy().ravel()
 

@@ -47,8 +47,12 @@ def test_takes_the_steps_of_torch_optim(loss, engine, monkeypatch):
             optimizer.step()
         schedule.step()
     assert_allclose(np.c_[model.coef_, model.intercept_].T, point.detach(), atol=1e-7)
-    terms = reference.losses(loss, torch.tensor(X) @ point[:-1] + point[-1], torch.tensor(y))
-    assert model.objective_ == pytest.approx(np.average(terms.detach(), weights=weights))
+    terms = reference.losses(
+        loss, torch.tensor(X) @ point[:-1] + point[-1], torch.tensor(y)
+    )
+    assert model.objective_ == pytest.approx(
+        np.average(terms.detach(), weights=weights)
+    )
 
 
 def test_defaults():

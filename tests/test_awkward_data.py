@@ -26,7 +26,9 @@ def _no_warnings():
 
 
 def assert_same_model(model, other):
-    assert model.objective_ == pytest.approx(other.objective_, rel=accuracy_of(model.loss))
+    assert model.objective_ == pytest.approx(
+        other.objective_, rel=accuracy_of(model.loss)
+    )
 
 
 def assert_finite(model):
@@ -81,7 +83,9 @@ def test_weights_equal_repeats(loss, class_weight):
     counts = np.array([3, 0, 1, 2, 1, 1])
     weights = counts.astype(float)
     weighted = make(loss, class_weight=class_weight).fit(X, y, weights)
-    repeated = make(loss, class_weight=class_weight).fit(X.repeat(counts, 0), y.repeat(counts))
+    repeated = make(loss, class_weight=class_weight).fit(
+        X.repeat(counts, 0), y.repeat(counts)
+    )
     assert_allclose(weighted.coef_, repeated.coef_, rtol=1e-7)
     assert_array_equal(weights, counts)
 
@@ -99,7 +103,10 @@ def test_containers_and_layouts(loss, solver, tmp_path):
     read_only.flags.writeable = False
     np.save(tmp_path / "X.npy", np.asfortranarray(X, np.uint8))
     wide = sparse.csr_array(X)
-    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    wide.indices, wide.indptr = (
+        wide.indices.astype(np.int64),
+        wide.indptr.astype(np.int64),
+    )
     halves = np.tile(X[:, ::-1] / 2, 2).ravel()
     repeats = sparse.csr_array((halves, [1, 0] * 12, 4 * np.arange(7)))
     params = {"solver": solver, "max_iter": 5 if solver == "adamw" else None}
@@ -107,15 +114,25 @@ def test_containers_and_layouts(loss, solver, tmp_path):
     for data in [
         *(X.astype(dtype) for dtype in ("f4", "f2", ">f8", int, object)),
         *(X.tolist(), X[::-1].copy()[::-1], np.asfortranarray(X), read_only),
-        *(sparse.csr_matrix(X), sparse.csc_array(X), sparse.coo_array(X), wide, repeats),
+        *(
+            sparse.csr_matrix(X),
+            sparse.csc_array(X),
+            sparse.coo_array(X),
+            wide,
+            repeats,
+        ),
         np.load(tmp_path / "X.npy", mmap_mode="r"),
     ]:
         model = make(loss, **params).fit(data, y)
         assert_same_model(model, expected)
-        assert_allclose(model.decision_function(data), model.decision_function(X), atol=1e-4)
+        assert_allclose(
+            model.decision_function(data), model.decision_function(X), atol=1e-4
+        )
         assert_array_equal(data.toarray() if sparse.issparse(data) else data, X)
     assert_array_equal(repeats.data, halves)
-    assert_same_model(make(loss, **params).fit(X > 0, y), make(loss, **params).fit(1.0 * (X > 0), y))
+    assert_same_model(
+        make(loss, **params).fit(X > 0, y), make(loss, **params).fit(1.0 * (X > 0), y)
+    )
 
 
 @every_solver
@@ -123,7 +140,12 @@ def test_sparse_data_are_never_densified(solver):
     huge = sparse.eye_array(200_000, format="csr")  # Dense, it would be 320 GB.
     labels = np.arange(200_000) % 2
     params = {"max_iter": 2, "batch_size": 10**5} if solver == "adamw" else {}
-    assert make("multinomial", solver=solver, **params).fit(huge, labels).score(huge, labels) > 0.99
+    assert (
+        make("multinomial", solver=solver, **params)
+        .fit(huge, labels)
+        .score(huge, labels)
+        > 0.99
+    )
 
 
 @every_solver
@@ -142,7 +164,9 @@ def test_sparse_data_are_never_densified(solver):
 )
 def test_frames_and_labels(frame, labels, solver):
     data = frame({"u": X[:, 0], "v": X[:, 1]})
-    model = make("hinge", solver=solver, weight_decay=0.01, learning_rate=0.5).fit(data, labels)
+    model = make("hinge", solver=solver, weight_decay=0.01, learning_rate=0.5).fit(
+        data, labels
+    )
     assert list(model.feature_names_in_) == ["u", "v"]
     assert len(model.classes_) == len(set(labels))
     assert model.predict(data).tolist() == list(labels)
@@ -155,7 +179,9 @@ def test_renamed_classes_permute_the_rows(loss):
     order = np.array([2, 0, 1])
     model, renamed = make(loss).fit(data, labels), make(loss).fit(data, order[labels])
     assert_same_model(model, renamed)
-    assert_allclose(renamed.coef_[order], model.coef_, atol=0.05 * np.abs(model.coef_).max())
+    assert_allclose(
+        renamed.coef_[order], model.coef_, atol=0.05 * np.abs(model.coef_).max()
+    )
 
 
 @every_loss

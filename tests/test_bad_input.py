@@ -98,7 +98,9 @@ def test_malformed_sparse_matrices(fitted, kind, array, damage):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_ids_as_labels_are_refused_with_the_sizes(fitted):
-    with pytest.raises(ValueError, match=r"500,000 classes and 10,000,000 features.*GiB"):
+    with pytest.raises(
+        ValueError, match=r"500,000 classes and 10,000,000 features.*GiB"
+    ):
         fitted.fit(sparse.eye_array(500_000, 10**7, format="csr"), np.arange(500_000))
 
 

@@ -24,13 +24,20 @@ def problem(n_rows, n_features, n_scores):
     random = np.random.default_rng(0)
     X = random.integers(-1, 2, (n_rows, n_features)).astype(float)
     labels = random.integers(max(2, n_scores), size=n_rows).astype(np.int32)
-    block = Block(X, labels, random.uniform(0.5, 2, n_rows), random.permutation(n_rows)[1:])
+    block = Block(
+        X, labels, random.uniform(0.5, 2, n_rows), random.permutation(n_rows)[1:]
+    )
     return block, random.integers(-1, 2, (n_features + 1, n_scores)) * 3 / 16
 
 
 def evaluate(engine, block, loss, weights):
     dtype = block.X.dtype
-    args = block, loss, torch.tensor(weights.astype(dtype)), np.zeros(block.X.shape[1], dtype)
+    args = (
+        block,
+        loss,
+        torch.tensor(weights.astype(dtype)),
+        np.zeros(block.X.shape[1], dtype),
+    )
     engine = make_engine(engine, "cpu", block.X)
     return *engine.loss_and_gradient(*args), engine.slopes(*args)
 
@@ -56,7 +63,9 @@ def test_gradient_matches_finite_differences(name, engine):
     weights, step = weights + jitter / 3, 1e-6 * step
     exact = make(name)._make_loss()
     for loss in (exact, exact.smoothed(0.3), *exact.warm_ups()):
-        up, down = (evaluate(engine, block, loss, weights + s)[0] for s in (step, -step))
+        up, down = (
+            evaluate(engine, block, loss, weights + s)[0] for s in (step, -step)
+        )
         gradient = evaluate(engine, block, loss, weights)[1].numpy()
         assert (up - down) / 2 == pytest.approx((gradient * step).sum(), rel=1e-5)
 
@@ -72,7 +81,9 @@ def test_kernels_match_torch(name, form):
         block = block._replace(X=FORMATS[form](block.X))
         for loss in (exact, exact.smoothed(0.1)):
             loss = loss.binary() if shape[2] == 1 else loss
-            fused, plain = (evaluate(e, block, loss, weights) for e in ("auto", "torch"))
+            fused, plain = (
+                evaluate(e, block, loss, weights) for e in ("auto", "torch")
+            )
             for actual, expected in zip(fused, plain, strict=True):
                 size = np.abs(np.asarray(expected)).max()
                 assert_allclose(actual, expected, atol=tolerance * max(1, size))
@@ -82,6 +93,8 @@ def test_kernels_match_torch(name, form):
 def test_kernels_are_accurate_at_huge_scores(name):
     block, weights = problem(50, 4, 4)
     loss = make(name)._make_loss()
-    fused, plain = (evaluate(e, block, loss, 2**20 * weights) for e in ("auto", "torch"))
+    fused, plain = (
+        evaluate(e, block, loss, 2**20 * weights) for e in ("auto", "torch")
+    )
     assert fused[0] == pytest.approx(plain[0])
     assert_allclose(fused[1], plain[1], rtol=1e-7, atol=1e-7)

@@ -30,7 +30,9 @@ def test_equals_logistic_regression(loss, n_classes, fit_intercept, engine):
     weights = np.random.default_rng(0).uniform(0, 2, len(y))
     params = {"fit_intercept": fit_intercept, "class_weight": {0: 3}}
     expected = logistic_regression(0.25, **params).fit(X, y, weights)
-    model = make(loss, weight_decay=4, tol=1e-12, engine=engine, **params).fit(X, y, weights)
+    model = make(loss, weight_decay=4, tol=1e-12, engine=engine, **params).fit(
+        X, y, weights
+    )
     assert_allclose(model.coef_, expected.coef_, atol=1e-5)
     assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-5)
 
@@ -41,7 +43,9 @@ def test_two_class_hinges_are_the_svm(loss):
     svm = SVC(kernel="linear", C=0.5, tol=1e-8).fit(X, y)
     margins = (2 * y - 1) * svm.decision_function(X)
     best = np.maximum(0, 1 - margins).sum() + (svm.coef_**2).sum()
-    assert make(loss, weight_decay=2).fit(X, y).objective_ == pytest.approx(best, rel=0.01)
+    assert make(loss, weight_decay=2).fit(X, y).objective_ == pytest.approx(
+        best, rel=0.01
+    )
 
 
 @pytest.mark.parametrize("weight_decay", [1e-3, 1, 100])
@@ -86,7 +90,9 @@ def test_wide_data(shape, density, fit_intercept, engine):
     model = make("multinomial", fit_intercept=fit_intercept, engine=engine).fit(X, y)
     best = logistic_regression(1, fit_intercept=fit_intercept).fit(X, y)
     value = -best.predict_log_proba(X)[np.arange(len(y)), y].sum()
-    assert model.objective_ == pytest.approx(value + (best.coef_**2).sum() / 2, rel=1e-3)
+    assert model.objective_ == pytest.approx(
+        value + (best.coef_**2).sum() / 2, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("loss", ["multinomial", "hinge"])

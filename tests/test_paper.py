@@ -16,7 +16,10 @@ def random_model(seed):
     random = np.random.default_rng(seed)
     n_classes = random.integers(3, 9)
     model = make("logistic").fit(*blobs(n_classes=n_classes, spread=5))
-    X, weights = random.standard_normal((200, 4)), random.standard_normal((n_classes, 5))
+    X, weights = (
+        random.standard_normal((200, 4)),
+        random.standard_normal((n_classes, 5)),
+    )
     if seed % 2:
         X, weights = X.round(), weights.round()
     model.coef_, model.intercept_ = weights[:, :-1], weights[:, -1]
@@ -35,7 +38,9 @@ def test_lemma_1_and_corollary_4(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize(("loss", "price"), [("ova_logistic", np.log(2)), ("ova_hinge", 1)])
+@pytest.mark.parametrize(
+    ("loss", "price"), [("ova_logistic", np.log(2)), ("ova_hinge", 1)]
+)
 def test_theorem_2_bounds_each_mistake(loss, price, seed):
     model, X, g = random_model(seed)
     y = np.random.default_rng(seed).integers(g.shape[1], size=len(X))
@@ -51,7 +56,9 @@ def test_theorem_2_bounds_each_mistake(loss, price, seed):
 def test_shared_scores_recover_a_linear_model(generate, n_train, margin):
     X, y = generate(n_train + 10_000)
     shared, plain = (
-        make(loss, weight_decay=1e-3).fit(X[:n_train], y[:n_train]).score(X[n_train:], y[n_train:])
+        make(loss, weight_decay=1e-3)
+        .fit(X[:n_train], y[:n_train])
+        .score(X[n_train:], y[n_train:])
         for loss in (margin, f"ova_{margin}")
     )
     assert shared >= 0.985

@@ -25,7 +25,9 @@ def print_tables(cells, sets, parts):
 
     keys = [(part, title) for part in ("default", "peers") for title in parts[part]]
     columns = [[cells.get((name, *key)) for key in keys] for name in sets]
-    rows = [[key[1], *map(_accuracy, row)] for key, *row in zip(keys, *columns, strict=True)]
+    rows = [
+        [key[1], *map(_accuracy, row)] for key, *row in zip(keys, *columns, strict=True)
+    ]
     rows.append(["±", *map(_standard_error, columns)])
     _print("The default solver", ["Loss", *map(TITLES.get, sets)], rows)
 
@@ -47,7 +49,11 @@ def _accuracy(cell):
         return "missing"
     if "test" not in cell:
         return "†"
-    return f"{100 * cell['test']:.2f}" + "†" * cell["capped"] + "*" * (not cell["converged"])
+    return (
+        f"{100 * cell['test']:.2f}"
+        + "†" * cell["capped"]
+        + "*" * (not cell["converged"])
+    )
 
 
 def _standard_error(cells):
@@ -59,7 +65,11 @@ def _standard_error(cells):
 
 
 def _winner(cells, name, belongs):
-    keys = [k for k in sorted(cells) if k[0] == name and belongs(*k[1:]) and "val" in cells[k]]
+    keys = [
+        k
+        for k in sorted(cells)
+        if k[0] == name and belongs(*k[1:]) and "val" in cells[k]
+    ]
     if not keys:
         return "missing"
     key = max(keys, key=lambda key: cells[key]["val"])

@@ -40,7 +40,9 @@ EVERY_LOSS = {
     "OvA squared": SurrogateLinearClassifier("ova_squared"),
 }
 PEERS = {
-    "LogisticRegression": LogisticRegression(solver="newton-cg", tol=1e-5, max_iter=1000),
+    "LogisticRegression": LogisticRegression(
+        solver="newton-cg", tol=1e-5, max_iter=1000
+    ),
     "LinearSVC": LinearSVC(max_iter=100_000, random_state=0),
     "LinearSVC, Crammer-Singer": LinearSVC(
         multi_class="crammer_singer", tol=0.01, max_iter=100_000, random_state=0
@@ -74,7 +76,9 @@ def main():
     parser.add_argument("--sets", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--results", type=Path, default=Path("results/table2"))
-    parser.add_argument("--cap", type=float, default=120, help="seconds for a peer's fit")
+    parser.add_argument(
+        "--cap", type=float, default=120, help="seconds for a peer's fit"
+    )
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "The model has abandoned")
 

@@ -15,7 +15,9 @@ LARGE = 700_000
 
 def tune_recipe(model, split, batch_size):
     """The paper's protocol."""
-    model = clone(model).set_params(solver="adamw", batch_size=batch_size, random_state=0)
+    model = clone(model).set_params(
+        solver="adamw", batch_size=batch_size, random_state=0
+    )
     fits = (
         (decay, clone(model).set_params(weight_decay=decay).fit(*split.train), True)
         for decay in PAPER_GRID
@@ -34,7 +36,11 @@ def tune_converged(model, split, cap):
                 with warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always", ConvergenceWarning)
                     fitted.fit(X, y)
-                yield decay, fitted, ConvergenceWarning not in {w.category for w in caught}
+                yield (
+                    decay,
+                    fitted,
+                    ConvergenceWarning not in {w.category for w in caught},
+                )
             elif result := fit_within(cap, clone(model).set_params(C=1 / decay), X, y):
                 yield decay, result[0], np.max(result[0].n_iter_) < model.max_iter
             else:

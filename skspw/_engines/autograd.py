@@ -55,7 +55,7 @@ class AutogradEngine:
     def _chunks(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> Iterator[tuple[Tensor, float, Tensor]]:
-        """Each chunk's rows, its weighted loss, and the slopes of that in the scores."""
+        """Each chunk's rows, its weighted loss, and that loss's slopes."""
         at_least = 0 if self.device.type == "cpu" else _ACCELERATOR_CHUNK_VALUES
         for rows in block.chunks(weights.shape[1], at_least):
             if sparse.issparse(block.X):

@@ -60,7 +60,8 @@ def make_dataset(
         classes = present
     elif unseen := set(present.tolist()) - set(classes.tolist()):
         raise ValueError(
-            f"y has the labels {sorted(unseen)}, which are not in classes {classes.tolist()}."
+            f"y has the labels {sorted(unseen)}, which are not in classes "
+            f"{classes.tolist()}."
         )
     labels = encode_labels(y, check_classes(classes))
     weights = check_sample_weight(sample_weight, len(y))

@@ -28,8 +28,8 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
         ) from error
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} "
-            f"and y has {len(y)}."
+            "Found input variables with inconsistent numbers of samples: "
+            f"X has {n_rows} and y has {len(y)}."
         )
     return y
 
@@ -37,7 +37,8 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
 def check_classes(classes: ndarray) -> ndarray:
     if len(classes) < 2:
         raise ValueError(
-            f"Training needs at least two classes; got {len(classes)} class: {classes.tolist()}."
+            f"Training needs at least two classes; got {len(classes)} class: "
+            f"{classes.tolist()}."
         )
     return classes
 

@@ -25,7 +25,7 @@ class Margin(ABC):
     def __call__(self, z: Tensor) -> Tensor: ...
 
     def smoothed(self, smoothing: float) -> "Margin":
-        """The loss with its kink rounded off over a width in proportion to `smoothing`."""
+        """The loss with its kink rounded off, over a width that `smoothing` sets."""
         return self
 
     def warm_ups(self) -> list["Margin"]:

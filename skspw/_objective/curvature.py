@@ -38,7 +38,9 @@ def class_hessians(
     totals = hessians[:, -1:, -1:]
     if objective.loss.margin.vanishes:
         # A class can have no row on its margin now, and meet one at the next step.
-        totals.clamp_(min=objective.loss.margin.max_curvature * moments.typical_weight / 10)
+        totals.clamp_(
+            min=objective.loss.margin.max_curvature * moments.typical_weight / 10
+        )
     mean_curvatures = totals / moments.total_weight
     hessians[:, :-1, :-1].addcmul_(mean_curvatures, gram.matrix, value=_DAMPING)
     hessians.diagonal(dim1=1, dim2=2)[:, :-1].add_(decay)

@@ -28,7 +28,7 @@ class Slopes:
         return self.weights.shape[1]
 
     def curvatures(self, block: Block, rows: ndarray) -> ndarray:
-        """A guess at the second derivatives: a loss is flat where its slope is small."""
+        """A guess at the second derivatives: a loss is flat where it is level."""
         shares = np.minimum(4 * self._sizes(block, rows), block.sample_weight[rows])
         return self.loss.margin.max_curvature * shares
 

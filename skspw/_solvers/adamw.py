@@ -37,7 +37,7 @@ def run_epochs(
     generator: np.random.Generator,
     report: Callable[[float], object],
 ) -> Solution:
-    """Make one pass over the rows at each learning rate, updating `weights` in place."""
+    """Make a pass over the rows at each learning rate. `weights` is updated."""
     history: list[float] = []
     for rate in learning_rates:
         epoch_loss = 0.0

@@ -85,5 +85,5 @@ class ScreenedStages:
         return max(self._true_decay, decay * 0.2 / max(slope, 0.002))
 
     def _current_tol(self) -> float:
-        """Hinges aim at 1%. A descent has about as far to go as n_iter more steps take."""
+        """Hinges aim at 1%. A descent has about n_iter more steps' gain to come."""
         return self._tol * max(1, _PATIENCE / max(1, self._lbfgs.n_iter))

@@ -15,10 +15,10 @@ def check_capacity(n_features: int, n_scores: int, n_copies: float) -> None:
     needed = 8 * (n_features + 1) * n_scores * n_copies
     if needed > _ALWAYS_FITS and needed > (limit := _memory_limit()):
         raise ValueError(
-            f"A model of {max(2, n_scores):,} classes and {n_features:,} features needs at "
-            f"least {needed / 2**30:,.1f} GiB to train, and this process can have "
-            f"{limit / 2**30:,.1f} GiB of memory. Check that y holds class labels, not IDs, "
-            "or use fewer features."
+            f"A model of {max(2, n_scores):,} classes and {n_features:,} features "
+            f"needs at least {needed / 2**30:,.1f} GiB to train, and this process can "
+            f"have {limit / 2**30:,.1f} GiB of memory. Check that y holds class "
+            "labels, not IDs, or use fewer features."
         )
 
 

@@ -77,7 +77,7 @@ def column_variances(data: Dataset) -> ndarray:
 
 
 def abandoned_shares(rows: Rows, weights: ndarray) -> ndarray:
-    """The share of the weight in each class that a sample of the rows never predicts."""
+    """The weight's share in each class that is predicted for no sampled row."""
     n_classes = max(2, weights.shape[1])
     stride = max(1, rows.n_rows // (_ROWS_PER_CLASS * n_classes))
     labelled, predicted = rows.sum(_count_classes, weights, n_classes, stride)

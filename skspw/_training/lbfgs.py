@@ -40,10 +40,8 @@ def train(
 ) -> list[Trained]:
     """A model for each (weight_decay, tol) of `path`, each started from the last."""
     loss, n_scores = for_classes(loss, len(data.classes))
-    fit_intercept, max_iter = (
-        bool(params["fit_intercept"]),
-        params["max_iter"] or _MAX_ITER,
-    )
+    fit_intercept = bool(params["fit_intercept"])
+    max_iter = params["max_iter"] or _MAX_ITER
     with torch_sandbox() as threads:
         engine = make_engine(params["engine"], params["device"], data.X)
         rows = data.rows(n_scores, threads)

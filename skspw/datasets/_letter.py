@@ -11,8 +11,9 @@ _FEATURE_NAMES = (
     *("x-box", "y-box", "width", "high", "onpix", "x-bar", "y-bar", "x2bar"),
     *("y2bar", "xybar", "x2ybr", "xy2br", "x-ege", "xegvy", "y-ege", "yegvx"),
 )
-_DESCRIPTION = """Letter Recognition: 20,000 distorted capital letters, each described by
-16 statistics of its pixels on a scale from 0 to 15. The rows are in their original order.
+_DESCRIPTION = """Letter Recognition: 20,000 distorted capital letters, each described
+by 16 statistics of its pixels on a scale from 0 to 15. The rows are in their original
+order.
 
 By David J. Slate, UCI Machine Learning Repository, https://doi.org/10.24432/C5ZP40.
 Licensed under CC BY 4.0. The letters A to Z are coded here as 0 to 25."""
@@ -34,7 +35,8 @@ def load_letter(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     Returns
     -------
     letter : Bunch
-        `data` (float64), `target` (0 for A), `feature_names`, `target_names` and `DESCR`.
+        `data` (float64), `target` (0 for A), `feature_names`, `target_names` and
+        `DESCR`.
 
     Examples
     --------

@@ -1,0 +1,79 @@
+"""What a script feels: its start, and cores that it has to share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+
+from real_data import load
+from sklearn.model_selection import GridSearchCV
+from timing import duration, header, row, side_by_side
+
+from skspw import OvASharedPiecewiseClassifier
+
+_SCRIPT = """
+import time
+from sklearn.datasets import load_digits
+X, y = load_digits(return_X_y=True)
+{imports}
+times = []
+for _ in range(2):
+    start = time.perf_counter()
+    {model}.fit(X, y)
+    times.append(time.perf_counter() - start)
+    print(time.time())
+print(times[0] - times[1])
+"""
+_OURS = _SCRIPT.format(
+    imports="import torch, numba, skspw",
+    model="skspw.OvASharedPiecewiseClassifier('hinge')",
+)
+_THEIRS = _SCRIPT.format(
+    imports="from sklearn.linear_model import LogisticRegression",
+    model="LogisticRegression(max_iter=1000)",
+)
+
+
+def cold_start(args):
+    header("Cold start", "Process", "Start to model", "First fit less second")
+    with tempfile.TemporaryDirectory() as cache:
+        for title, script, repeats in (
+            ("skspw, first ever", _OURS, 1),
+            ("skspw, later", _OURS, 3),
+            ("scikit-learn", _THEIRS, 3),
+        ):
+            runs = [_run(script, cache) for _ in range(repeats)]
+            row(title, *(duration(max(0, seconds)) for seconds in min(runs)))
+
+
+def sharing_cores(args):
+    header("Sharing the cores", "Work", "Before", "After", "Ratio")
+    model = OvASharedPiecewiseClassifier("hinge")
+    X, y = load("covertype", args.data, standardise=True).train
+    grid = {"weight_decay": [1e-3, 1e-2, 0.1, 1, 10, 100]}
+    searches = [GridSearchCV(model, grid, n_jobs=n_jobs) for n_jobs in (1, 2)]
+    model.fit(X, y)
+    # One round, so that n_jobs=2 pays for starting its workers.
+    a, b = side_by_side(*(partial(search.fit, X, y) for search in searches), rounds=1)
+    row("GridSearchCV: n_jobs=1, then 2", duration(a), duration(b), f"{b / a:.2f}")
+
+    (alone,) = side_by_side(partial(model.fit, X, y))
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            start = time.perf_counter()
+            for _ in range(5):
+                model.fit(X, y)
+            busy = (time.perf_counter() - start) / 5
+        finally:
+            neighbour.kill()
+    times = duration(alone), duration(busy), f"{busy / alone:.2f}"
+    row("A fit: alone, then beside a busy process", *times)
+
+
+def _run(script, cache):
+    start, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": cache}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    fitted, _, once = map(float, output.split())
+    return fitted - start, once

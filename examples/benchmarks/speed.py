@@ -1,0 +1,62 @@
+"""Time skspw beside its peers, and print the tables of docs/performance.md.
+
+    python examples/benchmarks/speed.py [--data DIR] [--only SECTION ...]
+
+Run it on a quiet machine. cyanure joins the peers if it is installed.
+"""
+
+import os
+
+# Peers get the BLAS kernels and threads that they would choose for themselves.
+for variable in [name for name in os.environ if name.startswith("OPENBLAS_")]:
+    del os.environ[variable]
+
+import argparse
+import sys
+import warnings
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import cluster
+import fits
+import growth
+import operations
+import processes
+import quality
+from real_data import MissingData
+
+SECTIONS = {
+    "multinomial": fits.multinomial,
+    "crammer_singer": fits.crammer_singer,
+    "shared": fits.shared,
+    "text": fits.text,
+    "quality": quality.unscaled,
+    "adamw": operations.adamw,
+    "pass": operations.one_pass,
+    "predict": operations.predict,
+    "search": operations.search,
+    "growth": growth.tenfold,
+    "cold": processes.cold_start,
+    "cores": processes.sharing_cores,
+    "dask": cluster.overhead,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, help="a folder of NAME.npz files")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--sets", nargs="+", choices=fits.SETS, default=fits.SETS)
+    parser.add_argument("--cap", type=float, default=60, help="seconds for a peer")
+    args = parser.parse_args()
+    warnings.filterwarnings("ignore", module="sklearn|cyanure")
+    for name in args.only:
+        try:
+            SECTIONS[name](args)
+        except MissingData as error:
+            print(f"{name}: {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
