@@ -1,6 +1,5 @@
 """The route that L-BFGS takes to a loss: easy versions first, kinks last."""
 
-import math
 from collections.abc import Callable
 
 from torch import Tensor
@@ -8,13 +7,12 @@ from torch import Tensor
 from .._objective.base import Objective
 from .lbfgs import Lbfgs
 from .solution import Solution, Status
-from .stages import AdaptingStages, ScreenedStages
+from .stages import AdaptingStages, ScreenedStages, kink_allowance
 
 _WARM_UP_STEPS = 10
-_COLD_SMOOTHING, _WARM_SMOOTHING, _MIN_SMOOTHING = 0.5, 0.1, 1e-6
+_COLD_SMOOTHING, _WARM_SMOOTHING, _MILD_SMOOTHING = 0.5, 0.17, 0.1
+_MIN_SMOOTHING = 1e-6
 _COOLING = 0.3
-_SMOOTHING_ERROR = 1.5
-"""Times √tol, the share of the objective that smoothing may cost: 0.5% by default."""
 
 
 def history_length(n_parameters: int, n_values: float) -> int:
@@ -33,8 +31,9 @@ def minimize(
 ) -> Solution:
     """Minimise `objective`. A `warm` start is trusted to be near a good minimum."""
     loss, moments = objective.loss, objective.moments
-    # Without a hinge the only kinks are between rivals, and those are mild.
-    smoothing = _COLD_SMOOTHING if loss.margin.kinked and not warm else _WARM_SMOOTHING
+    smoothing = _WARM_SMOOTHING if warm else _COLD_SMOOTHING
+    if not loss.margin.kinked:  # The only kinks are between rivals.
+        smoothing = _MILD_SMOOTHING
     first, *others = *([] if warm else loss.warm_ups()), loss.smoothed(smoothing)
     memory = history_length(start.numel(), objective.rows.n_values)
     lbfgs = Lbfgs(objective.with_loss(first), start, memory, max_iter, report)
@@ -45,13 +44,12 @@ def minimize(
     # Heavy rows fill the objective long before the light ones are fitted.
     evenness = moments.typical_weight * objective.rows.n_rows / moments.total_weight
     kind = ScreenedStages if loss.margin.kinked else AdaptingStages
-    stages = kind(lbfgs, objective, tol * evenness)
-    allowed = _SMOOTHING_ERROR * math.sqrt(tol)
+    stages = kind(lbfgs, objective, tol * evenness, warm)
     while (
         (status := stages.solve()) is Status.FINISHED
         and loss.kinked
         and smoothing > _MIN_SMOOTHING
-        and _smoothing_error(lbfgs, objective, smoothing) > allowed
+        and _smoothing_error(lbfgs, objective, smoothing) > kink_allowance(tol)
     ):
         smoothing *= _COOLING
         lbfgs.change_loss(loss.smoothed(smoothing))

@@ -11,7 +11,7 @@ from .line_search import Iterate, dot, line_search
 from .quasi_newton import InverseHessian
 from .solution import Status
 
-_WINDOW = 5
+WINDOW = 5
 _ROUNDING = 1e-14
 _STALL = 1e-3
 """A failed line search is no fault if it was to gain less than this share."""
@@ -52,8 +52,10 @@ class Lbfgs:
         self._inverse.forget(scale_too=True)
         self.aim(objective, self.current.point)
 
-    def descend(self, tol: Callable[[], float], n_steps: float) -> Status | None:
-        """Step until the mean relative decrease is under `tol()`.
+    def descend(
+        self, tol: Callable[[], float], n_steps: float, window: int = WINDOW
+    ) -> Status | None:
+        """Step until the mean relative decrease over `window` steps is under `tol()`.
 
         Returns None if `n_steps` were not enough.
         """
@@ -67,9 +69,9 @@ class Lbfgs:
                 if len(self._inverse) == 0:
                     return self._verdict_without_a_step()
                 self._inverse.forget()
-            elif len(self._values) > _WINDOW:
-                decrease = self._values[-1 - _WINDOW] - self.current.value
-                if decrease < _WINDOW * tol() * self.current.value:
+            elif len(self._values) > window:
+                decrease = self._values[-1 - window] - self.current.value
+                if decrease < window * tol() * self.current.value:
                     return Status.FINISHED
         return Status.OUT_OF_ITERATIONS
 

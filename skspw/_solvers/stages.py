@@ -1,28 +1,45 @@
 """Two ways to bring L-BFGS to the minimum of its current loss with less work."""
 
+import math
+
 from .._objective.base import Objective
-from .lbfgs import Lbfgs
+from .lbfgs import WINDOW, Lbfgs
 from .solution import Status
 
 _CHEAP_ADAPTATION = 16
-_PATIENCE = 500
+_SHORT_WINDOW = 2
 _MAX_NEAR_SHARE = 0.7
+
+
+def kink_allowance(tol: float) -> float:
+    """The share of the objective that smoothing, or an early stop, may each cost.
+
+    It is 0.5% by default. Only with kinks is it dear to get closer.
+    """
+    return 1.5 * math.sqrt(tol)
 
 
 class AdaptingStages:
     """For smooth margins: rebuilds the preconditioner at growing intervals."""
 
-    def __init__(self, lbfgs: Lbfgs, objective: Objective, tol: float) -> None:
+    def __init__(
+        self, lbfgs: Lbfgs, objective: Objective, tol: float, warm: bool
+    ) -> None:
         self._lbfgs, self._tol = lbfgs, tol
         self._cost = objective.adaptation_cost(lbfgs.current.point.shape[1])
         self._due = max(8, self._cost / 2)
         # Slow progress can mean a poor preconditioner, so a stop gets a second look.
         self._doubtful = self._cost <= _CHEAP_ADAPTATION
+        self._window = WINDOW
+        if warm and self._doubtful:
+            # Near the minimum the Hessian is worth having at once, and can be trusted.
+            self._due, self._window = 0, _SHORT_WINDOW
 
     def solve(self) -> Status:
         lbfgs = self._lbfgs
         while True:
-            status = lbfgs.descend(lambda: self._tol, self._due - lbfgs.n_iter)
+            n_steps = self._due - lbfgs.n_iter
+            status = lbfgs.descend(lambda: self._tol, n_steps, self._window)
             if status is Status.OUT_OF_ITERATIONS or (status and not self._doubtful):
                 return status
             adapted = lbfgs.objective.adapted(lbfgs.current.point)
@@ -35,8 +52,10 @@ class AdaptingStages:
 class ScreenedStages:
     """For hinges: between checks, leaves out the rows that are far from the margin."""
 
-    def __init__(self, lbfgs: Lbfgs, objective: Objective, tol: float) -> None:
-        self._lbfgs, self._tol = lbfgs, tol
+    def __init__(
+        self, lbfgs: Lbfgs, objective: Objective, tol: float, warm: bool
+    ) -> None:
+        self._lbfgs, self._tol, self._warm = lbfgs, tol, warm
         self._whole, self._true_decay = objective, objective.weight_decay
 
     def solve(self) -> Status:
@@ -85,5 +104,7 @@ class ScreenedStages:
         return max(self._true_decay, decay * 0.2 / max(slope, 0.002))
 
     def _current_tol(self) -> float:
-        """Hinges aim at 1%. A descent has about n_iter more steps' gain to come."""
-        return self._tol * max(1, _PATIENCE / max(1, self._lbfgs.n_iter))
+        """A descent from zero has about as many steps' gain to come as it has taken."""
+        if self._warm:
+            return self._tol
+        return max(self._tol, kink_allowance(self._tol) / max(1, self._lbfgs.n_iter))
