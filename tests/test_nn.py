@@ -2,6 +2,7 @@ import pickle
 
 import pytest
 import torch
+from reference import pairwise_definition
 from torch.testing import assert_close
 
 from skspw.nn import SharedPiecewise, SurrogateLoss, shared_piecewise
@@ -34,11 +35,6 @@ def value_and_gradient(function, scores, *args):
     scores = scores.clone().requires_grad_()
     value = function(scores, *args)
     return value, torch.autograd.grad(value.sum(), scores)[0]
-
-
-def pairwise_definition(g):
-    differences = g[..., :, None] - g[..., None, :]
-    return differences.masked_fill(torch.eye(g.shape[-1]).bool(), torch.inf).amin(-1)
 
 
 def textbook_loss(name, u, y):

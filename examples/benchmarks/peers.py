@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-TOLERANCES = [factor * 10.0**-k for k in range(10) for factor in (3, 1)]
+TOLERANCES = [factor * 10.0**-k for k in range(-1, 10) for factor in (3, 1)]
 
 
 def scikit_learn(weight_decay, solvers=("newton-cg", "newton-cholesky", "lbfgs")):

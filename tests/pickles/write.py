@@ -1,0 +1,30 @@
+"""Write the fixtures of a new format. Those of earlier formats are never rewritten."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_iris
+
+from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
+from skspw._persistence import FORMAT_VERSION
+
+X, y = load_iris(return_X_y=True)
+y = np.array(["setosa", "versicolor", "virginica"])[y]
+adamw = OvASharedPiecewiseClassifier(solver="adamw", random_state=0)
+MODELS = {
+    "shared": OvASharedPiecewiseClassifier("hinge").fit(X, y),
+    "linear": SurrogateLinearClassifier(class_weight="balanced").fit(X, y),
+    "binary": SurrogateLinearClassifier().fit(X[50:].astype(np.float32), y[50:]),
+    "adamw": adamw.partial_fit(X, y, np.unique(y)),
+    "search": WeightDecayCV(OvASharedPiecewiseClassifier(), [1e-3, 0.1, 10]).fit(X, y),
+}
+
+folder = Path(__file__).parent / f"format{FORMAT_VERSION}"
+folder.mkdir()
+for name, model in MODELS.items():
+    methods = ("predict", "decision_function", "predict_proba")
+    outputs = {m: getattr(model, m)(X[::5]) for m in methods if hasattr(model, m)}
+    attributes = [name for name in vars(model) if not name.startswith("_")]
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+    np.savez(folder / f"{name}.npz", X=X[::5], attributes=attributes, **outputs)
