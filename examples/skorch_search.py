@@ -23,6 +23,8 @@ net = NeuralNetClassifier(
     criterion=SurrogateLoss,
     criterion__loss="ova_logistic",
     optimizer=torch.optim.AdamW,
+    batch_size=32,
+    iterator_train__shuffle=True,
     train_split=None,
     verbose=0,
 )

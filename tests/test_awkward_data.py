@@ -107,6 +107,7 @@ def test_containers_and_layouts(loss, solver, tmp_path):
         wide.indices.astype(np.int64),
         wide.indptr.astype(np.int64),
     )
+    unaligned = np.frombuffer(b" " + X.tobytes(), offset=1).reshape(X.shape)
     halves = np.tile(X[:, ::-1] / 2, 2).ravel()
     repeats = sparse.csr_array((halves, [1, 0] * 12, 4 * np.arange(7)))
     params = {"solver": solver, "max_iter": 5 if solver == "adamw" else None}
@@ -121,6 +122,7 @@ def test_containers_and_layouts(loss, solver, tmp_path):
             wide,
             repeats,
         ),
+        unaligned,
         np.load(tmp_path / "X.npy", mmap_mode="r"),
     ]:
         model = make(loss, **params).fit(data, y)

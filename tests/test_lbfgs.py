@@ -79,14 +79,19 @@ def test_reaches_scipys_minimum_and_reports_its_objective(loss):
 @pytest.mark.parametrize("engine", ["auto", "torch"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize(
-    ("shape", "density"),
-    [((300, 1100), 1), ((150, 3000), 0.02), ((1500, 1100), 0.01)],
-    ids=["low-rank", "span", "diagonal"],
+    ("shape", "density", "n_classes"),
+    [
+        ((300, 1100), 1, 3),
+        ((150, 3000), 0.02, 3),
+        ((150, 3000), 0.02, 29),
+        ((1500, 1100), 0.01, 3),
+    ],
+    ids=["low-rank", "span", "span in several tiles", "diagonal"],
 )
-def test_wide_data(shape, density, fit_intercept, engine):
+def test_wide_data(shape, density, n_classes, fit_intercept, engine):
     X = sparse.random_array(shape, density=density, random_state=0, format="csr")
     X = X.toarray() if density == 1 else X
-    y = np.arange(shape[0]) % 3
+    y = np.arange(shape[0]) % n_classes
     model = make("multinomial", fit_intercept=fit_intercept, engine=engine).fit(X, y)
     best = logistic_regression(1, fit_intercept=fit_intercept).fit(X, y)
     value = -best.predict_log_proba(X)[np.arange(len(y)), y].sum()
@@ -114,6 +119,17 @@ def test_warm_start_saves_iterations(loss):
     warm.set_params(weight_decay=1).fit(X, y)
     assert warm.n_iter_ < cold.n_iter_
     assert warm.objective_ == pytest.approx(cold.objective_, rel=accuracy_of(loss))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "crammer_singer", "logistic"])
+def test_warm_starts_keep_the_quality_on_nearly_separable_data(loss):
+    X, y = blobs(1500, 8, 8, spread=2)
+    warm = make(loss, warm_start=True)
+    for decay in (10, 1, 0.1, 0.01, 0.001):
+        warm.set_params(weight_decay=decay).fit(X, y)
+        assert (
+            warm.objective_ < 1.01 * make(loss, weight_decay=decay).fit(X, y).objective_
+        )
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -23,7 +23,8 @@ def overhead(args):
     row("in memory", duration(in_memory), "")
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
         for n_blocks in (2, 16, 128):
-            blocks = da.from_array(X, (-(-len(y) // n_blocks), -1)).persist()
+            with warnings.catch_warnings(action="ignore"):  # About the size of X.
+                blocks = da.from_array(X, (-(-len(y) // n_blocks), -1)).persist()
             wait(blocks)
             seconds = _iteration(blocks, y)
             row(f"{n_blocks} blocks", duration(seconds), duration(seconds - in_memory))

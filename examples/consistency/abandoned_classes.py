@@ -8,7 +8,7 @@ import numpy as np
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 
 N_CLASSES, N_FEATURES, N_ROWS = 50, 10, 5000
-SPREADS = [0.3, 0.45, 0.6, 0.9, 1.3]
+SPREADS = [0.2, 0.3, 0.45, 0.6, 0.9, 1.3]
 MODELS = {
     "multinomial": SurrogateLinearClassifier(),
     "shared logistic": OvASharedPiecewiseClassifier("logistic"),

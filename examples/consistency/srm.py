@@ -5,7 +5,8 @@ import numpy as np
 from skspw.theory import srm_penalty, zero_one_erm
 
 N_ROWS = 200
-x = np.random.default_rng(0).uniform(-1, 1, N_ROWS)
+# Few distinct values keep the exact search short.
+x = np.random.default_rng(0).choice(np.linspace(-1, 1, 16), N_ROWS)
 y = (np.abs(x) < 0.5) ^ (np.arange(N_ROWS) < 2)
 
 totals = {}

@@ -54,7 +54,8 @@ def _run(
     row_values = 2 * weights.shape[1]
     if not isinstance(X, ndarray):
         X = _csr(X)
-    elif X.dtype == weights.dtype and X.flags.c_contiguous and X.flags.aligned:
+    elif X.dtype == weights.dtype and X.flags.c_contiguous:
+        # Its loads need no alignment, which arrays that Dask has moved can lack.
         row_values += X.shape[1]
         X = Dense(read_only(X), center)
     else:

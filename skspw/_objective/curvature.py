@@ -28,8 +28,9 @@ def class_hessians(
     """
     rows, moments, decay = objective.rows, objective.moments, objective.weight_decay
     width = rows.n_features + 1
-    # Enough rows for full rank, or as many as a few passes can pay for.
-    share = max(max(256, 2 * width) / rows.n_rows, min(1 / slopes.n_scores, 8 / width))
+    # Enough rows for full rank, or as many as a few passes can pay for and it can use.
+    affordable = min(1 / slopes.n_scores, 8 / width, 100 * width / rows.n_rows)
+    share = max(max(256, 2 * width) / rows.n_rows, affordable)
     rarity = (
         moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
     )

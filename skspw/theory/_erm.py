@@ -94,14 +94,16 @@ def _solve(
 
     Minimises Σ e_i over e in {0, 1}^m, subject to y_i (w·x_i + b) + M_i e_i >= 1.
     """
-    n_samples, n_features = X.shape
-    signed = np.where(positive, 1, -1)[:, None] * np.c_[X, np.ones(n_samples)]
+    signed = np.where(positive, 1, -1)[:, None] * np.c_[X, np.ones(len(X))]
+    # Repeated samples share one variable, which spares the search their orders.
+    signed, counts = np.unique(signed, axis=0, return_counts=True)
+    n_samples, n_features = len(signed), X.shape[1]
     limits = _MAX_WEIGHT * np.r_[np.ones(n_features), n_features]
     big_m = 1 + np.abs(signed) @ limits
-    is_mistake = np.r_[np.zeros(n_features + 1), np.ones(n_samples)]
+    costs = np.r_[np.zeros(n_features + 1), counts]
     result = milp(
-        is_mistake,
-        integrality=is_mistake,
+        costs,
+        integrality=costs > 0,
         bounds=Bounds(
             np.r_[-limits, np.zeros(n_samples)], np.r_[limits, np.ones(n_samples)]
         ),

@@ -60,26 +60,37 @@ class Csr(NamedTuple):
 def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> None:
     """Set `product` to `X[index].T @ X[index] @ vectors`.
 
-    It takes a vector's width of columns at a time, since those stay in cache.
+    It takes a few vectors' width of columns at a time: those stay in cache, and share
+    the cost of following the indices.
     """
     height, width = vectors.shape
     step = lanes(vectors)
-    source, target = (
-        aligned_zeros(vectors, height, step),
-        aligned_zeros(vectors, height, step),
-    )
-    for k in range(0, width, step):
+    is_wide = width > step
+    tile = 3 * step if is_wide else step
+    source = aligned_zeros(vectors, height, tile)
+    target = aligned_zeros(vectors, height, tile)
+    for k in range(0, width, tile):
         for j in range(height):
-            store(source, j, 0, load_within(vectors, j, k, width - k))
-            store(target, j, 0, 0)
+            for at in range(0, tile, step):
+                store(source, j, at, load_within(vectors, j, k + at, width - k - at))
+                store(target, j, at, 0)
         for row in index:
-            summed = _row_times(X, row, source, 0)
+            a = b = c = full(source, 0)
             for i in _stored(X, row):
-                column = X.indices[i]
-                store(target, column, 0, load(target, column, 0) + X.data[i] * summed)
+                j, value = X.indices[i], X.data[i]
+                a += value * load(source, j, 0)
+                if is_wide:
+                    b += value * load(source, j, step)
+                    c += value * load(source, j, 2 * step)
+            for i in _stored(X, row):
+                j, value = X.indices[i], X.data[i]
+                store(target, j, 0, load(target, j, 0) + value * a)
+                if is_wide:
+                    store(target, j, step, load(target, j, step) + value * b)
+                    store(target, j, 2 * step, load(target, j, 2 * step) + value * c)
         for j in range(height):
-            for lane in range(min(step, width - k)):
-                product[j, k + lane] = target[j, lane]
+            for at in range(min(tile, width - k)):
+                product[j, k + at] = target[j, at]
 
 
 @inlined

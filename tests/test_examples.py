@@ -1,0 +1,106 @@
+"""The scripts under examples/ run, and show what the docs say that they show."""
+
+import json
+import runpy
+
+import matplotlib
+import numpy as np
+import pytest
+from models import blobs
+from processes import ROOT, run
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    def variables_of(name):
+        monkeypatch.syspath_prepend((EXAMPLES / name).parent)
+        return runpy.run_path(str(EXAMPLES / name))
+
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    return variables_of
+
+
+def test_letter(example, capsys):
+    example("letter.py")
+    lines = [line for line in capsys.readouterr().out.splitlines() if "test" in line]
+    ours, logistic, svm, exported = (float(line.split()[-1]) for line in lines)
+    assert exported == ours > logistic + 0.01 > svm
+
+
+def test_torch_loop(example):
+    assert example("torch_loop.py")["accuracy"] > 0.88
+
+
+def test_skorch_search(example):
+    assert example("skorch_search.py")["results"]["mean_test_score"].min() > 0.85
+
+
+def test_figure_1(example, tmp_path):
+    accuracies = example("paper/figure1.py")["accuracies"]
+    assert accuracies["shared logistic"] > 0.985 > accuracies["OvA logistic"] + 0.02
+    assert (tmp_path / "figure1.png").exists()
+
+
+def test_figure_3(example):
+    for (_, name), curve in example("paper/figure3.py")["curves"].items():
+        assert (curve[-1] > 0.97) != name.startswith("OvA")
+
+
+def test_psi(example):
+    verdicts = example("consistency/psi.py")["verdicts"]
+    assert [name for name in verdicts if not verdicts[name]] == ["perceptron"]
+
+
+def test_kernel_regret(example):
+    for curve in example("consistency/kernel_regret.py")["regrets"].values():
+        assert curve[-1] < 0.005 < 0.03 < curve[0]
+
+
+def test_surrogate_gap(example):
+    extra = example("consistency/surrogate_gap.py")["extra"]
+    assert all(min(counts) >= 0 < max(counts) for counts in extra.values())
+
+
+def test_srm(example):
+    assert example("consistency/srm.py")["chosen"] == 2
+
+
+def test_abandoned_classes(example):
+    counts = example("consistency/abandoned_classes.py")["counts"]
+    assert counts["shared hinge"][0] < 35 < 50 == counts["multinomial"][0]
+    assert counts["shared hinge"][-1] == 50
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Small made-up data, stored under the name of one real set."""
+    parts = zip(*(np.split(array, 3) for array in blobs(300)), strict=True)
+    arrays = {}
+    for name, (X, y) in zip(["train", "val", "test"], parts, strict=True):
+        arrays |= {f"X_{name}": X, f"y_{name}": y}
+    np.savez(tmp_path / "pendigits.npz", **arrays)
+    return tmp_path
+
+
+def test_table_2_resumes_and_reports_a_missing_set(folder):
+    command = [EXAMPLES / "paper/table2.py", "--data", ".", "--parts", "recipe"]
+    cell = {"val": 1, "test": 0.1234, "n_test": 9, "decay": 1}
+    saved = folder / "results/table2/files/pendigits/recipe/multinomial.json"
+    saved.parent.mkdir(parents=True)
+    saved.write_text(json.dumps(cell | {"converged": True, "capped": False}))
+    output = run(*command, "--sets", "pendigits", "sensorless", cwd=folder)
+    assert "| Digits | 12.34 (89.85) |" in output
+    assert "| Sensorless | missing (82.66) |" in output
+    assert len(list(saved.parent.glob("*.json"))) == 6
+
+
+def test_speed_holds_every_solver_to_the_same_objective(folder):
+    command = [EXAMPLES / "benchmarks/speed.py", "--data", ".", "--sets", "pendigits"]
+    output = run(*command, "--only", "multinomial", cwd=folder)
+    (row,) = (line for line in output.splitlines() if "Digits" in line)
+    _, _, _, excess, peer, *_ = row.split("|")
+    assert 0 <= float(excess.strip(" %")) <= 0.1
+    assert "tol=" in peer
