@@ -35,6 +35,8 @@ def class_hessians(
         moments.total_weight / width * reciprocal(moments.scatter + decay / CURVATURE)
     )
     (hessians,) = rows.sum(_sampled_hessians, slopes, moments.center, rarity, share)
+    constant = torch.nonzero(moments.scatter == 0)[:, 0]  # But for rounding.
+    hessians[:, constant] = hessians[:, :, constant] = 0
     # The Gram matrix covers the directions that the sample missed.
     totals = hessians[:, -1:, -1:]
     if objective.loss.margin.vanishes:

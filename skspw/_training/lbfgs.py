@@ -1,5 +1,6 @@
 """Fit with L-BFGS, at one weight decay or along a path of them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,6 +80,11 @@ def train(
             point = solution.point
             weights = objective.to_weights(point, data.dtype)
             value, _ = linear(linear.to_point(weights))
+            if not math.isfinite(value):
+                raise ValueError(
+                    f"The loss is too large for {rows.dtype}. Narrow the range of the "
+                    "sample weights or of X, or choose a loss that grows more slowly."
+                )
             abandoned = abandoned_shares(rows, weights)
             complaint = _COMPLAINTS.get(solution.status, "").format(max_iter=max_iter)
             models.append(
