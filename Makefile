@@ -1,20 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# For development only. The pin lets pip take a local CPU build where one is offered.
+TORCH := torch==2.13.0
+PYTEST := -m pytest -q -n auto --dist worksteal
 
-.PHONY: demo test lint
+# Modules are compiled as they are first used, which saves minutes of set-up.
+INSTALL := -m pip install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint test-oldest
 
 demo: .venv/ready
 	$(BIN)/python examples/letter.py
 
 test: .venv/ready
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python $(PYTEST)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy skspw
 
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python $(INSTALL) -r requirements-oldest.txt -r requirements-dev.txt
+	.venv-oldest/bin/python $(PYTEST)
+
 .venv/ready: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -r requirements-dev.txt
+	$(BIN)/python $(INSTALL) $(TORCH) -r requirements-dev.txt
 	touch $@
