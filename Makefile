@@ -23,7 +23,8 @@ lint: .venv/ready
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python $(INSTALL) -r requirements-oldest.txt -r requirements-dev.txt
+	.venv-oldest/bin/python $(INSTALL) $(TORCH) -r requirements-oldest.txt \
+		-r requirements-dev.txt
 	.venv-oldest/bin/python $(PYTEST)
 
 .venv/ready: pyproject.toml requirements-dev.txt
