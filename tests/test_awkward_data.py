@@ -11,6 +11,7 @@ from models import LOSSES, SOLVERS, accuracy_of, blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import StandardScaler
 
 X = np.array([[0, 0], [1, 0], [4, 0], [5, 1], [0, 4], [1, 5]], float)
 y = np.array([0, 0, 1, 1, 2, 2])
@@ -166,6 +167,8 @@ def test_sparse_data_are_never_densified(solver):
 )
 def test_frames_and_labels(frame, labels, solver):
     data = frame({"u": X[:, 0], "v": X[:, 1]})
+    if not hasattr(StandardScaler().fit(data), "feature_names_in_"):
+        pytest.skip("this scikit-learn is older than the frame library")
     model = make("hinge", solver=solver, weight_decay=0.01, learning_rate=0.5).fit(
         data, labels
     )

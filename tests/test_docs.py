@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from processes import ROOT
+from sklearn.calibration import CalibratedClassifierCV
 
 import skspw
 
@@ -23,6 +24,11 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):
         assert language in ("python", "sh")
+        if (
+            "temperature" in code
+            and "temperature" not in CalibratedClassifierCV.__doc__
+        ):
+            pytest.skip("scikit-learn < 1.8")
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
             continue

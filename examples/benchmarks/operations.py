@@ -40,14 +40,12 @@ def one_pass(args):
         weights = torch.from_numpy(model.set_params(tol=1e-2).fit(X, y)._weights())
         call = model._make_loss().smoothed(0.1), weights.contiguous(), 0 * X[0]
 
-        def run(call=call):
-            with Threads() as threads:
-                rows = make_dataset(X, y, None, None).rows(10, threads)
-                return side_by_side(
-                    lambda: rows.sum(FusedEngine().loss_and_gradient, *call)
-                )[0]
-
-        ours, read = run(), side_by_side(torch.from_numpy(X).sum)[0]
+        with Threads() as threads:
+            rows = make_dataset(X, y, None, None).rows(10, threads)
+            (ours,) = side_by_side(
+                partial(rows.sum, FusedEngine().loss_and_gradient, *call)
+            )
+        (read,) = side_by_side(torch.from_numpy(X).sum)
         row(model.loss, duration(ours), duration(read), f"{ours / read:.1f}")
 
 

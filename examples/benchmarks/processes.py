@@ -7,6 +7,7 @@ import tempfile
 import time
 from functools import partial
 
+from joblib.externals.loky import get_reusable_executor
 from real_data import load
 from sklearn.model_selection import GridSearchCV
 from timing import duration, header, row, side_by_side
@@ -53,11 +54,14 @@ def sharing_cores(args):
     model = OvASharedPiecewiseClassifier("hinge")
     X, y = load("covertype", args.data, standardise=True).train
     grid = {"weight_decay": [1e-3, 1e-2, 0.1, 1, 10, 100]}
-    searches = [GridSearchCV(model, grid, n_jobs=n_jobs) for n_jobs in (1, 2)]
     model.fit(X, y)
-    # One round, so that n_jobs=2 pays for starting its workers.
-    a, b = side_by_side(*(partial(search.fit, X, y) for search in searches), rounds=1)
-    row("GridSearchCV: n_jobs=1, then 2", duration(a), duration(b), f"{b / a:.2f}")
+    for cv, workers in (5, "new"), (5, "running"), (12, "new"):
+        if workers == "new":
+            get_reusable_executor().shutdown()
+        searches = [GridSearchCV(model, grid, cv=cv, n_jobs=n) for n in (1, 2)]
+        a, b = side_by_side(*(partial(s.fit, X, y) for s in searches), rounds=1)
+        work = f"{6 * cv} fits: n_jobs=1, then 2 {workers} workers"
+        row(work, duration(a), duration(b), f"{b / a:.2f}")
 
     (alone,) = side_by_side(partial(model.fit, X, y))
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:

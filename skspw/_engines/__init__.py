@@ -47,9 +47,8 @@ def _check_device(device: str, dtype: torch.dtype) -> torch.device:
         torch.zeros(1, dtype=dtype, device=device).item()
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         present = ["cpu"]
-        if accelerator := torch.accelerator.current_accelerator():
-            count = torch.accelerator.device_count()
-            present += [f"{accelerator.type}:{i}" for i in range(count)]
+        for i in range(torch.accelerator.device_count()):
+            present.append(f"{torch.accelerator.current_accelerator()}:{i}")
         raise ValueError(
             f"device={device!r} is not available for {dtype} data. "
             f"The devices here are {present}."

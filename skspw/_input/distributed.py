@@ -58,7 +58,7 @@ def make_dask_dataset(
         sample_weight = da.full(X.shape[0], weight, chunks=X.chunks[:1])
     pieces = zip(
         X.chunks[0],
-        X.to_delayed().ravel(),
+        _blocks(X),
         _split_like(X, y, "y"),
         _split_like(X, sample_weight, "sample_weight"),
         strict=True,
@@ -101,7 +101,12 @@ def _split_like(X: da.Array, vector: Any, name: str) -> list[Delayed]:
     vector = _with_known_chunks(da.asarray(vector))
     if vector.shape != X.shape[:1]:
         raise ValueError(f"{name} must have shape {X.shape[:1]}; got {vector.shape}.")
-    return list(vector.rechunk(X.chunks[:1]).to_delayed())
+    return _blocks(vector.rechunk(X.chunks[:1]))
+
+
+def _blocks(array: da.Array) -> list[Delayed]:
+    # Optimising loses the blocks of a persisted array in Dask 2025.1.
+    return list(array.to_delayed(optimize_graph=False).ravel())
 
 
 def _apply(function: Callable[[Any], ndarray], empty: ndarray, X: Any) -> ndarray:
