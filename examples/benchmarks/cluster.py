@@ -1,17 +1,23 @@
 """What Dask adds to an iteration."""
 
-import time
+import os
 import warnings
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from timing import duration, header, row
+from timing import duration, header, row, side_by_side
 
 from skspw import SurrogateLinearClassifier
 from skspw.datasets import make_linear_cube
 
+_SHORT, _LONG = 9, 19
 
+
+@patch.dict(
+    os.environ
+)  # Dask sets thread limits there, which later sections would get.
 def overhead(args):
     import dask.array as da
     from dask.distributed import Client, wait
@@ -22,7 +28,7 @@ def overhead(args):
     in_memory = _iteration(X, y)
     row("in memory", duration(in_memory), "")
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
-        for n_blocks in (2, 16, 128):
+        for n_blocks in (2, 16, 64):
             with warnings.catch_warnings(action="ignore"):  # About the size of X.
                 blocks = da.from_array(X, (-(-len(y) // n_blocks), -1)).persist()
             wait(blocks)
@@ -31,12 +37,14 @@ def overhead(args):
 
 
 def _iteration(X, y):
-    """The time of a long fit less a short one, for each extra iteration."""
-    model, times = SurrogateLinearClassifier(tol=0), []
+    """The time of a long fit less a short one, for each extra iteration.
+
+    Both end before the optimum, so that each iteration is one pass.
+    """
+    fits = [
+        partial(SurrogateLinearClassifier(max_iter=n).fit, X, y)
+        for n in (_SHORT, _LONG)
+    ]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for max_iter in (1, 10, 30):  # The first fit loads the kernel.
-            start = time.perf_counter()
-            n_iter = clone(model).set_params(max_iter=max_iter).fit(X, y).n_iter_
-            times.append((time.perf_counter() - start, n_iter))
-    seconds, n_iter = np.subtract(times[2], times[1])
-    return seconds / n_iter
+        short, long = side_by_side(*fits, rounds=3, budget=25)
+    return (long - short) / (_LONG - _SHORT)
