@@ -8,12 +8,15 @@ PYTEST := -m pytest -q -n auto --dist worksteal
 INSTALL := -m pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-oldest
+.PHONY: demo test test-all lint test-oldest
 
 demo: .venv/ready
 	$(BIN)/python examples/letter.py
 
 test: .venv/ready
+	$(BIN)/python $(PYTEST) -m "not slow"
+
+test-all: .venv/ready
 	$(BIN)/python $(PYTEST)
 
 lint: .venv/ready

@@ -22,10 +22,20 @@ def failures(estimator):
     return {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
 
 
-@pytest.mark.parametrize("engine", ["auto", "torch"])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_lbfgs(loss, engine):
-    assert failures(make(loss, engine=engine)) == {}
+def test_lbfgs(loss):
+    assert failures(make(loss)) == {}
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        pytest.param(loss, marks=() if "logistic" in loss else pytest.mark.slow)
+        for loss in LOSSES
+    ],
+)
+def test_lbfgs_on_torch_alone(loss):
+    assert failures(make(loss, engine="torch")) == {}
 
 
 @pytest.mark.parametrize("loss", ["hinge", "multinomial"])

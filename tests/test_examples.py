@@ -44,6 +44,7 @@ def test_figure_1(example, tmp_path):
     assert (tmp_path / "figure1.png").exists()
 
 
+@pytest.mark.slow
 def test_figure_3(example):
     for (_, name), curve in example("paper/figure3.py")["curves"].items():
         assert (curve[-1] > 0.97) != name.startswith("OvA")
@@ -97,6 +98,7 @@ def test_table_2_resumes_and_reports_a_missing_set(folder):
     assert len(list(saved.parent.glob("*.json"))) == 6
 
 
+@pytest.mark.slow
 def test_speed_holds_every_solver_to_the_same_objective(folder):
     command = [EXAMPLES / "benchmarks/speed.py", "--data", ".", "--sets", "pendigits"]
     output = run(*command, "--only", "multinomial", cwd=folder)

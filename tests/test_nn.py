@@ -157,7 +157,10 @@ def test_half_precision_is_as_accurate_as_its_input(name, shared, dtype):
 
 @pytest.mark.parametrize(
     ("name", "shared", "backend"),
-    [*((*case, "aot_eager") for case in CASES), ("ova_logistic", True, "inductor")],
+    [
+        *((*case, "aot_eager") for case in CASES),
+        pytest.param("ova_logistic", True, "inductor", marks=pytest.mark.slow),
+    ],
 )
 def test_compiles_to_one_graph(name, shared, backend):
     torch.compiler.reset()
