@@ -114,7 +114,7 @@ class SharedPiecewise(AgainstRival):
     def warm_ups(self) -> list[Loss]:
         # At zero weights all classes tie, and only the convex term has a gradient
         # that can be trusted.
-        return [replace(self, share=0.0).smoothed(1.0)]
+        return [replace(self, share=0.0).smoothed(0.5 if self.margin.kinked else 1.0)]
 
 
 def _is_true_class(scores: Tensor, labels: Tensor) -> Tensor:

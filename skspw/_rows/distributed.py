@@ -61,7 +61,8 @@ class DaskRows:
 
     def first_row(self) -> ndarray:
         at = int(np.flatnonzero(self.sizes)[0])
-        row = delayed(Block.read)(self.blocks[at], self.indices[at][:1])
+        first = delayed(getitem)(self.indices[at], slice(1))
+        row = delayed(Block.read)(self.blocks[at], first)
         return np.array(row.compute())[0]
 
     def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:

@@ -1,6 +1,7 @@
 """The route that L-BFGS takes to a loss: easy versions first, kinks last."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -9,7 +10,7 @@ from .lbfgs import Lbfgs
 from .solution import Solution, Status
 from .stages import AdaptingStages, ScreenedStages, kink_allowance
 
-_WARM_UP_STEPS = 10
+_WARM_UP_STEPS, _HINGE_WARM_UP_STEPS = 10, 25
 _COLD_SMOOTHING, _WARM_SMOOTHING, _MILD_SMOOTHING = 0.5, 0.17, 0.1
 _MIN_SMOOTHING = 1e-6
 _COOLING = 0.3
@@ -31,15 +32,25 @@ def minimize(
 ) -> Solution:
     """Minimise `objective`. A `warm` start is trusted to be near a good minimum."""
     loss, moments = objective.loss, objective.moments
+    warm_ups = [] if warm else loss.warm_ups()
     smoothing = _WARM_SMOOTHING if warm else _COLD_SMOOTHING
+    easier, n_steps = objective, _WARM_UP_STEPS
     if not loss.margin.kinked:  # The only kinks are between rivals.
         smoothing = _MILD_SMOOTHING
-    first, *others = *([] if warm else loss.warm_ups()), loss.smoothed(smoothing)
+    elif warm_ups:
+        # A non-convex hinge gives up for good on the rows that start out wrong. So its
+        # convex half runs longer, under half the decay, and hands over a sharper fit.
+        easier = replace(objective, weight_decay=objective.weight_decay / 2)
+        smoothing, n_steps = smoothing / 2, _HINGE_WARM_UP_STEPS
+    first, *others = (
+        *map(easier.with_loss, warm_ups),
+        objective.with_loss(loss.smoothed(smoothing)),
+    )
     memory = history_length(start.numel(), objective.rows.n_values)
-    lbfgs = Lbfgs(objective.with_loss(first), start, memory, max_iter, report)
+    lbfgs = Lbfgs(first, start, memory, max_iter, report)
     for stage in others:
-        lbfgs.descend(lambda: tol, _WARM_UP_STEPS)
-        lbfgs.change_loss(stage)
+        lbfgs.descend(lambda: tol, n_steps)
+        lbfgs.aim(stage, lbfgs.current.point)
 
     # Heavy rows fill the objective long before the light ones are fitted.
     evenness = moments.typical_weight * objective.rows.n_rows / moments.total_weight

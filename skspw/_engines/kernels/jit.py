@@ -32,7 +32,9 @@ def dispatched(name: str) -> Callable[..., Any]:
     def call(self: Any, *args: Any) -> Any:
         return getattr(self, name)(*args)
 
-    @overload(call, strict=False, jit_options={"forceinline": True, **_OPTIONS})
+    options: Any = {"forceinline": True, **_OPTIONS}
+
+    @overload(call, strict=False, jit_options=options)
     def select(self: Any, *args: Any) -> Callable[..., Any]:
         return getattr(self.instance_class, name)
 
