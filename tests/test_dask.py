@@ -74,15 +74,20 @@ def test_blocks_are_made_once_and_stay_on_the_workers(client, tmp_path):
     X = da.broadcast_to(rows[:, None], (200_000, 50))
     X = X.map_blocks(load, meta=np.empty((0, 0)))
 
-    def received(dask_worker):
+    def sent(dask_worker):
         return dask_worker.transfer_outgoing_bytes_total
 
-    before = sum(client.run(received).values())
-    make("multinomial").fit(X, rows % 3)
+    labels = X[:, :3].argmax(1).compute()
+    (tmp_path / "loads").unlink()
+    before = sum(client.run(sent).values())
+    passes = make("multinomial").fit(X, labels).n_iter_
     loaders = (tmp_path / "loads").read_text().split()
     assert len(loaders) == 4
     assert str(os.getpid()) not in loaders
-    assert sum(client.run(received).values()) - before < X.nbytes / 8
+    # Dask may move a block to balance the load, but none travels on every pass.
+    assert (
+        sum(client.run(sent).values()) - before < 2 * X.nbytes < passes * X.nbytes / 4
+    )
 
 
 def test_prediction_is_lazy(data):

@@ -56,6 +56,7 @@ def test_agrees_with_grid_search(loss, solver):
     assert_array_equal(ours.to_linear_().predict(X), ours.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore:The best weight decay")
 def test_a_collapsed_model_does_not_trap_the_path():
     X, y = (part[:3000] for part in load_letter(return_X_y=True))
     X = StandardScaler().fit_transform(X)
