@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from . import _losses
+from ._input.parameters import require
 
 __all__ = ["SharedPiecewise", "SurrogateLoss", "shared_piecewise"]
 
@@ -102,11 +103,9 @@ class SurrogateLoss(torch.nn.Module):
         q: float = 0.7,
     ) -> None:
         super().__init__()
-        if not 0 < q <= 1:
-            raise ValueError(f"q must be in (0, 1]; got {q!r}.")
+        require(0 < q <= 1, "q", q, "in (0, 1]")
         losses = _losses.linear_losses(q)
-        if loss not in losses:
-            raise ValueError(f"loss must be one of {list(losses)}; got {loss!r}.")
+        require(loss in losses, "loss", loss, f"one of {list(losses)}")
         shareable = [f"ova_{name}" for name in _losses.shared_losses()]
         if shared_piecewise and loss not in shareable:
             raise ValueError(

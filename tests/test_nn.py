@@ -2,21 +2,14 @@ import pickle
 
 import pytest
 import torch
-from reference import pairwise_definition
+from models import LINEAR, SHARED
+from reference import losses, pairwise_definition
 from torch.testing import assert_close
 
 from skspw.nn import SharedPiecewise, SurrogateLoss, shared_piecewise
 
-PHIS = {
-    "ova_logistic": lambda z: torch.log(1 + torch.exp(-z)),
-    "ova_hinge": lambda z: (1 - z).clamp(min=0),
-    "ova_squared_hinge": lambda z: (1 - z).clamp(min=0) ** 2,
-    "ova_exponential": lambda z: torch.exp(-z),
-    "ova_squared": lambda z: (1 - z) ** 2,
-}
-JOINT = ["multinomial", "crammer_singer", "weston_watkins", "generalized_cross_entropy"]
-CASES = [(name, False) for name in [*JOINT, *PHIS]]
-CASES += [(name, True) for name in PHIS if name != "ova_squared"]
+CASES = [(name, False) for name in LINEAR]
+CASES += [(f"ova_{name}", True) for name in SHARED]
 every_loss = pytest.mark.parametrize(("name", "shared"), CASES)
 
 
@@ -35,18 +28,6 @@ def value_and_gradient(function, scores, *args):
     scores = scores.clone().requires_grad_()
     value = function(scores, *args)
     return value, torch.autograd.grad(value.sum(), scores)[0]
-
-
-def textbook_loss(name, u, y):
-    others = torch.cat([u[:y], u[y + 1 :]])
-    if name in PHIS:
-        return PHIS[name](u[y]) + PHIS[name](-others).sum()
-    return {
-        "multinomial": -u.softmax(0)[y].log(),
-        "crammer_singer": (1 - u[y] + others).clamp(min=0).max(),
-        "weston_watkins": (1 - u[y] + others).clamp(min=0).sum(),
-        "generalized_cross_entropy": (1 - u.softmax(0)[y] ** 0.4) / 0.4,
-    }[name]
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
@@ -70,9 +51,9 @@ def test_layer_maps_the_chosen_dimension():
 def test_matches_the_textbook_formula(name, shared):
     g, y = batch()
     u = pairwise_definition(g) if shared else g
-    expected = [textbook_loss(name, *sample) for sample in zip(u, y, strict=True)]
+    expected = losses(name, u, y, q=0.4)
     criterion = SurrogateLoss(name, shared_piecewise=shared, reduction="none", q=0.4)
-    assert_close(criterion(g, y), torch.stack(expected))
+    assert_close(criterion(g, y), expected)
 
 
 @pytest.mark.parametrize("shape", [(4,), (9, 4), (0, 4), (3, 4, 5), (2, 4, 3, 2)])

@@ -15,9 +15,8 @@ from skspw.datasets import make_linear_cube
 _SHORT, _LONG = 9, 19
 
 
-@patch.dict(
-    os.environ
-)  # Dask sets thread limits there, which later sections would get.
+# Dask sets thread limits in the environment, which later sections would inherit.
+@patch.dict(os.environ)
 def overhead(args):
     import dask.array as da
     from dask.distributed import Client, wait

@@ -1,6 +1,7 @@
 """Whole fits at skspw's defaults, against peers that are held to the same quality."""
 
 from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 import peers
@@ -9,7 +10,7 @@ from objectives import objective
 from real_data import TITLES, load
 from scipy import sparse
 from sklearn.base import clone
-from timing import duration, geometric_mean, header, row, side_by_side
+from timing import duration, header, row, side_by_side
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 

@@ -1,6 +1,7 @@
 """The paper's recipe, one pass, prediction, and the search over decays."""
 
 from functools import partial
+from statistics import geometric_mean
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from fits import training_sets
 from objectives import row_losses
 from real_data import load
 from sklearn.model_selection import GridSearchCV
-from timing import duration, geometric_mean, header, row, side_by_side
+from timing import duration, header, row, side_by_side
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
 

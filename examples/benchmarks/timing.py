@@ -23,10 +23,6 @@ def side_by_side(*functions, rounds=5, budget=15.0):
     return least
 
 
-def geometric_mean(values):
-    return float(np.exp(np.mean(np.log(values))))
-
-
 def duration(seconds):
     if seconds >= 1:
         return f"{seconds:.3g} s"

@@ -33,9 +33,9 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
         ("tol", is_nonnegative, "a finite number >= 0"),
         ("learning_rate", _is_positive, "a finite number > 0"),
         ("q", lambda v: _is_positive(v) and v <= 1, "in (0, 1]"),
-        ("max_iter", lambda v: v is None or _is_count(v), "None or an integer >= 1"),
-        ("lr_halving_epochs", _is_count, "an integer >= 1"),
-        ("batch_size", _is_count, "an integer >= 1"),
+        ("max_iter", lambda v: v is None or is_count(v), "None or an integer >= 1"),
+        ("lr_halving_epochs", is_count, "an integer >= 1"),
+        ("batch_size", is_count, "an integer >= 1"),
         ("fit_intercept", _is_flag, "True or False"),
         ("warm_start", _is_flag, "True or False"),
         ("verbose", lambda v: _is_flag(v) or is_nonnegative(v), "an integer >= 0"),
@@ -63,7 +63,7 @@ def _is_positive(value: Any) -> bool:
     return is_nonnegative(value) and value > 0
 
 
-def _is_count(value: Any) -> bool:
+def is_count(value: Any) -> bool:
     return isinstance(value, Integral) and int(value) >= 1
 
 

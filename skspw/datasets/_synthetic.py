@@ -1,6 +1,5 @@
 """Labels from a linear model, as in the experiments of Zhang and Agarwal (2020)."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy import ndarray
 from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
-from .._input.parameters import require
+from .._input.parameters import is_count, require
 
 _MIN_CLASS_SHARE = 0.05
 
@@ -83,8 +82,7 @@ def make_linear_cube(
 
 
 def _check(n_samples: int, random_state: Any) -> RandomState:
-    is_count = isinstance(n_samples, Integral) and n_samples >= 1
-    require(is_count, "n_samples", n_samples, "an integer >= 1")
+    require(is_count(n_samples), "n_samples", n_samples, "an integer >= 1")
     return check_random_state(random_state)
 
 
