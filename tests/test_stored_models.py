@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skops.io
+import torch
 from models import blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import run_code
+from reference import pairwise_definition
 from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_iris
 
@@ -46,6 +48,16 @@ def test_released_moments_carry_on(path):
     y, fresh = stored.classes_[y], clone(stored)
     fresh.partial_fit(X, y, stored.classes_).partial_fit(X, y)
     assert_allclose(stored.partial_fit(X, y).coef_, fresh.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/nn/modules.pickle")))
+def test_released_torch_modules(path):
+    stored = pickle.loads(path.read_bytes())
+    with np.load(path.with_suffix(".npz")) as file:
+        scores, target = torch.tensor(file["scores"]), torch.tensor(file["target"])
+        values = [criterion(scores, target) for criterion in stored["criteria"]]
+        assert_allclose(values, file["values"], rtol=1e-12)
+    assert_allclose(stored["layer"](scores), pairwise_definition(scores.T).T)
 
 
 def test_every_format_has_fixtures():
