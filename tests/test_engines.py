@@ -1,5 +1,7 @@
 """Both engines against the definitions, finite differences and each other."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import reference
@@ -9,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from skspw._engines import make_engine
+from skspw._engines.autograd import AutogradEngine
 from skspw._rows.base import Block
 
 FORMATS = {
@@ -98,3 +101,36 @@ def test_kernels_are_accurate_at_huge_scores(name):
     )
     assert fused[0] == pytest.approx(plain[0])
     assert_allclose(fused[1], plain[1], rtol=1e-7, atol=1e-7)
+
+
+ENGINES = {
+    "kernels": lambda X: make_engine("auto", "cpu", X),
+    "torch": lambda X: make_engine("torch", "cpu", X),
+    "resident": lambda X: AutogradEngine(torch.device("cpu"), X),
+}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
+    block, weights = problem(20_000, 100, 3)
+    random = np.random.default_rng(1)
+    X = random.standard_normal(block.X.shape).astype(dtype)
+    weights = torch.tensor(weights + random.standard_normal(weights.shape) / 10)
+    args = (make("multinomial")._make_loss(), weights, random.standard_normal(100))
+
+    def results(engine, X):
+        rows = block._replace(X=X)
+        return *engine.loss_and_gradient(rows, *args), engine.slopes(rows, *args)
+
+    engine = ENGINES[engine](X)
+    expected = results(ENGINES["torch"](X), X.astype(np.float64))
+    for actual, exact in zip(results(engine, X), expected, strict=True):
+        assert np.asarray(actual).dtype == np.float64
+        assert_allclose(actual, exact, rtol=1e-10, atol=1e-10)
+
+    tracemalloc.start()
+    engine.loss_and_gradient(block._replace(X=X), *args)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * X.size / 4

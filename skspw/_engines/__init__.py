@@ -13,7 +13,9 @@ from .._rows.base import Block, torch_dtype, working_dtype
 class Engine(Protocol):
     """Evaluates `loss` on the scores `(X - center) @ weights[:-1] + weights[-1]`.
 
-    `weights` is on the CPU, and sets the precision. `center` is for dense rows only.
+    `weights` is on the CPU, and sets the precision: rows of another dtype are
+    converted a chunk at a time. `center` has that precision too, and is for dense
+    rows only.
     """
 
     def loss_and_gradient(

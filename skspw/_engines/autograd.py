@@ -11,7 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from .._losses import Loss
-from .._rows.base import Block, torch_dtype
+from .._rows.base import Block, torch_dtype, working_dtype
 
 _ACCELERATOR_CHUNK_VALUES = 2**24
 
@@ -28,7 +28,7 @@ class AutogradEngine:
         self._resident: Tensor | None = None
         if type(resident) is ndarray:
             with suppress(torch.OutOfMemoryError):
-                dtype = torch_dtype(resident.dtype)
+                dtype = torch_dtype(working_dtype(resident))
                 self._resident = torch.tensor(resident, dtype=dtype, device=device)
 
     def loss_and_gradient(
@@ -76,8 +76,9 @@ class AutogradEngine:
 
     def _dense_tensor(self, block: Block, rows: ndarray, dtype: torch.dtype) -> Tensor:
         if self._resident is None:
-            return self._tensor(block.read(rows), dtype)
-        return self._resident[self._tensor(rows, torch.int64)]
+            precision = np.float32 if dtype == torch.float32 else np.float64
+            return self._tensor(block.read(rows, precision), dtype)
+        return self._resident[self._tensor(rows, torch.int64)].to(dtype)
 
     def _sparse_tensor(self, X: Any, dtype: torch.dtype) -> Tensor:
         X = X.tocoo()

@@ -79,7 +79,8 @@ def _run_on_copies(
     value, start = 0.0, 0
     for rows in block.chunks(min_values=8 * weights.size):
         labels, sample_weight = block.labels[rows], block.sample_weight[rows]
-        copy = Block(block.read(rows), labels, sample_weight, np.arange(len(rows)))
+        X = block.read(rows, weights.dtype)
+        copy = Block(X, labels, sample_weight, np.arange(len(rows)))
         part = np.empty((len(slopes), len(rows)), slopes.dtype)
         value += _run(copy, loss, weights, center, gradient, part)
         if len(slopes):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 from numpy import ndarray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 _CHUNK_VALUES = 2**17
@@ -34,11 +35,12 @@ class Block(NamedTuple):
         for start in range(0, len(self.index), size):
             yield self.index[start : start + size]
 
-    def read(self, rows: ndarray) -> ndarray:
-        """A dense copy of some rows of X, in the working precision."""
+    def read(self, rows: ndarray, dtype: DTypeLike | None = None) -> ndarray:
+        """A dense copy of some rows of X, by default in the working precision."""
         X = self.X[rows]
         dense = X.toarray() if sparse.issparse(X) else X
-        return np.ascontiguousarray(dense, working_dtype(self.X))
+        dtype = working_dtype(self.X) if dtype is None else dtype
+        return np.ascontiguousarray(dense, dtype)
 
 
 class Rows(Protocol):
