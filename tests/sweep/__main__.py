@@ -1,0 +1,69 @@
+"""Check a range of seeds. The exit status is 1 after a silent miss or an error."""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import threadpool_limits
+
+import skspw
+
+from .check import OUTCOMES, check
+from .problems import FAMILIES, family_of
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m sweep", description=__doc__)
+    parser.add_argument("start", type=int, help="the first seed")
+    parser.add_argument("stop", type=int, help="one past the last seed")
+    parser.add_argument("--jobs", type=int, default=1, help="processes of one thread")
+    parser.add_argument("--cache", type=Path, help="a directory for the convex optima")
+    parser.add_argument("--family", choices=FAMILIES, help="only this family's seeds")
+    parser.add_argument("--json", type=Path, help="a file for all the records")
+    return parser.parse_args()
+
+
+def check_all(seeds, n_jobs, cache):
+    torch.set_num_threads(1)
+    with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
+        parallel = Parallel(n_jobs, return_as="generator")
+        yield from parallel(delayed(check)(seed, cache) for seed in seeds)
+
+
+def summary(records):
+    counts = Counter(record.outcome for record in records)
+    silent = [record for record in records if record.outcome in ("ok", "silent miss")]
+    lines = [", ".join(f"{outcome}: {counts[outcome]}" for outcome in OUTCOMES)]
+    if silent:
+        worst = max(silent, key=lambda record: record.excess)
+        lines.append(f"Worst silent excess: {worst.excess:.3%}, at seed {worst.seed}")
+    lines.append(f"Weak references: {sum(r.has_weak_reference for r in records)}")
+    lines.append(f"Seconds in fits: {sum(record.seconds for record in records):.1f}")
+    return "\n".join(lines)
+
+
+def main():
+    arguments = parse_arguments()
+    seeds = range(arguments.start, arguments.stop)
+    if arguments.family:
+        seeds = [seed for seed in seeds if family_of(seed) == arguments.family]
+    print(f"Checking {Path(skspw.__file__).parent}", flush=True)
+    records = []
+    for record in check_all(seeds, arguments.jobs, arguments.cache):
+        records.append(record)
+        if record.outcome != "ok" or record.has_weak_reference:
+            print(record, flush=True)
+    print(summary(records))
+    if arguments.json:
+        rows = [{**asdict(record), "outcome": record.outcome} for record in records]
+        arguments.json.write_text(json.dumps(rows, indent=1))
+    return int(any(record.outcome in ("silent miss", "error") for record in records))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

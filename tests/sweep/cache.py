@@ -1,0 +1,31 @@
+"""Convex optima kept on disk, so that a rerun costs only the fits."""
+
+import os
+from pathlib import Path
+
+import joblib
+
+from .optima import optimum
+
+
+def cached_optimum(problem, seed, directory):
+    digest = joblib.hash(
+        (
+            problem.dense_X,
+            problem.y,
+            problem.row_weights,
+            problem.loss,
+            problem.weight_decay,
+            problem.fit_intercept,
+        )
+    )
+    path = Path(directory, f"{seed}-{digest}.joblib")
+    if path.exists():
+        return joblib.load(path)
+    reference = optimum(problem)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Runs may share the directory, and must not see half a file.
+    unfinished = path.with_suffix(f".{os.getpid()}")
+    joblib.dump(reference, unfinished)
+    unfinished.replace(path)
+    return reference

@@ -1,0 +1,141 @@
+"""Fit one problem at the default settings, and judge the result."""
+
+import time
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from models import make
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from .cache import cached_optimum
+from .objective import objective, phi_of
+from .optima import local_optimum, optimum
+from .problems import draw
+
+OUTCOMES = ["ok", "warned", "silent miss", "error"]
+REFERENCE_ACCURACY = 1e-4
+
+
+@dataclass
+class Record:
+    """Excesses and the gap are relative to the reference's objective."""
+
+    seed: int
+    family: str
+    loss: str
+    weight_decay: float
+    params: dict
+    shape: tuple
+    n_classes: int
+    dtype: str
+    format: str
+    allowed: float
+    excess: float | None = None
+    reference: float | None = None
+    gap: float | None = None
+    # The excess of the reference itself, once its weights are rounded to X's dtype.
+    rounding: float | None = None
+    warning: str | None = None
+    n_iter: int | None = None
+    seconds: float = 0.0
+    error: str | None = None
+
+    @property
+    def outcome(self):
+        if self.error is not None:
+            return "error"
+        if self.warning is not None:
+            return "warned"
+        return "ok" if self.excess <= self.allowed else "silent miss"
+
+    @property
+    def has_weak_reference(self):
+        """Whether a convex optimum is unproven, or was beaten by the fit."""
+        if self.gap is None:
+            return False
+        return self.gap > REFERENCE_ACCURACY or self.excess < -REFERENCE_ACCURACY
+
+    def __str__(self):
+        line = (
+            f"{self.seed} {self.outcome}: {self.family}, {self.loss}, "
+            f"decay {self.weight_decay:.2g}, {self.shape[0]} x {self.shape[1]} "
+            f"{self.dtype} {self.format}, {self.n_classes} classes"
+        )
+        line += "".join(f", {name}={value}" for name, value in self.params.items())
+        if self.error is not None:
+            return f"{line}; {self.error}"
+        line += (
+            f"; {self.excess:+.3%} of {self.reference:.4g} after {self.n_iter} "
+            f"iterations, {self.seconds:.1f} s"
+        )
+        if self.rounding > self.allowed / 2:
+            line += f"; rounding the reference costs {self.rounding:.2%}"
+        if self.has_weak_reference:
+            line += f"; WEAK REFERENCE with a gap of {self.gap:.1e}"
+        return line if self.warning is None else f"{line}; {self.warning}"
+
+
+def check(seed, cache=None):
+    """The `Record` of a seed. `cache` is a directory for the convex optima."""
+    problem = draw(seed)
+    record = blank_record(seed, problem)
+    try:
+        model = starting_model(problem)
+        start = time.perf_counter()
+        record.warning = fit(model, problem.X, problem.y, problem.sample_weight)
+        record.seconds = time.perf_counter() - start
+        record.n_iter = int(np.max(model.n_iter_))
+        coef, intercept = map(np.asarray_chkfinite, (model.coef_, model.intercept_))
+    except Exception as error:
+        record.error = f"{type(error).__name__}: {error}"
+        return record
+
+    if not problem.is_convex:
+        reference = local_optimum(problem, coef, intercept)
+    elif cache is None:
+        reference = optimum(problem)
+    else:
+        reference = cached_optimum(problem, seed, cache)
+    rounded = (part.astype(record.dtype) for part in reference[:2])
+    record.reference, record.gap = reference.value, reference.gap
+    record.excess = objective(problem, coef, intercept) / reference.value - 1
+    record.rounding = objective(problem, *rounded) / reference.value - 1
+    return record
+
+
+def blank_record(seed, problem):
+    is_smooth = phi_of(problem.loss) != "hinge"
+    return Record(
+        seed=seed,
+        family=problem.family,
+        loss=problem.loss,
+        weight_decay=problem.weight_decay,
+        params=problem.params,
+        shape=problem.X.shape,
+        n_classes=problem.n_classes,
+        dtype=problem.X.dtype.name,
+        format="csr" if sparse.issparse(problem.X) else "dense",
+        allowed=1e-3 if problem.is_convex and is_smooth else 1e-2,
+    )
+
+
+def starting_model(problem):
+    """Ready for the fit under test: new, or fitted to the problem's warm start."""
+    model = make(problem.loss, **problem.params)
+    if start := problem.warm_start:
+        model.set_params(weight_decay=start.weight_decay, warm_start=True)
+        fit(model, start.X, start.y)
+    return model.set_params(weight_decay=problem.weight_decay)
+
+
+def fit(model, X, y, sample_weight=None):
+    """Returns the text of its convergence warnings, if there are any."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(X, y, sample_weight=sample_weight)
+    texts = [
+        str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)
+    ]
+    return " ".join(texts) if texts else None

@@ -1,0 +1,145 @@
+"""Global optima of the convex losses and local ones of the rest, without skspw."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import helmert, svd
+
+from .interior_point import POWERS, interior_point
+from .margins import MarginProblem
+from .newton import newton
+from .objective import cross_entropy, objective, other_classes, phi_of, rivals, scores
+
+
+class Reference(NamedTuple):
+    """A model, its objective, and for a convex loss its relative duality gap."""
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    value: float
+    gap: float | None = None
+
+
+class Coordinates:
+    """The principal axes of the rows that have weight.
+
+    The penalty keeps its form, there are no more axes than rows, and what is left of
+    bad conditioning is the scale of each axis, to which Newton's method is blind.
+    """
+
+    def __init__(self, problem):
+        self.problem = problem
+        self.rows = problem.row_weights > 0
+        X, weights = problem.dense_X[self.rows], problem.row_weights[self.rows]
+        self.center = np.average(X, axis=0, weights=weights) * problem.fit_intercept
+        self.axes = svd((X - self.center).T, full_matrices=False)[0]
+        self.Z = (X - self.center) @ self.axes
+        self.decays = np.full((self.Z.shape[1], 1), problem.weight_decay)
+        if problem.fit_intercept:
+            self.Z = np.c_[self.Z, np.ones(len(X))]
+            self.decays = np.r_[self.decays, [[0]]]
+
+    def margin_problem(self, contrasts, groups):
+        weights = self.problem.row_weights[self.rows, None]
+        phi = phi_of(self.problem.loss)
+        return MarginProblem(
+            self.Z, self.decays, weights, contrasts[self.rows], groups, phi
+        )
+
+    def to_point(self, coef, intercept):
+        point = (coef @ self.axes).T
+        if self.problem.fit_intercept:
+            return np.vstack([point, intercept + coef @ self.center])
+        return point
+
+    def to_reference(self, point):
+        coef = (self.axes @ point[: self.axes.shape[1]]).T
+        intercept = np.zeros(len(coef))
+        if self.problem.fit_intercept:
+            intercept = point[-1] - coef @ self.center
+        return Reference(coef, intercept, objective(self.problem, coef, intercept))
+
+
+def optimum(problem):
+    """Of a convex problem."""
+    coordinates = Coordinates(problem)
+    if problem.loss.startswith("ova_") and problem.n_classes > 2:
+        classes, basis = range(problem.n_classes), np.eye(problem.n_classes)
+        parts = [one_against_all(coordinates, label) for label in classes]
+    else:
+        parts, basis = [true_against_others(coordinates)], score_basis(problem)
+    points, gaps = zip(*map(minimise, parts), strict=True)
+    found = coordinates.to_reference(np.hstack(points) @ basis.T)
+    return found._replace(gap=float(sum(gaps) / found.value))
+
+
+def local_optimum(problem, coef, intercept, n_rounds=4):
+    """Descend from a model by minimising convex upper bounds that touch the loss.
+
+    The objective on the way to each minimiser is no higher than at the round's start,
+    so the descent never climbs into another valley.
+    """
+    coordinates, basis = Coordinates(problem), score_basis(problem)
+    coef, intercept = coef.astype(float), intercept.astype(float)
+    best = Reference(coef, intercept, objective(problem, coef, intercept))
+    for _ in range(n_rounds):
+        g = scores(problem, best.coef, best.intercept)
+        point = coordinates.to_point(best.coef, best.intercept) @ basis
+        if problem.loss == "generalized_cross_entropy":
+            point, _ = newton(tangent_bound(coordinates, g), point)
+        elif problem.loss in POWERS:
+            point, _ = interior_point(fixed_rivals_bound(coordinates, g), tol=1e-5)
+        else:
+            bound = fixed_rivals_bound(coordinates, g)
+            for temperature in (1e-1, 1e-2, 1e-3):
+                point, _ = newton(bound, point, temperature, tol=1e-5, max_iter=30)
+        found = coordinates.to_reference(point @ basis.T)
+        has_stalled = found.value > (1 - 1e-4) * best.value
+        best = min(best, found, key=lambda reference: reference.value)
+        if has_stalled:
+            break
+    return best
+
+
+def minimise(part):
+    return interior_point(part) if part.phi in POWERS else newton(part, part.origin())
+
+
+def score_basis(problem):
+    """Where only differences of scores matter, the best scores sum to zero."""
+    return np.eye(1) if problem.n_classes == 2 else helmert(problem.n_classes).T
+
+
+def one_against_all(coordinates, label):
+    signs = np.where(coordinates.problem.y == label, 1.0, -1.0)
+    return coordinates.margin_problem(signs[:, None, None], np.array([0]))
+
+
+def true_against_others(coordinates):
+    """The margins g_y - g_j. The multinomial loss is φ of their soft minimum."""
+    problem = coordinates.problem
+    if problem.n_classes == 2:
+        return one_against_all(coordinates, 1)
+    basis, others = score_basis(problem), other_classes(problem.y, problem.n_classes)
+    groups = np.arange(problem.n_classes - 1) * (problem.loss == "weston_watkins")
+    return coordinates.margin_problem(basis[problem.y, None] - basis[others], groups)
+
+
+def tangent_bound(coordinates, g):
+    """Generalised cross-entropy is concave in the cross-entropy: take its tangent."""
+    problem, multinomial = coordinates.problem, true_against_others(coordinates)
+    slopes = np.exp(-problem.q * cross_entropy(g, problem.y))[coordinates.rows, None]
+    return replace(multinomial, weights=multinomial.weights * slopes)
+
+
+def fixed_rivals_bound(coordinates, g):
+    """φ(f_y) is convex, and φ(-f_j) can only rise if j keeps the rival it has in g."""
+    problem = coordinates.problem
+    basis, others = score_basis(problem), other_classes(problem.y, problem.n_classes)
+    their_rivals = np.take_along_axis(rivals(g), others, axis=1)
+    contrasts = np.hstack(
+        [basis[problem.y, None] - basis[others], basis[their_rivals] - basis[others]]
+    )
+    groups = np.r_[np.zeros(others.shape[1], int), np.arange(1, problem.n_classes)]
+    return coordinates.margin_problem(contrasts, groups)

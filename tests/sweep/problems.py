@@ -1,0 +1,149 @@
+"""One problem for each seed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from models import CONVEX_HINGES, LOSSES, SHARED, SMOOTH_CONVEX
+from scipy import sparse
+
+from . import families
+from .families import log_uniform
+
+FAMILIES = {
+    "heavy_tails": families.heavy_tails,
+    "nearly_equal_columns": families.nearly_equal_columns,
+    "one_hot_and_numbers": families.one_hot_and_numbers,
+    "tfidf_and_numbers": families.tfidf_and_numbers,
+    "plain_tfidf": families.plain_tfidf,
+    "more_features_than_rows": families.more_features_than_rows,
+    "over_1024_features": families.over_1024_features,
+    "separable": families.separable,
+    "many_small_classes": families.many_small_classes,
+    "imbalance": families.imbalance,
+    "skewed_weights": families.ordinary_table,
+    "warm_start": families.ordinary_table,
+}
+CONVEX = SMOOTH_CONVEX + CONVEX_HINGES
+NOT_CONVEX = [loss for loss in LOSSES if loss not in CONVEX]
+# A local descent takes several convex solves, too slow with more unknowns than this.
+LARGEST_DESCENT = 2000
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """The fit that comes before the one under test."""
+
+    X: np.ndarray | sparse.csr_array
+    y: np.ndarray
+    weight_decay: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The labels are 0, 1, ..., and `params` are the estimator's other parameters."""
+
+    family: str
+    X: np.ndarray | sparse.csr_array
+    y: np.ndarray
+    sample_weight: np.ndarray | None
+    loss: str
+    weight_decay: float
+    params: dict
+    warm_start: WarmStart | None = None
+
+    @property
+    def n_classes(self):
+        return int(self.y.max()) + 1
+
+    @property
+    def fit_intercept(self):
+        return self.params.get("fit_intercept", True)
+
+    @property
+    def q(self):
+        return self.params.get("q", 0.7)
+
+    @property
+    def is_convex(self):
+        return self.loss in CONVEX or (self.loss in SHARED and self.n_classes == 2)
+
+    @property
+    def dense_X(self):
+        """The values that X holds, in float64."""
+        return (self.X.toarray() if sparse.issparse(self.X) else self.X).astype(float)
+
+    @property
+    def row_weights(self):
+        """The sample weights times the class weights."""
+        weights = self.sample_weight
+        if weights is None:
+            weights = np.ones(len(self.y))
+        if self.params.get("class_weight") == "balanced":
+            totals = np.bincount(self.y, weights)
+            return weights * (totals.mean() / totals)[self.y]
+        return weights
+
+
+def family_of(seed):
+    return list(FAMILIES)[seed % len(FAMILIES)]
+
+
+def draw(seed):
+    random = np.random.default_rng(seed)
+    family = family_of(seed)
+    X, y = FAMILIES[family](random)
+
+    is_small = min(X.shape) * y.max() <= LARGEST_DESCENT
+    loss = str(
+        random.choice(NOT_CONVEX if random.random() < 0.35 * is_small else CONVEX)
+    )
+    weight_decay = float(log_uniform(random, 1e-4, 1e3))
+    params = {}
+    if random.random() < 0.15:
+        params["fit_intercept"] = False
+    if loss == "generalized_cross_entropy":
+        params["q"] = float(random.choice([0.3, 0.7, 0.7, 1.0]))
+    if family in ("imbalance", "skewed_weights") and random.random() < 0.3:
+        params["class_weight"] = "balanced"
+
+    X = X.astype(np.float32 if random.random() < 0.35 else np.float64)
+    is_mostly_zero = np.mean(X == 0) > 0.5
+    if random.random() < (0.7 if is_mostly_zero else 0.3):
+        X = sparse.csr_array(X)
+    weights = skewed_weights(random, y) if family == "skewed_weights" else None
+    start = warm_start(random, X, y, weight_decay) if family == "warm_start" else None
+    return Problem(family, X, y, weights, loss, weight_decay, params, start)
+
+
+def skewed_weights(random, y):
+    match random.choice(["lognormal", "one row", "one class", "mostly zero"]):
+        case "lognormal":
+            return random.lognormal(0, random.uniform(1, 4), len(y))
+        case "one row":
+            is_heavy = np.arange(len(y)) == random.integers(len(y))
+            return np.where(is_heavy, log_uniform(random, 1e3, 1e6), 1.0)
+        case "one class":
+            return np.where(y == 0, log_uniform(random, 1e2, 1e6), 1.0)
+        case "mostly zero":
+            weights = np.zeros(len(y))
+            rows = some_rows(random, y, len(y) // 4)
+            weights[rows] = np.ceil(random.pareto(1, len(rows)))
+            return weights
+
+
+def warm_start(random, X, y, weight_decay):
+    match random.choice(["another decay", "a few rows", "other data"]):
+        case "another decay":
+            return WarmStart(X, y, float(log_uniform(random, 1e-4, 1e3)))
+        case "a few rows":
+            rows = some_rows(random, y, 8)
+            return WarmStart(X[rows], y[rows], weight_decay)
+        case "other data":
+            columns = random.permutation(X.shape[1])
+            return WarmStart(X[:, columns], (y + 1) % (y.max() + 1), weight_decay)
+
+
+def some_rows(random, y, n_rows):
+    """Random rows, and the first of each class so that none is missing."""
+    firsts = np.unique(y, return_index=True)[1]
+    return np.union1d(firsts, random.choice(len(y), n_rows, replace=False))
