@@ -5,7 +5,7 @@ from pathlib import Path
 
 import joblib
 
-from .optima import optimum
+from .optima import ACCURACY, optimum
 
 
 def cached_optimum(problem, seed, directory):
@@ -23,6 +23,8 @@ def cached_optimum(problem, seed, directory):
     if path.exists():
         return joblib.load(path)
     reference = optimum(problem)
+    if reference.gap > ACCURACY:
+        return reference
     path.parent.mkdir(parents=True, exist_ok=True)
     # Runs may share the directory, and must not see half a file.
     unfinished = path.with_suffix(f".{os.getpid()}")

@@ -11,11 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .cache import cached_optimum
 from .objective import objective, phi_of
-from .optima import local_optimum, optimum
+from .optima import ACCURACY, local_optimum, optimum
 from .problems import draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
-REFERENCE_ACCURACY = 1e-4
 
 
 @dataclass
@@ -55,7 +54,7 @@ class Record:
         """Whether a convex optimum is unproven, or was beaten by the fit."""
         if self.gap is None:
             return False
-        return self.gap > REFERENCE_ACCURACY or self.excess < -REFERENCE_ACCURACY
+        return self.gap > ACCURACY or self.excess < -ACCURACY
 
     def __str__(self):
         line = (

@@ -36,7 +36,7 @@ class State(NamedTuple):
 def interior_point(problem, tol=1e-7, max_iter=200):
     """The minimiser and its duality gap."""
     state = central_start(problem)
-    total_weight = problem.weights.sum() * (state.room.shape[1] + state.xi.shape[1])
+    n_constraints = state.room.size + state.xi.size
     best, least, bound = state.point, np.inf, 0.0
     for _ in range(max_iter):
         value = primal_value(problem, state.point)
@@ -50,8 +50,7 @@ def interior_point(problem, tol=1e-7, max_iter=200):
         step_towards = linearise(problem, state)
         guess = step_towards(0, 0)
         centring = (state.advance(guess, 1).complementarity() / remaining) ** 3
-        # A path weighted as the rows are is not bent by skewed weights.
-        target = centring * remaining / total_weight * problem.weights
+        target = centring * remaining / n_constraints
         step = step_towards(
             target - guess.room * guess.alpha, target - guess.xi * guess.beta
         )
@@ -62,9 +61,9 @@ def interior_point(problem, tol=1e-7, max_iter=200):
 def central_start(problem):
     room = np.ones(problem.contrasts.shape[:2])
     sizes = problem.by_group(np.add, room)
-    alpha = problem.weights / (2 * sizes[:, problem.groups])
-    xi = np.full_like(sizes, 2)
-    return State(problem.origin(), room, xi, alpha, problem.weights / xi)
+    xi, heaviest = np.full_like(sizes, 2), problem.weights.max()
+    alpha = heaviest / (2 * sizes[:, problem.groups])
+    return State(problem.origin(), room, xi, alpha, heaviest / xi)
 
 
 def primal_value(problem, point):

@@ -11,6 +11,9 @@ from .margins import MarginProblem
 from .newton import newton
 from .objective import cross_entropy, objective, other_classes, phi_of, rivals, scores
 
+# The relative duality gap up to which a reference counts as the optimum.
+ACCURACY = 1e-4
+
 
 class Reference(NamedTuple):
     """A model, its objective, and for a convex loss its relative duality gap."""
