@@ -1,6 +1,7 @@
 """Both engines against the definitions, finite differences and each other."""
 
 import tracemalloc
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -12,8 +13,18 @@ from scipy import sparse
 
 from skspw._engines import make_engine
 from skspw._engines.autograd import AutogradEngine
+from skspw._engines.fused import FusedEngine
+from skspw._engines.kernel_table import KERNELS
+from skspw._losses import OneVsAll, margins
 from skspw._rows.base import Block
 
+# "auto" would hide a kernel that does not compile.
+ENGINES = {
+    "kernels": lambda X: FusedEngine(),
+    "torch": lambda X: make_engine("torch", "cpu", X),
+    "resident": lambda X: AutogradEngine(torch.device("cpu"), X),
+    "auto": lambda X: make_engine("auto", "cpu", X),
+}
 FORMATS = {
     "float64": lambda X: X,
     "float32": lambda X: X.astype(np.float32),
@@ -41,7 +52,7 @@ def evaluate(engine, block, loss, weights):
         torch.tensor(weights.astype(dtype)),
         np.zeros(block.X.shape[1], dtype),
     )
-    engine = make_engine(engine, "cpu", block.X)
+    engine = ENGINES[engine](block.X)
     return *engine.loss_and_gradient(*args), engine.slopes(*args)
 
 
@@ -58,7 +69,7 @@ def test_torch_engine_matches_the_definition_even_at_ties(name):
     assert_allclose(gradient, point.grad, atol=1e-10)
 
 
-@pytest.mark.parametrize("engine", ["auto", "torch"])
+@pytest.mark.parametrize("engine", ["kernels", "torch"])
 @pytest.mark.parametrize("name", LOSSES)
 def test_gradient_matches_finite_differences(name, engine):
     block, weights = problem(40, 3, 4)
@@ -85,7 +96,7 @@ def test_kernels_match_torch(name, form):
         for loss in (exact, exact.smoothed(0.1)):
             loss = loss.binary() if shape[2] == 1 else loss
             fused, plain = (
-                evaluate(e, block, loss, weights) for e in ("auto", "torch")
+                evaluate(e, block, loss, weights) for e in ("kernels", "torch")
             )
             for actual, expected in zip(fused, plain, strict=True):
                 size = np.abs(np.asarray(expected)).max()
@@ -97,20 +108,13 @@ def test_kernels_are_accurate_at_huge_scores(name):
     block, weights = problem(50, 4, 4)
     loss = make(name)._make_loss()
     fused, plain = (
-        evaluate(e, block, loss, 2**20 * weights) for e in ("auto", "torch")
+        evaluate(e, block, loss, 2**20 * weights) for e in ("kernels", "torch")
     )
     assert fused[0] == pytest.approx(plain[0])
     assert_allclose(fused[1], plain[1], rtol=1e-7, atol=1e-7)
 
 
-ENGINES = {
-    "kernels": lambda X: make_engine("auto", "cpu", X),
-    "torch": lambda X: make_engine("torch", "cpu", X),
-    "resident": lambda X: AutogradEngine(torch.device("cpu"), X),
-}
-
-
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["kernels", "torch", "resident"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
     block, weights = problem(20_000, 100, 3)
@@ -134,3 +138,47 @@ def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * X.size / 4
+
+
+def test_auto_runs_the_kernels(monkeypatch):
+    monkeypatch.delattr(AutogradEngine, "_chunks")
+    block, weights = problem(20, 3, 4)
+    loss = make("multinomial")._make_loss()
+    value, *_ = evaluate("auto", block, loss, weights)
+    assert value == evaluate("kernels", block, loss, weights)[0]
+
+
+@dataclass(frozen=True)
+class Hinge(margins.Hinge):
+    """Neither its name nor its base makes it the hinge that has a kernel."""
+
+    scale: float = 2.0
+
+    def __call__(self, z):
+        return self.scale * super().__call__(z)
+
+
+@dataclass(frozen=True)
+class Weighted(OneVsAll):
+    costs: np.ndarray
+
+    def __call__(self, scores, labels):
+        return super().__call__(scores, labels) * torch.tensor(self.costs)[labels]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "loss", [OneVsAll(Hinge()), Weighted(margins.Hinge(), np.full(4, 2.0))]
+)
+def test_a_loss_without_a_kernel_runs_on_torch(loss):
+    block, weights = problem(20, 3, 4)
+    plain = evaluate("torch", block, OneVsAll(margins.Hinge()), weights)
+    for part, half in zip(evaluate("auto", block, loss, weights), plain, strict=True):
+        assert_allclose(part, 2 * half)
+
+
+def test_a_kernel_that_lacks_a_field_is_an_error(monkeypatch):
+    monkeypatch.setitem(KERNELS, Hinge, KERNELS[margins.Hinge])
+    block, weights = problem(20, 3, 4)
+    with pytest.raises(TypeError, match=r"HingeKernel must have .*'scale'"):
+        evaluate("auto", block, OneVsAll(Hinge()), weights)

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from .._losses import Loss
 from .._rows.base import Block, torch_dtype, working_dtype
+from .auto import AutoEngine
+from .autograd import AutogradEngine
 
 
 class Engine(Protocol):
@@ -36,11 +38,7 @@ def make_engine(engine: str, device: str, X: Any) -> Engine:
     """The engine for the estimators' parameters of these names, to be run on X."""
     resolved = _check_device(device, torch_dtype(working_dtype(X)))
     if engine == "auto" and resolved.type == "cpu":
-        from .fused import FusedEngine
-
-        return FusedEngine()
-    from .autograd import AutogradEngine
-
+        return AutoEngine()
     return AutogradEngine(resolved, None if resolved.type == "cpu" else X)
 
 

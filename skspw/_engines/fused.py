@@ -1,6 +1,5 @@
 """The engine that runs the numba kernels on the CPU."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,20 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._losses import Loss, Margin
+from .._losses import Loss
 from .._rows.base import Block, read_only
-from .kernels import margins, multiclass
+from .kernel_table import kernel_for
 from .kernels.csr import Csr, gram_product
 from .kernels.dense import Dense
-from .kernels.fused import fused_pass
+from .kernels.driver import fused_pass
 
 _BLOCK_BYTES = 2**17
 """With the weights and their gradient, a block this size stays in L2 cache."""
 
 
 class FusedEngine:
+    """Raises `NoKernelError` or `NumbaUnusableError` where it cannot run."""
+
     def loss_and_gradient(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> tuple[float, Tensor]:
@@ -61,9 +62,9 @@ def _run(
     else:
         return _run_on_copies(block, loss, weights, center, gradient, slopes)
     block_rows = 64 if 64 * row_values * weights.itemsize <= _BLOCK_BYTES else 32
-    twin = _kernel_twin(loss)
+    kernel = kernel_for(loss)
     return fused_pass(
-        X, labels, sample_weight, index, twin, weights, block_rows, gradient, slopes
+        X, labels, sample_weight, index, kernel, weights, block_rows, gradient, slopes
     )
 
 
@@ -91,15 +92,3 @@ def _run_on_copies(
 
 def _csr(X: Any) -> Csr:
     return Csr(read_only(X.data), read_only(X.indices), read_only(X.indptr))
-
-
-@functools.lru_cache(maxsize=64)
-def _kernel_twin(loss: Loss | Margin) -> Any:
-    """The kernels' NamedTuple with the class name and the fields of `loss`."""
-    twin = getattr(
-        multiclass if isinstance(loss, Loss) else margins, type(loss).__name__
-    )
-    fields = (getattr(loss, name) for name in twin._fields)
-    return twin(
-        *(_kernel_twin(f) if isinstance(f, Margin) else float(f) for f in fields)
-    )

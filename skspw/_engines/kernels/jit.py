@@ -1,13 +1,15 @@
 """How kernels are compiled, specialised and cached."""
 
-import hashlib
+import functools
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.extending import overload, register_jitable
+
+from ..guard import guarded
+from .cache import KernelCache
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -42,13 +44,14 @@ def dispatched(name: str) -> Callable[..., Any]:
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function` on first use, to run without the GIL, and cache it."""
-    # numba notices edits to the function's own file only. Naming the cache entry
-    # after all the sources keeps it from serving stale callees.
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
-    function.__qualname__ += "_" + digest.hexdigest()[:12]
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # No directory is writable: compile in memory.
-        compiled.enable_caching()
+    """Compile `function` on first use, to run without the GIL, and cache it.
+
+    A call that cannot be compiled raises `NumbaUnusableError`.
+    """
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError("NUMBA_DISABLE_JIT is set")
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled._compile_for_args = functools.partial(guarded, compiled._compile_for_args)
+    with suppress(Exception):  # With nowhere to write, say, it compiles in memory.
+        compiled._cache = KernelCache(function)
     return compiled

@@ -1,4 +1,4 @@
-"""φ(z) and φ'(z) of each margin loss, named as in `skspw._losses.margins`."""
+"""φ(z) and φ'(z) of each margin loss in `skspw._losses.margins`."""
 
 from typing import NamedTuple
 
@@ -9,17 +9,17 @@ from .vectors import Vector, maximum, minimum, where
 value_and_slope = dispatched("value_and_slope")
 
 
-class Logistic(NamedTuple):
+class LogisticKernel(NamedTuple):
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
         odds = exp(minimum(z, 0 - z))
         return log1p(odds) - minimum(0, z), where(z > 0, odds, 1) / (-1 - odds)
 
 
-class GeneralizedLogistic(NamedTuple):
+class GeneralizedLogisticKernel(NamedTuple):
     q: float
 
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
-        logistic, slope = value_and_slope(Logistic(), z)
+        logistic, slope = value_and_slope(LogisticKernel(), z)
         x = self.q * logistic
         power = exp(0 - x)
         # 1 - exp(-x) cancels for a small x, where its series does not.
@@ -27,7 +27,7 @@ class GeneralizedLogistic(NamedTuple):
         return where(x < 0.02, series, 1 - power) / self.q, power * slope
 
 
-class Hinge(NamedTuple):
+class HingeKernel(NamedTuple):
     width: float
 
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
@@ -41,18 +41,18 @@ class Hinge(NamedTuple):
         return bend + maximum(0, shortfall - self.width), slope
 
 
-class SquaredHinge(NamedTuple):
+class SquaredHingeKernel(NamedTuple):
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
         shortfall = maximum(0, 1 - z)
         return shortfall * shortfall, -2 * shortfall
 
 
-class Exponential(NamedTuple):
+class ExponentialKernel(NamedTuple):
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
         value = exp(0 - z)
         return value, 0 - value
 
 
-class Squared(NamedTuple):
+class SquaredKernel(NamedTuple):
     def value_and_slope(self, z: Vector) -> tuple[Vector, Vector]:
         return (1 - z) * (1 - z), 2 * (z - 1)

@@ -1,4 +1,4 @@
-"""One routine per loss family, named as in `skspw._losses.multiclass`.
+"""A routine for each family of losses in `skspw._losses.multiclass`.
 
 `scores` and `slopes` have a row per class and a column per sample. A routine
 handles the vector of samples from column `at` on: it returns their losses, and
@@ -18,7 +18,7 @@ from .vectors import Vector, full, load, maximum, minimum, store, where
 differentiate = dispatched("differentiate")
 
 
-class OneVsAll(NamedTuple):
+class OneVsAllKernel(NamedTuple):
     margin: Any
 
     def differentiate(
@@ -34,7 +34,7 @@ class OneVsAll(NamedTuple):
         return loss
 
 
-class AgainstEach(NamedTuple):
+class AgainstEachKernel(NamedTuple):
     margin: Any
 
     def differentiate(
@@ -55,7 +55,7 @@ class AgainstEach(NamedTuple):
         return loss
 
 
-class AgainstRival(NamedTuple):
+class AgainstRivalKernel(NamedTuple):
     margin: Any
     temperature: float
 
@@ -91,7 +91,7 @@ class AgainstRival(NamedTuple):
         return loss
 
 
-class SharedPiecewise(NamedTuple):
+class SharedPiecewiseKernel(NamedTuple):
     margin: Any
     temperature: float
     share: float
@@ -99,7 +99,7 @@ class SharedPiecewise(NamedTuple):
     def differentiate(
         self, scores: ndarray, slopes: ndarray, at: int, label: Vector, weight: Vector
     ) -> Vector:
-        true_term = AgainstRival(self.margin, self.temperature)
+        true_term = AgainstRivalKernel(self.margin, self.temperature)
         loss = differentiate(true_term, scores, slopes, at, label, weight)
         if self.share == 0:
             return loss

@@ -1,0 +1,77 @@
+"""The engine that runs the kernels where it can, and torch where it cannot."""
+
+import functools
+import importlib
+import threading
+import warnings
+from typing import Any
+
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._losses import Loss
+from .._rows.base import Block
+from .autograd import AutogradEngine
+from .errors import NoKernelError, NumbaUnusableError
+from .guard import guarded
+
+_numba_failed = threading.Lock()
+"""Taken for good by the first thread to see a failure, so that only one warns."""
+
+
+class AutoEngine:
+    """Holds no state, so each process that it is sent to chooses for itself."""
+
+    def __init__(self) -> None:
+        kernels_are_usable()  # A check of free memory should find numba loaded.
+
+    def loss_and_gradient(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float, Tensor]:
+        return _delegate("loss_and_gradient", block, loss, weights, center)
+
+    def slopes(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> ndarray:
+        return _delegate("slopes", block, loss, weights, center)
+
+    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
+        return _delegate("gram_product", X, index, vectors)
+
+
+def kernels_are_usable() -> bool:
+    """Import the kernels, and say whether numba has worked so far in this process."""
+    if not _numba_failed.locked():
+        try:
+            _fused_engine()
+        except NumbaUnusableError as error:
+            give_up_kernels(error)
+    return not _numba_failed.locked()
+
+
+def give_up_kernels(error: NumbaUnusableError) -> None:
+    """Use torch for the rest of this process, and say so once."""
+    if _numba_failed.acquire(blocking=False):
+        warnings.warn(
+            f"numba cannot run skspw's kernels ({error}), so engine='auto' falls back "
+            "to torch, which is slower. Pass engine='torch' to silence this warning.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def _delegate(method: str, *args: Any) -> Any:
+    if kernels_are_usable():
+        try:
+            return getattr(_fused_engine(), method)(*args)
+        except NoKernelError:
+            pass
+        except NumbaUnusableError as error:
+            give_up_kernels(error)
+    return getattr(AutogradEngine(torch.device("cpu")), method)(*args)
+
+
+@functools.cache
+def _fused_engine() -> Any:
+    return guarded(importlib.import_module, f"{__package__}.fused").FusedEngine()

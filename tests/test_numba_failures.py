@@ -1,0 +1,128 @@
+"""A fit outlives an interrupted numba, and does without one that does not work."""
+
+import pickle
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from processes import run_code
+
+from skspw._engines import make_engine
+from skspw._engines.kernels.jit import kernel
+
+FITS = """
+import sys, warnings
+import numpy as np
+from skspw import SurrogateLinearClassifier
+
+def fit(engine="auto"):
+    X, y = np.array([[0.0], [1], [5], [3]]), [0, 1, 1, 0]
+    return SurrogateLinearClassifier(engine=engine).fit(X, y).objective_
+
+expected = fit("torch")
+assert "numba" not in sys.modules
+"""
+
+
+def run_after_a_torch_fit(*pieces, **environment):
+    return run_code(FITS + "\n".join(map(textwrap.dedent, pieces)), **environment)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
+@pytest.mark.parametrize(
+    ("caller", "function", "n_calls"),
+    [
+        pytest.param("numba", "register", 30, id="import"),
+        pytest.param("polynomial_core", "register", 3, id="registries"),
+        pytest.param("numba", "lower_inst", 100, id="compile", marks=pytest.mark.slow),
+    ],
+)
+def test_ctrl_c_while_numba_loads(caller, function, n_calls, tmp_path):
+    code = f"""
+        import itertools, signal, threading
+
+        calls = itertools.count(1)
+
+        def press_ctrl_c(frame, event, arg):
+            is_function = frame.f_code.co_name == {function!r}
+            if is_function and {caller!r} in frame.f_back.f_code.co_filename:
+                if next(calls) == {n_calls}:
+                    sys.settrace(None)
+                    threading.settrace(None)
+                    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        warnings.simplefilter("error", RuntimeWarning)
+        threading.settrace(press_ctrl_c)
+        sys.settrace(press_ctrl_c)
+        try:
+            fit()
+        except KeyboardInterrupt:
+            print(np.isclose(fit(), expected))
+    """
+    cold = {"NUMBA_CACHE_DIR": str(tmp_path)} if function == "lower_inst" else {}
+    assert run_after_a_torch_fit(code, **cold) == "True\n"
+
+
+BREAKAGES = {
+    "NUMBA_DISABLE_JIT": "import os; os.environ['NUMBA_DISABLE_JIT'] = '1'",
+    "ModuleNotFoundError": "sys.modules['numba'] = None",
+    "ImportError": "import numba.extending; del numba.extending.lower_builtin",
+    "AttributeError": "import numba; del numba.core.cgutils.get_item_pointer",
+}
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "NUMBA_DISABLE_JIT",
+        "AttributeError",
+        pytest.param("ModuleNotFoundError", marks=pytest.mark.slow),
+        pytest.param("ImportError", marks=pytest.mark.slow),
+    ],
+)
+def test_auto_falls_back_to_torch_and_says_so_once(cause, tmp_path):
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RuntimeWarning)
+            with ThreadPoolExecutor(2) as pool:
+                objectives = [*pool.map(fit, ["auto"] * 2), fit()]
+        print(objectives == [expected] * 3)
+        print(*(w.message for w in caught if w.category is RuntimeWarning), sep="\\n")
+    """
+    output = run_after_a_torch_fit(
+        BREAKAGES[cause], code, NUMBA_CACHE_DIR=str(tmp_path)
+    )
+    is_right, warning = output.splitlines()
+    assert is_right == "True"
+    assert cause in warning
+    assert "falls back to torch" in warning
+
+
+def test_an_engine_can_be_sent_to_a_worker_without_numba():
+    code = """
+        import pickle, sys
+        import numpy as np, torch
+        from scipy import sparse
+
+        sys.modules["numba"] = None
+        engine = pickle.loads(bytes.fromhex(sys.argv[1]))
+        X, vectors = sparse.csr_array([[1.0, 2.0]]), torch.ones(2, 1).double()
+        print(engine.gram_product(X, np.arange(1), vectors).tolist())
+    """
+    sent = pickle.dumps(make_engine("auto", "cpu", np.eye(2)))
+    assert run_code(code, sent.hex()) == "[[3.0], [6.0]]\n"
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_real_errors_in_a_compile_get_through(error, monkeypatch):
+    def fail(signature):
+        raise error
+
+    first = kernel(lambda array: array[0])
+    monkeypatch.setattr(first, "compile", fail)
+    with pytest.raises(error):
+        first(np.ones(1))
