@@ -3,6 +3,7 @@
 import random
 import shutil
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from processes import run_code
 from sklearn.model_selection import GridSearchCV
 
 import skspw
+from skspw._rows import threads
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and rlimits")
 
@@ -35,6 +37,7 @@ def global_state():
         torch.is_inference_mode_enabled(),
         torch.get_default_dtype(),
         torch.get_num_threads(),
+        torch.__config__.parallel_info(),
         torch.get_rng_state().tolist(),
         np.random.get_bit_generator().state["state"]["pos"],
         random.getstate(),
@@ -76,27 +79,115 @@ def test_parallel_searches_equal_a_serial_one(backend):
     assert_array_equal(results["mean_test_score"], expected)
 
 
+@pytest.mark.parametrize(("allowed", "cores"), [(1, 8), (3, 8), (8, 3)])
+def test_work_is_spread_over_the_threads_allowed(allowed, cores, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: allowed)
+    monkeypatch.setattr(threads, "_n_cores", lambda: cores)
+    expected, before = min(allowed, cores), set(threading.enumerate())
+    # Too few threads never pass the barrier. One that waits there is not idle, so a
+    # pool that may start too many does.
+    barrier = threading.Barrier(expected, timeout=100)
+
+    def meet(item):
+        if item < expected:
+            barrier.wait()
+        return (item,)
+
+    with threads.Threads() as pool:
+        assert pool.sum(meet, range(16)) == (120,)
+        assert len(set(threading.enumerate()) - before) == expected - 1
+
+
 @on_linux
 def test_thread_limits_and_a_fork_after_a_fit():
     code = """
-        import multiprocessing, threading
-        import torch
-        from skspw import OvASharedPiecewiseClassifier
-        from skspw.datasets import make_linear_cube
+        import multiprocessing, sys, threading
+        import joblib, numpy as np, torch
+        from skspw import SurrogateLinearClassifier
+
+        joblib.cpu_count = lambda: 64  # Or a small machine would hide the limit.
+        X = np.random.default_rng(0).normal(size=(40_000, 50))  # Eight shards.
 
         def fit():
-            started = set()
-            threading.setprofile(lambda *_: started.add(threading.get_ident()))
-            model = OvASharedPiecewiseClassifier().fit(*make_linear_cube(8000))
-            return model.objective_, len(started)
+            started = []
 
-        first = fit()
+            def note(*_):
+                sys.setprofile(None)
+                started.append(threading.current_thread().name)
+
+            threading.setprofile(note)
+            model = SurrogateLinearClassifier().fit(X, np.arange(len(X)) % 20)
+            return model.objective_, sum("numba" not in name for name in started)
+
+        objective, n_helpers = fit()
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            forked = pool.apply(fit)
+            forked, _ = pool.apply_async(fit).get(100)
         torch.set_num_threads(1)
-        print(first[0] == forked[0], first[1] <= 2, fit() == (first[0], 0))
+        print(forked == objective, n_helpers, fit() == (objective, 0))
     """
-    assert run_code(code, OMP_NUM_THREADS="2") == "True True True\n"
+    assert run_code(code, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2") == "True 1 True\n"
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("setting", "environment"),
+    [
+        ("torch.set_num_threads(2)", {}),
+        pytest.param("", {"MKL_NUM_THREADS": "2"}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_fork_after_a_fit_that_factorises(setting, environment):
+    code = f"""
+        import multiprocessing
+        import numpy as np, torch
+        from skspw import SurrogateLinearClassifier
+
+        {setting}
+        X = np.random.default_rng(0).normal(size=(3000, 300))
+
+        def fit():
+            return SurrogateLinearClassifier().fit(X, X[:, 0] > 0).objective_
+
+        objective = fit()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(fit).get(60) == objective)
+    """
+    assert run_code(code, **environment) == "True\n"
+
+
+@on_linux
+def test_linear_algebra_is_serial_in_overlapping_fits_and_only_there():
+    code = """
+        import os, threading
+        from concurrent.futures import ThreadPoolExecutor
+        import joblib, torch
+        from skspw._rows.threads import Threads
+
+        joblib.cpu_count = lambda: 64
+        torch.set_num_threads(2)
+        settings = torch.__config__.parallel_info
+        before, native = settings(), set(os.listdir("/proc/self/task"))
+        both = threading.Barrier(2, timeout=100)
+
+        def factorise(_):
+            both.wait()
+            a = torch.eye(600, dtype=torch.float64) + 1
+            torch.linalg.cholesky(a), torch.linalg.eigh(a), torch.linalg.qr(a)
+            torch.bmm(*a.expand(2, 2, -1, -1))
+            python = {str(thread.native_id) for thread in threading.enumerate()}
+            return (len(set(os.listdir("/proc/self/task")) - native - python),)
+
+        with ThreadPoolExecutor(1) as other:
+            with Threads():
+                overlapping = other.submit(Threads().__enter__).result()
+            print(settings() == before)
+            with Threads() as threads:
+                other.submit(overlapping.__exit__).result()
+                print(other.submit(settings).result() == before)
+                print(*threads.sum(factorise, range(2)))
+        print(settings() == before)
+    """
+    assert run_code(code) == "True\nTrue\n0\nTrue\n"
 
 
 def test_read_only_install_and_home(tmp_path):
@@ -115,7 +206,7 @@ def test_read_only_install_and_home(tmp_path):
     """
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
     assert run_code(code, cwd=tmp_path, **homes) == f"{package} [1]\n"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @on_linux

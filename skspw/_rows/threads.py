@@ -4,12 +4,13 @@ A fit uses one pool, its own, and torch is serial inside it. Two pools would
 fight for the cores, and OpenMP's would hang in a process forked later.
 """
 
+import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from operator import iadd
 from typing import Any, Self
 
@@ -82,15 +83,32 @@ class _OrderedSum:
                 self._next += 1
 
 
-def make_torch_serial() -> Any:
-    """Limit OpenMP in this thread alone; `torch.set_num_threads` affects them all."""
-    torch.get_num_threads()  # torch resets the limit on its first use in a thread.
-    return _openmp().limit(limits=1)
+def make_torch_serial() -> ExitStack:
+    """Limit torch in this thread alone; `torch.set_num_threads` affects them all.
+
+    The limit holds from the call on, until the context that it returns is left.
+    """
+    torch.get_num_threads()  # torch resets the limits on its first use in a thread.
+    undo = ExitStack()
+    undo.callback(_openmp().limit(limits=1).restore_original_limits)
+    # Once MKL has been given a count of its own, it ignores OpenMP's.
+    if set_mkl_threads := _mkl_thread_setter():
+        previous = set_mkl_threads(1)
+        undo.callback(set_mkl_threads, previous)
+    return undo
 
 
 @functools.cache
 def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
+
+
+@functools.cache
+def _mkl_thread_setter() -> Callable[[int], int] | None:
+    """MKL's limit for one thread. It is linked into torch, unseen by threadpoolctl."""
+    with suppress(OSError, AttributeError):
+        return ctypes.CDLL(torch._C.__file__).MKL_Set_Num_Threads_Local
+    return None
 
 
 @functools.cache
