@@ -9,7 +9,7 @@ import torch
 from models import LOSSES, blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skspw._objective.batches import MeanLoss
+from skspw._solvers.batches import MeanLoss
 
 X, y = blobs(100)
 

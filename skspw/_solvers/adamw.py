@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from .._objective.batches import MeanLoss
+from .batches import MeanLoss
 from .solution import Solution, Status
 
 

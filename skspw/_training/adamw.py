@@ -11,10 +11,10 @@ from sklearn.utils import check_random_state
 from .._engines import make_engine
 from .._input.dataset import Dataset
 from .._losses import Loss
-from .._objective.batches import MeanLoss
 from .._rows.base import working_dtype
 from .._rows.memory import MemoryRows
 from .._solvers.adamw import AdamState, run_epochs
+from .._solvers.batches import MeanLoss
 from .capacity import check_capacity
 from .common import Trained, abandoned_shares, for_classes, progress, torch_sandbox
 

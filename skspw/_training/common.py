@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from .._input.dataset import Dataset
 from .._losses import Loss
-from .._objective.statistics import column_moments
+from .._problem.moments import column_moments
 from .._rows.base import Block, Rows
 from .._rows.threads import Threads
 from .._scores import predict_indices

@@ -9,12 +9,12 @@ from numpy import ndarray
 from .._engines import make_engine
 from .._input.dataset import Dataset
 from .._losses import Loss
-from .._objective.base import Objective
-from .._objective.gram import CURVATURE, estimate_gram
-from .._objective.linear import LinearObjective
-from .._objective.span import SpanObjective, row_span
-from .._objective.statistics import column_moments
-from .._solvers.continuation import history_length, minimize
+from .._problem.gram import CURVATURE, estimate_gram
+from .._problem.moments import column_moments
+from .._solvers.lbfgs.linear import LinearObjective
+from .._solvers.lbfgs.objective import Objective
+from .._solvers.lbfgs.route import history_length, minimize
+from .._solvers.lbfgs.span import SpanObjective, row_span
 from .._solvers.solution import Status
 from .capacity import check_capacity
 from .common import Trained, abandoned_shares, for_classes, progress, torch_sandbox

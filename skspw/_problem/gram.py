@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .._rows.base import Rows
-from .statistics import Moments, gram_matrix
+from .moments import Moments, gram_matrix
 
 Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from .._engines import Engine
-from .._losses import Loss
-from .._rows.base import Rows
-from .statistics import Moments
+from ..._engines import Engine
+from ..._losses import Loss
+from ..._problem.moments import Moments
+from ..._rows.base import Rows
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from .._losses import Loss
-from .._objective.base import Objective
+from ..._losses import Loss
+from ..solution import Status
 from .line_search import Iterate, dot, line_search
+from .objective import Objective
 from .quasi_newton import InverseHessian
-from .solution import Status
 
 WINDOW = 5
 _ROUNDING = 1e-14

@@ -10,11 +10,11 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._rows.base import torch_dtype
-from .base import Objective
-from .curvature import class_hessians
-from .gram import CURVATURE, FullGram, LowRankGram, invert
-from .slopes import Slopes
+from ..._problem.gram import CURVATURE, FullGram, LowRankGram, invert
+from ..._problem.slopes import Slopes
+from ..._rows.base import torch_dtype
+from .hessians import class_hessians
+from .objective import Objective
 
 _MAX_HESSIAN_ENTRIES = 2**20
 _RESCALING_COST = 20

@@ -12,12 +12,12 @@ from numpy import ndarray
 from scipy import sparse
 from torch import Tensor
 
-from .._engines import Engine
-from .._rows.base import Block, Rows
-from .._rows.memory import MemoryRows
-from .base import Objective
-from .gram import CURVATURE
-from .statistics import Moments
+from ..._engines import Engine
+from ..._problem.gram import CURVATURE
+from ..._problem.moments import Moments
+from ..._rows.base import Block, Rows
+from ..._rows.memory import MemoryRows
+from .objective import Objective
 
 _MIN_WIDTH_RATIO = 4
 _MIN_EFFECTIVE_COLUMNS = 100

@@ -2,9 +2,9 @@
 
 import math
 
-from .._objective.base import Objective
-from .lbfgs import WINDOW, Lbfgs
-from .solution import Status
+from ..solution import Status
+from .objective import Objective
+from .steps import WINDOW, Lbfgs
 
 _CHEAP_ADAPTATION = 16
 _SHORT_WINDOW = 2

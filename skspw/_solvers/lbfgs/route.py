@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from .._objective.base import Objective
-from .lbfgs import Lbfgs
-from .solution import Solution, Status
-from .stages import AdaptingStages, ScreenedStages, kink_allowance
+from ..solution import Solution, Status
+from .descent import AdaptingStages, ScreenedStages, kink_allowance
+from .objective import Objective
+from .steps import Lbfgs
 
 _WARM_UP_STEPS, _HINGE_WARM_UP_STEPS = 10, 25
 _COLD_SMOOTHING, _WARM_SMOOTHING, _MILD_SMOOTHING = 0.5, 0.17, 0.1

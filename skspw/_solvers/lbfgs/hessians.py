@@ -9,10 +9,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from .._rows.base import Block
-from .base import Objective
-from .gram import CURVATURE, FullGram, reciprocal
-from .slopes import Slopes
+from ..._problem.gram import CURVATURE, FullGram, reciprocal
+from ..._problem.slopes import Slopes
+from ..._rows.base import Block
+from .objective import Objective
 
 _DAMPING = 0.03
 
