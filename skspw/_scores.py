@@ -49,7 +49,7 @@ def best_class(g: ndarray) -> ndarray:
 
 
 def shared_piecewise(g: ndarray) -> ndarray:
-    """Each class's lead over its best rival. Overwrites g."""
+    """Each class's lead over its best rival (the paper's Eq. 14). Overwrites g."""
     leaders = np.arange(len(g)), g.argmax(1)
     g -= g[leaders][:, None]
     g[leaders] = -np.inf

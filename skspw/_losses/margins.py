@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
@@ -18,11 +20,27 @@ class Margin(ABC):
     vanishes = False
     """Whether the loss is exactly zero at large margins."""
 
+    convex = True
+
     max_curvature = 0.25
     """About the largest φ'' that a fit meets. It only guides the preconditioner."""
 
     @abstractmethod
     def __call__(self, z: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def curvature(self, z: Tensor) -> Tensor:
+        """φ''(z), or 0 where that is negative."""
+
+    def typical_curvature(self, steepness: ndarray) -> ndarray:
+        """A guess at φ'' from |φ'|: a loss is flat where it is level."""
+        return self.max_curvature * np.minimum(4 * steepness, 1)
+
+    def slope(self, z: Tensor) -> Tensor:
+        """φ'(z)."""
+        with torch.enable_grad():
+            z = z.detach().requires_grad_()
+            return torch.autograd.grad(self(z).sum(), z)[0]
 
     def smoothed(self, smoothing: float) -> "Margin":
         """The loss with its kink rounded off, over a width that `smoothing` sets."""
@@ -40,6 +58,9 @@ class Logistic(Margin):
     def __call__(self, z: Tensor) -> Tensor:
         return -logsigmoid(z)
 
+    def curvature(self, z: Tensor) -> Tensor:
+        return torch.sigmoid(z) * torch.sigmoid(-z)
+
 
 @dataclass(frozen=True)
 class GeneralizedLogistic(Margin):
@@ -47,11 +68,18 @@ class GeneralizedLogistic(Margin):
 
     q: float
 
+    convex = False
+
     def __call__(self, z: Tensor) -> Tensor:
         return -torch.expm1(self.q * logsigmoid(z)) / self.q
 
+    def curvature(self, z: Tensor) -> Tensor:
+        right, wrong = torch.sigmoid(z), torch.sigmoid(-z)
+        return right**self.q * wrong * torch.relu(right - self.q * wrong)
+
     def warm_ups(self) -> list[Margin]:
-        return [GeneralizedLogistic(self.q * part) for part in (0.1, 0.5)]
+        # The first is the logistic loss, to rounding, on this one's kernel.
+        return [GeneralizedLogistic(self.q * part) for part in (1e-8, 0.5)]
 
 
 @dataclass(frozen=True)
@@ -74,6 +102,18 @@ class Hinge(Margin):
         s = depth.clamp(0, 1)
         return self.width * (s**4 * (2.5 + s * (s - 3)) + (depth - s).clamp(min=0))
 
+    def curvature(self, z: Tensor) -> Tensor:
+        if self.width == 0:
+            return torch.zeros_like(z)
+        s = ((1 - z) / self.width + 0.5).clamp(0, 1)
+        return 30 / self.width * (s * (1 - s)).square()
+
+    def typical_curvature(self, steepness: ndarray) -> ndarray:
+        # Terms past the bend add whole units of slope. Those have their kink a few
+        # margins ahead, which a step should not run far past.
+        bent = steepness - np.floor(steepness)
+        return 7.5 / self.width * bent * (1 - bent) + 0.3 * steepness
+
     def smoothed(self, smoothing: float) -> Margin:
         # At this width it bends about as sharply as a soft max at that temperature.
         return Hinge(4 * smoothing)
@@ -89,6 +129,9 @@ class SquaredHinge(Margin):
     def __call__(self, z: Tensor) -> Tensor:
         return torch.relu(1 - z).square()
 
+    def curvature(self, z: Tensor) -> Tensor:
+        return 2 * (z < 1).to(z.dtype)
+
 
 @dataclass(frozen=True)
 class Exponential(Margin):
@@ -97,6 +140,9 @@ class Exponential(Margin):
     max_curvature = 1.0
 
     def __call__(self, z: Tensor) -> Tensor:
+        return torch.exp(-z)
+
+    def curvature(self, z: Tensor) -> Tensor:
         return torch.exp(-z)
 
 
@@ -108,6 +154,9 @@ class Squared(Margin):
 
     def __call__(self, z: Tensor) -> Tensor:
         return (1 - z).square()
+
+    def curvature(self, z: Tensor) -> Tensor:
+        return torch.full_like(z, 2)
 
 
 MARGINS: dict[str, Margin] = {

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from .curvature import Curvature
 from .margins import Margin
 from .piecewise import shared_piecewise
 
@@ -21,6 +22,14 @@ class Loss(ABC):
 
     @abstractmethod
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+        """Each row's Hessian in its scores, without any concave part of φ."""
+
+    @property
+    def convex(self) -> bool:
+        return self.margin.convex
 
     @property
     def kinked(self) -> bool:
@@ -50,6 +59,10 @@ class OneVsAll(Loss):
         is_true = _is_true_class(scores, labels)
         return self.margin(torch.where(is_true, scores, -scores)).sum(-1)
 
+    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+        is_true = _is_true_class(scores, labels)
+        return Curvature(self.margin.curvature(torch.where(is_true, scores, -scores)))
+
 
 @dataclass(frozen=True)
 class AgainstEach(Loss):
@@ -58,6 +71,11 @@ class AgainstEach(Loss):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         leads = scores.gather(-1, labels[:, None]) - scores
         return _sum_over_others(self.margin(leads), labels)
+
+    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+        is_true = _is_true_class(scores, labels)
+        leads = scores.gather(-1, labels[:, None]) - scores
+        return Curvature.of_leads(is_true, self.margin.curvature(leads))
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,18 @@ class AgainstRival(Loss):
     temperature: float = 0.0
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return self.margin(self._lead(scores, labels))
+
+    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+        """It needs a positive `temperature`."""
+        is_true, lead = _is_true_class(scores, labels), self._lead(scores, labels)
+        parts = (scores.masked_fill(is_true, -torch.inf) / self.temperature).softmax(-1)
+        along_lead = is_true.to(parts.dtype) - parts
+        of_margin = self.margin.curvature(lead)[:, None] * along_lead
+        of_max = -self.margin.slope(lead)[:, None] / self.temperature * parts
+        return Curvature(of_max, ((of_margin, along_lead), (-of_max, parts)))
+
+    def _lead(self, scores: Tensor, labels: Tensor) -> Tensor:
         others = scores.masked_fill(_is_true_class(scores, labels), -torch.inf)
         rival = others.amax(-1)
         if self.temperature > 0:
@@ -79,7 +109,7 @@ class AgainstRival(Loss):
             rival = rival.detach()
             behind = (others - rival[:, None]) / self.temperature
             rival = rival + self.temperature * behind.logsumexp(-1)
-        return self.margin(scores.gather(-1, labels[:, None])[:, 0] - rival)
+        return scores.gather(-1, labels[:, None])[:, 0] - rival
 
     @property
     def kinked(self) -> bool:
@@ -97,6 +127,9 @@ class AgainstRival(Loss):
 class SharedPiecewise(AgainstRival):
     """φ(f_y) + Σ_{j≠y} φ(-f_j): one-vs-all over the shared piecewise scores f.
 
+    This is the loss of Theorem 2 in Zhang and Agarwal (NeurIPS 2020), with the f of
+    their Eq. 14.
+
     The first term is `AgainstRival`, and is convex. The max inside the others is
     never softened: their kinks are concave, so no minimum lies on one.
     """
@@ -110,6 +143,22 @@ class SharedPiecewise(AgainstRival):
             return true_term
         other_terms = self.margin(-shared_piecewise(scores))
         return true_term + self.share * _sum_over_others(other_terms, labels)
+
+    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+        """With each class's rival held fixed."""
+        top_two = scores.topk(2).indices
+        is_first, is_second = (_is_true_class(scores, at) for at in top_two.T)
+        bends = self.share * self.margin.curvature(-shared_piecewise(scores))
+        bends = bends.masked_fill(_is_true_class(scores, labels), 0)
+        # The leader's own term is also a lead between it and the second.
+        bends = bends + is_second * (is_first * bends).sum(-1, keepdim=True)
+        return (
+            super().curvature(scores, labels).plus(Curvature.of_leads(is_first, bends))
+        )
+
+    @property
+    def convex(self) -> bool:
+        return self.share == 0 and self.margin.convex
 
     def warm_ups(self) -> list[Loss]:
         # At zero weights all classes tie, and only the convex term has a gradient
