@@ -33,6 +33,9 @@ class Engine(Protocol):
     def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
         """`X[index].T @ X[index] @ vectors` for a CSR matrix X."""
 
+    def in_double(self) -> "Engine":
+        """An engine that takes float64 weights: this one, if it does."""
+
 
 def make_engine(engine: str, device: str, X: Any) -> Engine:
     """The engine for the estimators' parameters of these names, to be run on X."""

@@ -39,6 +39,9 @@ class AutoEngine:
     def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
         return _delegate("gram_product", X, index, vectors)
 
+    def in_double(self) -> "AutoEngine":
+        return self
+
 
 def kernels_are_usable() -> bool:
     """Import the kernels, and say whether numba has worked so far in this process."""

@@ -52,6 +52,13 @@ class AutogradEngine:
         rows = self._sparse_tensor(X[index], vectors.dtype)
         return (rows.t() @ (rows @ vectors.to(self.device))).cpu()
 
+    def in_double(self) -> "AutogradEngine":
+        try:
+            torch.zeros(1, dtype=torch.float64, device=self.device)
+        except (TypeError, RuntimeError):  # Apple's GPUs have no float64.
+            return AutogradEngine(torch.device("cpu"))
+        return self
+
     def _chunks(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> Iterator[tuple[Tensor, float, Tensor]]:
