@@ -141,7 +141,7 @@ def test_a_worker_killed_in_mid_fit(client, data, monkeypatch):
     def progress(*args):
         yield kill_at_the_third
 
-    monkeypatch.setattr("skspw._training.lbfgs.progress", progress)
+    monkeypatch.setattr("skspw._fitting.loop.progress", progress)
     model = make("multinomial").fit(blocks, y)
     assert model.n_iter_ > 3
     assert killed[0] not in client.run(os.getpid).values()

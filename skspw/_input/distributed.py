@@ -77,8 +77,9 @@ def make_dask_dataset(
     blocks = dask.persist(*(delayed(_encode)(p, classes, factors) for p in parts))
 
     dtype = np.dtype(np.float64) if are_sparse[0] else working_dtype(X)
+    bounds = np.unique(np.cumsum([0, *X.chunks[0]])).tolist()
     rows = DaskRows(
-        blocks, X.shape[1], sum(n_values) / X.shape[0], are_sparse[0], dtype
+        blocks, bounds, X.shape[1], sum(n_values) / X.shape[0], are_sparse[0], dtype
     )
     rows = rows.take([block.index for block in blocks])
     return Dataset(X, classes, float(totals @ factors), lambda n_scores, threads: rows)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from .._solvers import SOLVERS
+
 
 def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
     """Raise a ValueError that names the first bad parameter and its valid values."""
     for name, choices in (
         ("loss", list(losses)),
-        ("solver", ["lbfgs", "adamw"]),
+        ("solver", list(SOLVERS)),
         ("engine", ["auto", "torch"]),
     ):
         value = params[name]

@@ -60,14 +60,17 @@ class LowRankGram:
 
 def estimate_gram(rows: Rows, moments: Moments) -> FullGram | LowRankGram:
     """The best estimate that costs no more than a few passes over the rows."""
-    width = rows.n_features
-    if width <= _MAX_FULL_WIDTH and (
-        not rows.is_sparse or width**2 <= max(rows.n_values, 2**12)
-    ):
+    if has_full_gram(rows):
         return _full(rows, moments)
     if rows.is_sparse:
         return _diagonal(rows, moments)
     return _low_rank(rows, moments)
+
+
+def has_full_gram(rows: Rows) -> bool:
+    width = rows.n_features
+    is_dense_enough = not rows.is_sparse or width**2 <= max(rows.n_values, 2**12)
+    return width <= _MAX_FULL_WIDTH and is_dense_enough
 
 
 def invert(hessians: Tensor, ridge: float) -> Tensor:
@@ -86,8 +89,10 @@ def _full(rows: Rows, moments: Moments) -> FullGram:
     matrix = gram_matrix(rows, moments, n_sampled)
     varies = moments.scatter > 0  # The rest of a constant column is rounding.
     matrix *= varies & varies[:, None]
-    # A sample can miss the few rows in which a column varies.
-    matrix.diagonal().clamp_(min=moments.scatter)
+    # A sample can miss the few rows in which a column varies. To mend its ordinary
+    # errors too would hide how alike two columns are.
+    diagonal = matrix.diagonal()
+    diagonal.copy_(diagonal.where(diagonal > moments.scatter / 2, moments.scatter))
     return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)
 
 

@@ -11,6 +11,9 @@ from torch import Tensor
 
 from .._rows.base import Block, Rows
 
+_CONSTANT = 1e-9
+"""A column whose deviations from the mean are this alike has only its rounding."""
+
 
 class Moments(NamedTuple):
     total_weight: float
@@ -20,10 +23,11 @@ class Moments(NamedTuple):
     """The weighted mean in the working precision, or zero without an intercept."""
     scatter: Tensor
     """Σ s_i (x_i - center)², by column."""
+    total_scatter: float
 
 
 def column_moments(rows: Rows, centered: bool) -> Moments:
-    """The first two moments, in one pass."""
+    """The first two moments, as a rule in one pass."""
     # Measuring from a row keeps a large offset from swamping the spread.
     origin = np.zeros(rows.n_features, rows.dtype)
     if centered and not rows.is_sparse:
@@ -35,11 +39,18 @@ def column_moments(rows: Rows, centered: bool) -> Moments:
             "Scale them down."
         )
     shift = sums / total if centered else 0 * sums
-    scatter = squares - shift * sums
-    scatter[scatter <= 16 * np.finfo(rows.dtype).eps * squares] = 0
-    center = (origin + shift).astype(rows.dtype)
+    center, scatter = origin + shift, squares - shift * sums
+    # Where the origin is far from most rows, that difference has lost its digits.
+    lost = np.flatnonzero(scatter < np.sqrt(np.finfo(rows.dtype).eps) * squares)
+    if len(lost):
+        sums, squares = rows.sum(_deviations, lost, center[lost])
+        center[lost] += sums / total
+        spread = squares - sums * (sums / total)
+        scatter[lost] = spread * (spread > _CONSTANT * squares)
+    typical_weight = float(np.exp(log_total / rows.n_rows))
+    center, total_scatter = center.astype(rows.dtype), float(scatter.sum())
     return Moments(
-        total, float(np.exp(log_total / rows.n_rows)), center, torch.from_numpy(scatter)
+        total, typical_weight, center, torch.from_numpy(scatter), total_scatter
     )
 
 
@@ -67,11 +78,23 @@ def _power_sums(block: Block, origin: ndarray) -> tuple[float, float, ndarray, n
             with np.errstate(over="ignore"):
                 squares += X.power(2).T @ weights
         else:
-            X = torch.from_numpy(block.read(rows)).sub_(torch.from_numpy(origin))
+            X = torch.from_numpy(block.read(rows, origin.dtype))
+            X -= torch.from_numpy(origin)
             factors = torch.from_numpy(weights).to(X.dtype)
             sums += (factors @ X).numpy()
             squares += (factors @ X.square_()).numpy()
     return total, log_total, sums, squares
+
+
+def _deviations(
+    block: Block, columns: ndarray, center: ndarray
+) -> tuple[ndarray, ndarray]:
+    sums, squares = np.zeros((2, len(columns)))
+    for rows in block.chunks(len(columns)):
+        X = block.read(rows, np.float64, columns) - center
+        sums += block.sample_weight[rows] @ X
+        squares += block.sample_weight[rows] @ X**2
+    return sums, squares
 
 
 def _gram_product(
@@ -96,5 +119,6 @@ def _sample(
         for at in range(0, len(rows), size):
             chunk = rows[at : at + size]
             scale = np.sqrt(np.maximum(block.sample_weight[chunk], 1 / rate))
-            X = torch.from_numpy(block.read(chunk)).sub_(torch.from_numpy(center))
+            X = torch.from_numpy(block.read(chunk, center.dtype))
+            X -= torch.from_numpy(center)
             yield X.double().mul_(torch.from_numpy(scale)[:, None])

@@ -29,8 +29,9 @@ class Slopes:
 
     def curvatures(self, block: Block, rows: ndarray) -> ndarray:
         """A guess at the second derivatives: a loss is flat where it is level."""
-        shares = np.minimum(4 * self._sizes(block, rows), block.sample_weight[rows])
-        return self.loss.margin.max_curvature * shares
+        weights = block.sample_weight[rows]
+        sizes = self._sizes(block, rows) / weights
+        return weights * self.loss.margin.typical_curvature(sizes)
 
     def total_curvature(self, rows: Rows) -> float:
         """`curvatures`, summed over the rows and averaged over the classes."""

@@ -35,9 +35,19 @@ class Block(NamedTuple):
         for start in range(0, len(self.index), size):
             yield self.index[start : start + size]
 
-    def read(self, rows: ndarray, dtype: DTypeLike | None = None) -> ndarray:
-        """A dense copy of some rows of X, by default in the working precision."""
-        X = self.X[rows]
+    def read(
+        self,
+        rows: ndarray,
+        dtype: DTypeLike | None = None,
+        columns: ndarray | None = None,
+    ) -> ndarray:
+        """A dense copy of a part of X, by default in the working precision."""
+        if columns is None:
+            X = self.X[rows]
+        elif sparse.issparse(self.X):
+            X = self.X[rows][:, columns]
+        else:
+            X = self.X[np.ix_(rows, columns)]
         dense = X.toarray() if sparse.issparse(X) else X
         dtype = working_dtype(self.X) if dtype is None else dtype
         return np.ascontiguousarray(dense, dtype)
@@ -69,6 +79,12 @@ class Rows(Protocol):
     def select(self, function: Callable[..., ndarray], *args: Any) -> "Rows":
         """At least the rows that the masks `function(block, *args)` mark."""
 
+    def subset(self, index: ndarray) -> "Rows":
+        """Those of these rows whose position in X is in `index`."""
+
+    def in_double(self) -> "Rows":
+        """The same rows, to be multiplied in float64."""
+
     def first_row(self) -> ndarray:
         """Any one row, as a dense vector."""
 
@@ -89,7 +105,7 @@ def working_dtype(X: Any) -> np.dtype:
 
 def torch_dtype(dtype: np.dtype) -> torch.dtype:
     """torch's name for a working precision."""
-    return torch.float32 if dtype == np.float32 else torch.float64
+    return torch.float32 if np.dtype(dtype) == np.float32 else torch.float64
 
 
 def read_only(array: ndarray) -> ndarray:

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from operator import add, getitem
 from typing import Any
 
@@ -26,6 +27,8 @@ class DaskRows:
     """
 
     blocks: Sequence[Delayed]
+    bounds: Sequence[int]
+    """The position in X at which each block starts, and at which the last one ends."""
     n_features: int
     values_per_row: float
     is_sparse: bool
@@ -59,10 +62,20 @@ class DaskRows:
         masks = self._map(function, args)
         return self.take(list(map(delayed(getitem), self.indices, masks)))
 
+    def subset(self, index: ndarray) -> "DaskRows":
+        parts = (
+            index[(start <= index) & (index < end)] - start
+            for start, end in pairwise(self.bounds)
+        )
+        return self.take(list(map(delayed(np.intersect1d), self.indices, parts)))
+
+    def in_double(self) -> "DaskRows":
+        return replace(self, dtype=np.dtype(np.float64))
+
     def first_row(self) -> ndarray:
         at = int(np.flatnonzero(self.sizes)[0])
         first = delayed(getitem)(self.indices[at], slice(1))
-        row = delayed(Block.read)(self.blocks[at], first)
+        row = delayed(Block.read)(self.blocks[at], first, self.dtype)
         return np.array(row.compute())[0]
 
     def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:

@@ -21,12 +21,18 @@ class MemoryRows:
     The split depends on the data alone, so no result depends on the thread count.
     """
 
-    def __init__(self, block: Block, n_scores: int, threads: Threads) -> None:
+    def __init__(
+        self,
+        block: Block,
+        n_scores: int,
+        threads: Threads,
+        dtype: np.dtype | None = None,
+    ) -> None:
         self.block, self.n_scores, self.threads = block, n_scores, threads
         self.n_rows, self.n_features = len(block.index), block.X.shape[1]
         self.n_values = self.n_rows * values_per_row(block.X)
         self.is_sparse = sparse.issparse(block.X)
-        self.dtype = working_dtype(block.X)
+        self.dtype = working_dtype(block.X) if dtype is None else dtype
         self._shards = [block.take(index) for index in self._split(self._n_shards())]
 
     def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
@@ -35,11 +41,20 @@ class MemoryRows:
     def select(self, function: Callable[..., ndarray], *args: Any) -> "MemoryRows":
         # Lists add up by concatenation.
         (kept,) = self.sum(lambda shard: ([shard.index[function(shard, *args)]],))
-        block = self.block.take(np.concatenate(kept))
-        return MemoryRows(block, self.n_scores, self.threads)
+        return self.with_block(self.block.take(np.concatenate(kept)))
+
+    def subset(self, index: ndarray) -> "MemoryRows":
+        return self.select(lambda shard: np.isin(shard.index, index))
+
+    def in_double(self) -> "MemoryRows":
+        return MemoryRows(self.block, self.n_scores, self.threads, np.dtype(np.float64))
+
+    def with_block(self, block: Block) -> "MemoryRows":
+        """Other rows, on the same threads and in the same precision."""
+        return MemoryRows(block, self.n_scores, self.threads, self.dtype)
 
     def first_row(self) -> ndarray:
-        return self.block.read(self.block.index[:1])[0]
+        return self.block.read(self.block.index[:1], self.dtype)[0]
 
     def _split(self, n_shards: int) -> list[ndarray]:
         """The index in pieces of about equal work."""

@@ -23,7 +23,8 @@ from .._input.parameters import require
 from .._input.targets import check_labels, check_sample_weight
 from .._persistence import VersionedEstimator
 from .._pipelines import final_step, fit_preprocessing, with_final_step
-from .folds import SEARCH_TOL_FACTOR, score_fold
+from .._training import Training, checked_params
+from .folds import score_fold
 from .grid import check_grid, default_grid, warn_if_still_rising
 
 
@@ -34,12 +35,12 @@ def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
 
 
 class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
-    """Choose `weight_decay` by cross-validation, along a warm-started path.
+    """Choose `weight_decay` by cross-validation, sharing work between the decays.
 
-    Each fold fits its preprocessing and its Gram matrix once, and walks from the
-    strongest decay to the weakest. The winner is refitted on all the data along the
-    same path. Only that last step runs to the estimator's `tol`; the others stop at
-    30 times that. With `adamw` every decay runs the whole recipe from its start.
+    Each fold fits its preprocessing and its Gram matrix once. A convex loss walks from
+    the strongest decay to the weakest, each fit starting from the last. A non-convex
+    loss starts afresh at each decay, as `adamw` does, since a class that it gives up
+    never returns. So every model is as good as a plain fit, and the winner is one.
 
     Parameters
     ----------
@@ -132,20 +133,18 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         )
         with config_context(enable_metadata_routing=False):
             preprocessing, *prepared = fit_preprocessing(self.estimator, X, y, weights)
-        # This also checks the data, before any fold is fitted.
-        adapted = default_grid(classifier, prepared[0], prepared[1], weights)
-        grid = adapted if grid is None else grid
+        # This checks the data, before any fold is fitted.
+        training = Training(classifier, prepared[0], prepared[1], weights)
+        grid = default_grid(training) if grid is None else grid
 
         path = np.unique(grid)[::-1]
         scores = self._score_folds(path, (X, y, weights), groups)
         best = int(np.nanargmax(scores.mean(0)))
         warn_if_still_rising(path, scores, best)
 
-        lead_in = path[: best if classifier.solver == "lbfgs" else 0]
-        steps = [(decay, SEARCH_TOL_FACTOR * classifier.tol) for decay in lead_in]
-        steps.append((float(path[best]), classifier.tol))
-        model, trained = classifier._fit_path(*prepared, weights, steps)[-1]
-        model._warn_about(trained)
+        [fitted] = training.fit([float(path[best])])
+        fitted.warn()
+        model = fitted.model
 
         scores = scores[:, np.searchsorted(-path, -grid)]
         self.cv_results_ = _results(f"{prefix}weight_decay", grid, scores)
@@ -211,7 +210,7 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         is_ours = isinstance(classifier, BaseSurrogateClassifier)
         expected = "an skspw classifier, or a Pipeline that ends in one"
         require(is_ours, "estimator", self.estimator, expected)
-        classifier._checked_params()
+        checked_params(classifier)
         is_single = (
             self.scoring is None
             or isinstance(self.scoring, str)

@@ -9,9 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from .._pipelines import final_step, fit_preprocessing, with_final_step
-
-SEARCH_TOL_FACTOR = 30
-"""A score settles long before the objective does, so only the final fit gets `tol`."""
+from .._training import Training
 
 
 @config_context(enable_metadata_routing=False)
@@ -28,12 +26,11 @@ def score_fold(
         for rows in split
     )
     preprocessing, X, y = fit_preprocessing(estimator, X, y, weights)
-    classifier = final_step(estimator)[1]
-    steps = [(decay, SEARCH_TOL_FACTOR * classifier.tol) for decay in path]
-    models, results = zip(*classifier._fit_path(X, y, weights, steps), strict=True)
+    fits = Training(final_step(estimator)[1], X, y, weights).fit(path.tolist())
+    models = [fitted.model for fitted in fits]
 
     if callable(scoring):  # It may look at the whole pipeline, or at the raw X.
-        models = tuple(with_final_step(preprocessing, model) for model in models)
+        models = [with_final_step(preprocessing, model) for model in models]
     else:
         X_test = preprocessing.predict(X_test)
     scorer = check_scoring(estimator, scoring)
@@ -41,4 +38,4 @@ def score_fold(
     scores = [scorer(model, X_test, y_test, **weighting) for model in models]
     if not all(np.isscalar(score) for score in scores):
         raise ValueError(f"scoring must give one number; got {scores[0]!r}.")
-    return scores, [result.complaint for result in results if result.complaint]
+    return scores, [fitted.complaint for fitted in fits if fitted.complaint]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .._base import BaseSurrogateClassifier
 from .._input.parameters import is_nonnegative, require
+from .._training import Training
 
 
 def check_grid(weight_decays: Any) -> ndarray:
@@ -17,22 +17,21 @@ def check_grid(weight_decays: Any) -> ndarray:
     return decays.astype(np.float64)
 
 
-def default_grid(
-    classifier: BaseSurrogateClassifier, X: Any, y: Any, sample_weight: Any
-) -> ndarray:
+def default_grid(training: Training) -> ndarray:
     """Decays that keep their meaning when X or the weights are rescaled."""
-    variances, total_weight = classifier._column_variances(X, y, sample_weight)
+    variances = training.column_variances()
     variances = variances[variances > 0] if variances.any() else np.ones(1)
-    if classifier.solver == "adamw":
+    if not training.solver.minimises:
         # Its weights settle below 1 / decay, and swing if decay × rate passes 1.
-        strongest = min(10 * np.sqrt(variances.mean()), 0.5 / classifier.learning_rate)
+        rate = training.params["learning_rate"]
+        strongest = min(10 * np.sqrt(variances.mean()), 0.5 / rate)
         grid = np.geomspace(strongest, 1e-5 * strongest, 6)
     else:
         # The decay competes with the Gram matrix. A few wide columns set the mean
         # variance, so the weak end follows the geometric mean.
         typical = np.exp(np.log(variances).mean())
         ends = 1e-2 * variances.mean(), 1e-7 * typical
-        grid = total_weight * len(variances) * np.geomspace(*ends, 11)
+        grid = training.data.total_weight * len(variances) * np.geomspace(*ends, 11)
     return np.array([float(f"{decay:.2g}") for decay in grid])
 
 

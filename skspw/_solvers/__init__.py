@@ -1,1 +1,46 @@
-"""The solvers. They see an objective, never a loss's name, and return a record."""
+"""The table of solvers. It needs no torch: a solver is imported when it first runs."""
+
+import importlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .protocol import Iterate, Task
+
+
+@dataclass(frozen=True)
+class Solver:
+    module: str
+    """It has a function `solve`, with the signature of the method below."""
+    weight_decay: float
+    max_iter: int
+    minimises: bool
+    """Whether it seeks the optimum of the objective. If not, it follows a recipe, and
+    its model depends on the start and on the order of the rows."""
+    incremental: bool = False
+    """Whether it can resume from its `state`, for `partial_fit`."""
+    distributed: bool = False
+    """Whether it takes rows on Dask's workers."""
+
+    def solve(self, task: Task) -> Iterator[Iterate]:
+        """An iterate after each iteration, until one is no longer `RUNNING`."""
+        return importlib.import_module(self.module, __name__).solve(task)
+
+
+SOLVERS = {
+    "lbfgs": Solver(
+        ".lbfgs.driver",
+        weight_decay=1.0,
+        max_iter=5000,
+        minimises=True,
+        distributed=True,
+    ),
+    "adamw": Solver(
+        ".adamw", weight_decay=0.01, max_iter=50, minimises=False, incremental=True
+    ),
+}
+
+
+def solvers_that_are(capability: str) -> str:
+    """For an error message, such as "solver='adamw'"."""
+    names = [name for name, solver in SOLVERS.items() if getattr(solver, capability)]
+    return " or ".join(f"solver={name!r}" for name in names)

@@ -6,27 +6,27 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from .._engines import Engine
 from .._losses import Loss
-from .._rows.base import Block, working_dtype
+from .._problem import Problem
+from .._rows.memory import MemoryRows
 
 
 class MeanLoss:
     """A function of W and the intercept, uncentred as in `torch.nn.Linear`."""
 
-    def __init__(
-        self, block: Block, engine: Engine, loss: Loss, fit_intercept: bool
-    ) -> None:
-        self.n_rows = len(block.index)
-        self._block, self._engine, self._loss = block, engine, loss
-        self._fit_intercept = fit_intercept
-        self._mean_weight = float(block.sample_weight.sum()) / self.n_rows
-        self._center = np.zeros(block.X.shape[1], working_dtype(block.X))
+    def __init__(self, problem: Problem, loss: Loss) -> None:
+        rows = problem.rows
+        assert isinstance(rows, MemoryRows)
+        self._block, self._engine, self._loss = rows.block, problem.engine, loss
+        self.index = rows.block.index
+        self._fit_intercept = problem.fit_intercept
+        self._mean_weight = float(rows.block.sample_weight[self.index].mean())
+        self._center = np.zeros(rows.n_features, rows.dtype)
 
     def batches(self, size: int, generator: np.random.Generator) -> Iterator[ndarray]:
         """One pass over the rows, in a new order."""
-        order = generator.permutation(self._block.index)
-        for start in range(0, self.n_rows, size):
+        order = generator.permutation(self.index)
+        for start in range(0, len(order), size):
             yield order[start : start + size]
 
     def __call__(self, weights: Tensor, batch: ndarray) -> tuple[float, Tensor]:

@@ -1,88 +1,176 @@
-"""Two ways to bring L-BFGS to the minimum of its current loss with less work."""
+"""L-BFGS on the stages of a route, with what saves it work on hinges."""
 
 import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
 
-from ..solution import Status
-from .objective import Objective
+from torch import Tensor
+
+from ..._penalties import L2
+from .costs import OVERHEAD, pass_cost
+from .line_search import dot
+from .objective import Objective, Preconditioner
+from .route import COOLING, Stage
 from .steps import WINDOW, Lbfgs
 
-_CHEAP_ADAPTATION = 16
-_SHORT_WINDOW = 2
 _MAX_NEAR_SHARE = 0.7
+"""Screening that leaves more of the rows does not pay for its checks."""
+_MIN_CHECK_INTERVAL = 20
+"""A check costs two passes over all the rows."""
+_MOSTLY_SEPARATED = 0.1
+"""The penalty's share of the value, beyond which the margins shape the minimum."""
 
 
-def kink_allowance(tol: float) -> float:
-    """The share of the objective that smoothing, or an early stop, may each cost.
+class Descent(ABC):
+    """Takes steps, and tells the stopping rule what it needs to know.
 
-    It is 0.5% by default. Only with kinks is it dear to get closer.
+    With hinges, the rows that are far from the margin sit out between checks.
     """
-    return 1.5 * math.sqrt(tol)
-
-
-class AdaptingStages:
-    """For smooth margins: rebuilds the preconditioner at growing intervals."""
 
     def __init__(
-        self, lbfgs: Lbfgs, objective: Objective, tol: float, warm: bool
+        self, objective: Objective, start: Tensor, stage: Stage, tol: float
     ) -> None:
-        self._lbfgs, self._tol = lbfgs, tol
-        self._cost = objective.adaptation_cost(lbfgs.current.point.shape[1])
-        self._due = max(8, self._cost / 2)
-        # Slow progress can mean a poor preconditioner, so a stop gets a second look.
-        self._doubtful = self._cost <= _CHEAP_ADAPTATION
-        self._window = WINDOW
-        if warm and self._doubtful:
-            # Near the minimum the Hessian is worth having at once, and can be trusted.
-            self._due, self._window = 0, _SHORT_WINDOW
+        self.n_steps, self._tol, self._stage = 0, tol, stage
+        self._last_minimum: Tensor | None = None
+        penalty = L2(stage.weight_decay)
+        self._whole = replace(objective, loss=stage.loss, penalty=penalty)
+        self._lbfgs = Lbfgs(self._whole, start, self._preconditioner(start))
+        self._mark_check()
 
-    def solve(self) -> Status:
-        lbfgs = self._lbfgs
-        while True:
-            n_steps = self._due - lbfgs.n_iter
-            status = lbfgs.descend(lambda: self._tol, n_steps, self._window)
-            if status is Status.OUT_OF_ITERATIONS or (status and not self._doubtful):
-                return status
-            adapted = lbfgs.objective.adapted(lbfgs.current.point)
-            if adapted is not lbfgs.objective:
-                lbfgs.restart(adapted)
-            self._due = max(lbfgs.n_iter + 32 + self._cost, 3 * lbfgs.n_iter)
-            self._doubtful = False
+    @property
+    def objective(self) -> Objective:
+        return self._lbfgs.objective
 
+    @property
+    def point(self) -> Tensor:
+        return self._lbfgs.current.point
 
-class ScreenedStages:
-    """For hinges: between checks, leaves out the rows that are far from the margin."""
+    @property
+    def checked(self) -> Tensor:
+        """The point at which the rows were last screened."""
+        return self._checked.point
 
-    def __init__(
-        self, lbfgs: Lbfgs, objective: Objective, tol: float, warm: bool
-    ) -> None:
-        self._lbfgs, self._tol, self._warm = lbfgs, tol, warm
-        self._whole, self._true_decay = objective, objective.weight_decay
+    @property
+    def value(self) -> float:
+        return self._lbfgs.current.value
 
-    def solve(self) -> Status:
-        lbfgs = self._lbfgs
-        while True:
-            whole = self._whole.with_loss(lbfgs.objective.loss)
-            before, is_whole = lbfgs.current, lbfgs.objective.rows is whole.rows
-            status = lbfgs.descend(self._current_tol, max(20, lbfgs.n_iter // 8))
-            if status is Status.OUT_OF_ITERATIONS:
-                return status
-            if (decay := self._easier_decay()) != whole.weight_decay:
-                self._whole = whole.with_decay(decay)
-                lbfgs.restart(self._whole)
-                continue
-            if status and is_whole:
-                return status
-            after = lbfgs.current
-            near = whole.near(after.point)
-            if is_whole and near.rows.n_rows > _MAX_NEAR_SHARE * whole.rows.n_rows:
-                continue
-            lbfgs.aim(near, after.point)
-            # Any rise is the loss of rows that had been left out.
-            rise = lbfgs.current.value - after.value
-            if status and rise <= 5 * self._current_tol() * after.value:
-                return status
-            if lbfgs.current.value > before.value:
-                lbfgs.aim(whole, before.point)
+    @property
+    def work(self) -> float:
+        return self._lbfgs.work
+
+    @property
+    def is_stuck(self) -> bool:
+        return self._lbfgs.is_stuck
+
+    def begin(self, stage: Stage) -> None:
+        if stage is self._stage:
+            return
+        point, penalty = self.point, self._whole.penalty
+        if self._last_minimum is not None and self.penalty_share() > _MOSTLY_SEPARATED:
+            # The minimum then moves in proportion to the smoothing.
+            point = point + COOLING * (point - self._last_minimum)
+        self._last_minimum = self.point if self._stage.smoothing else None
+        if stage.weight_decay != self._stage.weight_decay:
+            penalty = L2(stage.weight_decay)
+        self._stage = stage
+        self._whole = replace(self._whole, loss=stage.loss, penalty=penalty)
+        self._lbfgs.aim(replace(self._whole, rows=self.objective.rows), point)
+        self._mark_check()
+
+    def step(self) -> None:
+        if self._is_hinge and self.n_steps >= self._next_check:
+            self._check(may_start_screening=pass_cost(self._whole) > 2 * OVERHEAD)
+        self._lbfgs.step()
+        self.n_steps += 1
+
+    def holds_on_all_rows(self) -> bool:
+        """Whether the point is still as good once they have been screened anew."""
+        return not self._is_hinge or self._check(may_start_screening=False)
+
+    def is_settled(self) -> bool:
+        """Bring `gain_left` up to date, and say whether the point still seems good."""
+        return True
+
+    def penalty_share(self) -> float:
+        return self.objective.penalty_at(self.point) / self.value if self.value else 0.0
+
+    def gain_left(self) -> float:
+        """A bound on how far the value is above the stage's minimum: the duality gap.
+
+        The slopes of the rows are a dual point, whose gap is ‖gradient‖² / (2 decay).
+        """
+        objective, gradient = self.objective, self._lbfgs.current.gradient
+        if objective.weight_decay == 0:
+            return math.inf
+        squares = objective.squared_norm(gradient, self._lbfgs.preconditioned)
+        if not objective.problem.fit_intercept:
+            return squares / (2 * objective.weight_decay)
+        # The intercept has no penalty. But it moves no further than to make up for
+        # what W does to the score of a row, plus about one margin of its own.
+        moments, slopes = objective.problem.moments, gradient[-1]
+        squares += moments.total_scatter / moments.total_weight * dot(slopes, slopes)
+        return squares / (2 * objective.weight_decay) + float(slopes.abs().sum())
+
+    @abstractmethod
+    def is_slow(self) -> bool:
+        """Whether the stage seems to be near its minimum."""
+
+    @abstractmethod
+    def persist(self, room: float) -> None:
+        """Learn that the stopping rule wants `gain_left` to be down to `room`."""
+
+    @abstractmethod
+    def gives_up(self) -> bool: ...
+
+    @abstractmethod
+    def _preconditioner(self, point: Tensor) -> Preconditioner:
+        """For the whole objective, from scratch."""
+
+    @abstractmethod
+    def _pace(self) -> float:
+        """The relative decrease in a step that counts as slow."""
+
+    @property
+    def _is_hinge(self) -> bool:
+        return self._stage.loss.margin.kinked and not self._stage.is_warm_up
+
+    def _check(self, may_start_screening: bool) -> bool:
+        """Choose the decay and the rows anew. Returns whether little has changed."""
+        if (decay := self._easier_decay()) != self._whole.weight_decay:
+            self._whole = replace(self._whole, penalty=L2(decay))
+            self._lbfgs.aim(self._whole, self.point)
+            self._lbfgs.precondition_with(self._preconditioner(self.point))
+            holds = False
+        elif may_start_screening or self.objective.rows is not self._whole.rows:
+            holds = self._screen()
+        else:
+            holds = True
+        self._mark_check()
+        return holds
+
+    def _screen(self) -> bool:
+        """Returns whether the rows that had been left out have hardly any loss."""
+        lbfgs, whole, value, was_stuck = (
+            self._lbfgs,
+            self._whole,
+            self.value,
+            self.is_stuck,
+        )
+        near = whole.near(self.point)
+        is_worth_it = near.rows.n_rows <= _MAX_NEAR_SHARE * whole.rows.n_rows
+        if self.objective.rows is whole.rows and not is_worth_it:
+            return True
+        lbfgs.aim(near, self.point)
+        if self.value - value <= WINDOW * self._pace() * value:
+            lbfgs.is_stuck = was_stuck
+            return True
+        if self.value > self._checked.value:
+            lbfgs.aim(whole, self._checked.point)
+        return False
+
+    def _mark_check(self) -> None:
+        self._checked = self._lbfgs.current
+        self._next_check = self.n_steps + max(_MIN_CHECK_INTERVAL, self.n_steps // 8)
 
     def _easier_decay(self) -> float:
         """A decay with the same minimiser, where the problem is well conditioned.
@@ -90,21 +178,14 @@ class ScreenedStages:
         While no row violates the margin, all decays give the classifier with the widest
         one, and the slopes at its support vectors are in proportion to the decay.
         """
-        objective, (point, value, _) = self._lbfgs.objective, self._lbfgs.current
+        objective, true_decay = self.objective, self._stage.weight_decay
         decay = objective.weight_decay
-        is_raised = decay > self._true_decay
-        if not is_raised and (
-            decay == 0 or value > 0.1 * objective.moments.total_weight
-        ):
+        has_errors = self.value > 0.1 * objective.problem.moments.total_weight
+        if decay == true_decay and (decay == 0 or has_errors):
             return decay
-        # A smoothed hinge has the slope 1/2 on the margin.
-        slope = objective.steepest_slope(point)
+        # A smoothed hinge has the slope 1/2 on the margin. Aim for 0.2, and move by
+        # a factor of 100 at most, as the slopes are those of an unfinished fit.
+        slope = objective.steepest_slope(self.point)
         if 0.05 < slope < 0.5:
             return decay
-        return max(self._true_decay, decay * 0.2 / max(slope, 0.002))
-
-    def _current_tol(self) -> float:
-        """A descent from zero has about as many steps' gain to come as it has taken."""
-        if self._warm:
-            return self._tol
-        return max(self._tol, kink_allowance(self._tol) / max(1, self._lbfgs.n_iter))
+        return max(true_decay, decay * 0.2 / max(slope, 0.002))

@@ -11,7 +11,7 @@ _DECREASE, _CURVATURE = 1e-4, 0.9
 _MAX_TRIALS = 30
 
 
-class Iterate(NamedTuple):
+class Probe(NamedTuple):
     point: Tensor
     value: float
     gradient: Tensor
@@ -19,10 +19,10 @@ class Iterate(NamedTuple):
 
 def line_search(
     function: Callable[[Tensor], tuple[float, Tensor]],
-    start: Iterate,
+    start: Probe,
     direction: Tensor,
     resolution: float,
-) -> Iterate | None:
+) -> Probe | None:
     """A lower point along `direction`, or None if there is none to be seen.
 
     Changes of value below `resolution` are taken for rounding.
@@ -35,7 +35,7 @@ def line_search(
     length = min(1.0, 2 * start.value / -first_slope)
     for _ in range(_MAX_TRIALS):
         point = torch.add(start.point, direction, alpha=length)
-        trial = Iterate(point, *function(point))
+        trial = Probe(point, *function(point))
         slope = dot(trial.gradient, direction)
         enough = start.value + _DECREASE * length * first_slope
         if trial.value < enough and math.isfinite(slope):

@@ -1,77 +1,119 @@
-"""What L-BFGS may ask of an objective."""
+"""The function that L-BFGS minimises, in the coordinates that suit the data."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
-from ..._engines import Engine
 from ..._losses import Loss
-from ..._problem.moments import Moments
+from ..._penalties import L2
+from ..._problem import Problem
+from ..._problem.slopes import Slopes
 from ..._rows.base import Rows
+from .line_search import dot
+
+Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
+"""The product of a guess at the inverse Hessian with a gradient."""
+
+_REACH = 0.7
+"""A row is near if it has a loss once all scores are shrunk by this factor."""
 
 
 @dataclass(frozen=True)
-class Objective(ABC):
-    """Σ s_i loss(y_i, scores_i) + weight_decay / 2 · ‖W‖², as a function of a point.
+class Objective:
+    """Σ s_i loss(y_i, scores_i) + penalty(W), as a function of the problem's points."""
 
-    A point is a float64 matrix with a column per score. Its last row holds the
-    scores at the centre of the data: centring leaves the optimum alone, and
-    decouples the intercept from W.
-    """
-
-    rows: Rows
-    engine: Engine
+    problem: Problem
     loss: Loss
-    weight_decay: float
-    fit_intercept: bool
-    moments: Moments
+    penalty: L2
+    rows: Rows
+    """The problem's, unless some have been screened out."""
 
-    @abstractmethod
     def __call__(self, point: Tensor) -> tuple[float, Tensor]:
         """The value and the gradient."""
-
-    @abstractmethod
-    def precondition(self, gradient: Tensor) -> Tensor:
-        """The product of a guess at the inverse Hessian with the gradient."""
-
-    @abstractmethod
-    def steepest_slope(self, point: Tensor) -> float:
-        """The largest derivative of any row's unweighted loss in any of its scores."""
-
-    @abstractmethod
-    def origin(self, n_scores: int) -> Tensor:
-        """The point at which all weights are zero."""
-
-    @abstractmethod
-    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
-        """W with a row per feature, and then the intercept."""
+        value, gradient = self.problem.loss_and_gradient(self.loss, point, self.rows)
+        self.penalty.add_gradient(point[:-1], gradient[:-1])
+        return value + self.penalty_at(point), gradient
 
     @property
-    def negligible(self) -> float:
-        """A value as good as zero, which separable data approach without decay."""
-        return (1e-16 if self.weight_decay else 1e-6) * self.moments.typical_weight
+    def weight_decay(self) -> float:
+        return self.penalty.weight_decay
 
-    def with_loss(self, loss: Loss) -> Self:
-        return replace(self, loss=loss)
+    def gram_preconditioner(self, curvature: float) -> Preconditioner:
+        """Exact if every row's loss has this second derivative in every score."""
+        problem = self.problem
+        inverse = problem.gram.inverse(curvature, self.weight_decay)
+        rate = problem.fit_intercept / (curvature * problem.moments.total_weight)
+        return lambda g: torch.cat([inverse(g[:-1]), rate * g[-1:]])
 
-    def with_decay(self, weight_decay: float) -> Self:
-        return replace(self, weight_decay=weight_decay)
+    def squared_norm(self, gradient: Tensor, preconditioned: Tensor) -> float:
+        """Of the gradient in W."""
+        return dot(gradient[:-1], gradient[:-1])
 
-    def adaptation_cost(self, n_scores: int) -> float:
-        """About how many evaluations `adapted` costs."""
-        return np.inf
+    def penalty_at(self, point: Tensor) -> float:
+        return self.penalty.value(point[:-1])
 
-    def adapted(self, point: Tensor) -> Self:
-        """The same function, preconditioned for the neighbourhood of `point`.
+    def origin(self) -> Tensor:
+        """The point at which all weights are zero."""
+        height = self.problem.rows.n_features + 1
+        return self.problem.center.new_zeros(height, self.problem.n_scores)
 
-        It is `self` if there is little to gain.
-        """
-        return self
+    def to_point(self, weights: ndarray) -> Tensor:
+        """The inverse of `to_weights`, as a start."""
+        point = self.problem.to_point(weights)
+        if self.loss.shift_invariant:
+            point -= point.mean(1, keepdim=True)
+        return point
+
+    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
+        return self.problem.to_weights(point, dtype)
+
+    def exact_value(self, weights: ndarray) -> float:
+        """Of the weights as they are, rounding and all, on X as it is."""
+        return value_of(self.problem, self.loss, self.penalty, weights)
+
+    def state(self, point: Tensor) -> dict[str, ndarray] | None:
+        """What it takes, beside the weights, to start from `point` again."""
+        return None
+
+    def slopes(self, point: Tensor) -> Slopes:
+        return self.problem.slopes(self.loss, point)
+
+    def steepest_slope(self, point: Tensor) -> float:
+        """The largest derivative of any row's unweighted loss in any of its scores."""
+        return self.slopes(point).steepest(self.rows)
 
     def near(self, point: Tensor) -> Self:
         """A cheaper lower bound, which is exact in the neighbourhood of `point`."""
-        return self
+        return replace(self, rows=self.slopes(_REACH * point).nonzero(self.rows))
+
+
+@dataclass(frozen=True)
+class BasisObjective(Objective):
+    """The objective of `original`, with X written in a basis of its rows."""
+
+    original: Problem
+
+    @classmethod
+    def of(cls, original: Problem, loss: Loss, penalty: L2) -> Self:
+        problem = original.in_row_basis
+        return cls(problem, loss, penalty, problem.rows, original)
+
+    def to_point(self, weights: ndarray) -> Tensor:
+        return super().to_point(self.original.row_basis.reduce(weights))
+
+    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
+        reduced = super().to_weights(point, np.dtype(np.float64))
+        weights = self.original.row_basis.expand(reduced)
+        return self.original.to_weights(self.original.to_point(weights), dtype)
+
+    def exact_value(self, weights: ndarray) -> float:
+        return value_of(self.original, self.loss, self.penalty, weights)
+
+
+def value_of(problem: Problem, loss: Loss, penalty: L2, weights: ndarray) -> float:
+    return Objective(problem, loss, penalty, problem.rows)(problem.to_point(weights))[0]

@@ -28,11 +28,9 @@ class InverseHessian:
     def __len__(self) -> int:
         return min(self._count, len(self._pairs))
 
-    def forget(self, scale_too: bool = False) -> None:
-        """Start again from γ P, or from P."""
-        self._count = 0
-        if scale_too:
-            self._gamma = 1.0
+    def forget(self) -> None:
+        """Start again from P."""
+        self._count, self._gamma = 0, 1.0
 
     def move_to(self, gradient: Tensor, preconditioned: Tensor) -> None:
         """Set the gradient g, and P g, without learning from the change."""

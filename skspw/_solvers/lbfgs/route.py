@@ -1,83 +1,81 @@
 """The route that L-BFGS takes to a loss: easy versions first, kinks last."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from typing import NamedTuple
 
-from torch import Tensor
+from ..._losses import Loss
 
-from ..solution import Solution, Status
-from .descent import AdaptingStages, ScreenedStages, kink_allowance
-from .objective import Objective
-from .steps import Lbfgs
-
-_WARM_UP_STEPS, _HINGE_WARM_UP_STEPS = 10, 25
-_COLD_SMOOTHING, _WARM_SMOOTHING, _MILD_SMOOTHING = 0.5, 0.17, 0.1
+COOLING = 0.3
+"""Each stage's smoothing, as a share of the last one's."""
+_COLD_SMOOTHING = 0.5
+"""It bends a hinge over twice its margin, so that zero weights meet curvature."""
+_WARM_SMOOTHING = 0.17
+"""More would lead away from a good start, and less would keep a poor one."""
+_MILD_SMOOTHING = 0.1
+"""For a smooth margin, whose only kinks are between rivals."""
 _MIN_SMOOTHING = 1e-6
-_COOLING = 0.3
+_WARM_UP_STEPS, _HINGE_WARM_UP_STEPS = 10, 25
+"""A warm-up only has to find the right basin."""
+_RELAXING_STEPS, _MAX_RELAXATIONS = 100, 20
 
 
-def history_length(n_parameters: int, n_values: float) -> int:
-    """As many steps as L-BFGS can remember at a small part of the cost of a pass."""
-    return int(min(60, max(5, max(2**18, n_values / 8) / (2 * n_parameters))))
+class Stage(NamedTuple):
+    """An objective on the way: a warm-up, or the loss itself under some smoothing."""
+
+    loss: Loss
+    weight_decay: float
+    budget: float = math.inf
+    """The steps of a warm-up. Other stages last until the stopping rule ends them."""
+    smoothing: float = 0.0
+
+    @property
+    def is_warm_up(self) -> bool:
+        return self.budget < math.inf
 
 
-def minimize(
-    objective: Objective,
-    start: Tensor,
-    *,
-    warm: bool,
-    tol: float,
-    max_iter: int,
-    report: Callable[[float], object],
-) -> Solution:
-    """Minimise `objective`. A `warm` start is trusted to be near a good minimum."""
-    loss, moments = objective.loss, objective.moments
-    warm_ups = [] if warm else loss.warm_ups()
-    smoothing = _WARM_SMOOTHING if warm else _COLD_SMOOTHING
-    easier, n_steps = objective, _WARM_UP_STEPS
-    if not loss.margin.kinked:  # The only kinks are between rivals.
-        smoothing = _MILD_SMOOTHING
-    elif warm_ups:
+def cold_route(loss: Loss, weight_decay: float) -> list[Stage]:
+    """For a start that may be anywhere. A non-convex loss begins as a convex one."""
+    decay, budget, smoothing = weight_decay, _WARM_UP_STEPS, _COLD_SMOOTHING
+    if loss.margin.kinked and not loss.convex:
         # A non-convex hinge gives up for good on the rows that start out wrong. So its
         # convex half runs longer, under half the decay, and hands over a sharper fit.
-        easier = replace(objective, weight_decay=objective.weight_decay / 2)
-        smoothing, n_steps = smoothing / 2, _HINGE_WARM_UP_STEPS
-    first, *others = (
-        *map(easier.with_loss, warm_ups),
-        objective.with_loss(loss.smoothed(smoothing)),
-    )
-    memory = history_length(start.numel(), objective.rows.n_values)
-    lbfgs = Lbfgs(first, start, memory, max_iter, report)
-    for stage in others:
-        lbfgs.descend(lambda: tol, n_steps)
-        lbfgs.aim(stage, lbfgs.current.point)
-
-    # Heavy rows fill the objective long before the light ones are fitted.
-    evenness = moments.typical_weight * objective.rows.n_rows / moments.total_weight
-    kind = ScreenedStages if loss.margin.kinked else AdaptingStages
-    stages = kind(lbfgs, objective, tol * evenness, warm)
-    while (
-        (status := stages.solve()) is Status.FINISHED
-        and loss.kinked
-        and smoothing > _MIN_SMOOTHING
-        and _smoothing_error(lbfgs, objective, smoothing) > kink_allowance(tol)
-    ):
-        smoothing *= _COOLING
-        lbfgs.change_loss(loss.smoothed(smoothing))
-    return Solution(lbfgs.current.point, lbfgs.history or [lbfgs.current.value], status)
+        decay, budget, smoothing = decay / 2, _HINGE_WARM_UP_STEPS, smoothing / 2
+    warm_ups = [Stage(easier, decay, budget) for easier in loss.warm_ups()]
+    return warm_ups + _sharpening(loss, weight_decay, smoothing)
 
 
-def _smoothing_error(lbfgs: Lbfgs, objective: Objective, smoothing: float) -> float:
-    """A bound on the share of the exact value that less smoothing could still gain.
+def warm_route(loss: Loss, weight_decay: float) -> list[Stage]:
+    """For a start near a good minimum."""
+    return _sharpening(loss, weight_decay, _WARM_SMOOTHING)
 
-    The smoothed value is convex in `smoothing`, and at a minimiser its tangent there
-    meets zero smoothing at a lower bound on the exact minimum (the dual value).
+
+def second_route(route: list[Stage], reached: Stage, mean_value: float) -> list[Stage]:
+    """What is left of `route` after a descent that gave up at the stage `reached`.
+
+    `mean_value` is the objective there, over the total weight.
     """
-    point, smooth, _ = lbfgs.current
-    exact, _ = lbfgs.objective.with_loss(objective.loss)(point)
-    if exact <= objective.negligible:
-        return 0.0
-    smoother, _ = lbfgs.objective.with_loss(objective.loss.smoothed(1.01 * smoothing))(
-        point
-    )
-    return 1 - (smooth - 100 * (smoother - smooth)) / exact
+    # That descent may have sharpened the loss long before it was near the minimum.
+    n_coarse = sum(s.is_warm_up or s.smoothing > _MILD_SMOOTHING for s in route)
+    route = route[min(n_coarse, route.index(reached)) :]
+    first, margin = route[0], route[0].loss.margin
+    if margin.kinked or not margin.vanishes or not 0 < mean_value < 1:
+        return route
+    # Under a weak decay a squared hinge is a wall at the margin of each separable row,
+    # and Newton's method meets them one by one. A strong decay makes them soft.
+    n_stages = min(_MAX_RELAXATIONS, int(-math.log10(mean_value)))
+    decays = [first.weight_decay * 10**n for n in range(n_stages, 0, -1)]
+    return [Stage(first.loss, d, _RELAXING_STEPS) for d in decays if d] + route
+
+
+def _sharpening(loss: Loss, weight_decay: float, smoothing: float) -> list[Stage]:
+    if not loss.kinked:
+        return [Stage(loss, weight_decay)]
+    if not loss.margin.kinked:
+        smoothing = _MILD_SMOOTHING
+    stages = []
+    while smoothing > _MIN_SMOOTHING:
+        stages.append(
+            Stage(loss.smoothed(smoothing), weight_decay, smoothing=smoothing)
+        )
+        smoothing *= COOLING
+    return stages

@@ -5,59 +5,35 @@ the steps that L-BFGS would take in W, on far shorter vectors.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy import sparse
 from torch import Tensor
 
 from ..._engines import Engine
+from ..._problem import Problem
 from ..._problem.gram import CURVATURE
-from ..._problem.moments import Moments
-from ..._rows.base import Block, Rows
+from ..._rows.base import Block
 from ..._rows.memory import MemoryRows
-from .objective import Objective
+from .line_search import dot
+from .objective import Objective, Preconditioner
 
 _MIN_WIDTH_RATIO = 4
+"""A point here has two rows a sample, and Xᵀ has to be made."""
 _MIN_EFFECTIVE_COLUMNS = 100
+"""Columns cannot be rescaled here, so no few of them may dominate."""
 
 
-@dataclass(frozen=True)
-class RowSpan:
-    """Two views of the training rows X."""
-
-    identity: MemoryRows
-    """The labels with the identity for features: its weights are the scores."""
-    columns: MemoryRows
-    """Xᵀ."""
-    shares: Tensor
-    """Each row's part of the total weight."""
-
-
-def row_span(rows: Rows, moments: Moments) -> RowSpan | None:
-    """The span of the rows, if it is the cheaper place to work."""
+def suits_span(problem: Problem) -> bool:
+    """Whether the span of the rows is the cheaper place to work."""
+    rows = problem.rows
     if not (isinstance(rows, MemoryRows) and rows.is_sparse):
-        return None
-    # Columns cannot be rescaled there, so no few of them may dominate.
-    parts = moments.scatter / moments.scatter.sum()
-    is_even = parts.square().sum() < 1 / _MIN_EFFECTIVE_COLUMNS
-    if rows.n_features < _MIN_WIDTH_RATIO * rows.n_rows or not is_even:
-        return None
-
-    X, labels, sample_weight, index = rows.block
-    labels, sample_weight = labels[index], sample_weight[index]
-    identity = sparse.eye_array(len(index), format="csr")
-    transposed = X[index].T.tocsr()
-    used = np.flatnonzero(np.diff(transposed.indptr))
-    blocks = (
-        Block(identity, labels, sample_weight, np.arange(len(index))),
-        Block(transposed, labels[:0], sample_weight[:0], used),
-    )
-    views = [MemoryRows(block, rows.n_scores, rows.threads) for block in blocks]
-    return RowSpan(
-        views[0], views[1], torch.from_numpy(sample_weight / moments.total_weight)
-    )
+        return False
+    parts = problem.moments.scatter / problem.moments.scatter.sum()
+    is_even = float(parts.square().sum()) < 1 / _MIN_EFFECTIVE_COLUMNS
+    return is_even and rows.n_features >= _MIN_WIDTH_RATIO * rows.n_rows
 
 
 @dataclass(frozen=True)
@@ -68,49 +44,69 @@ class SpanObjective(Objective):
     the place of Z, with zeros in the place of A, acts as the gradient of a point.
     """
 
-    span: RowSpan
-
     def __call__(self, point: Tensor) -> tuple[float, Tensor]:
         n = self.rows.n_rows
         value, slopes = self._loss_and_slopes(point)
         gradient = torch.zeros_like(point)
-        torch.add(slopes[:n], point[:n], alpha=self.weight_decay, out=gradient[n:-1])
-        gradient[-1] = slopes[-1]
-        squared_norm = float(point[:n].view(-1) @ point[n:-1].view(-1))
-        return value + self.weight_decay / 2 * squared_norm, gradient
+        gradient[n:] = slopes
+        self.penalty.add_gradient(point[:n], gradient[n:-1])
+        return value + self.penalty_at(point), gradient
 
-    def precondition(self, gradient: Tensor) -> Tensor:
-        n, shares = self.rows.n_rows, self.span.shares
-        typical_eigenvalue = float(self.moments.scatter.sum()) / n
-        rate = 1 / (CURVATURE * typical_eigenvalue + self.weight_decay)
-        product = torch.empty_like(gradient)
-        a, z = product[:n], product[n:-1]
-        torch.mul(gradient[n:-1], rate, out=a)
-        if self.fit_intercept:  # Centring X centres both sides of X Xᵀ.
-            a.addr_(shares, a.sum(0), alpha=-1)
-        (scores,) = self.span.columns.sum(_gram_product, self.engine, a)
-        torch.sub(scores, self.fit_intercept * (shares @ scores), out=z)
-        intercept_rate = self.fit_intercept / (CURVATURE * self.moments.total_weight)
-        product[-1] = intercept_rate * gradient[-1]
-        return product
+    def gram_preconditioner(self, curvature: float) -> Preconditioner:
+        """Only a multiple of the identity keeps W in the span."""
+        return self._precondition
 
-    def steepest_slope(self, point: Tensor) -> float:
-        slopes = self._loss_and_slopes(point)[1][:-1].abs().amax(1)
-        return float((slopes / self.span.shares).max()) / self.moments.total_weight
+    def squared_norm(self, gradient: Tensor, preconditioned: Tensor) -> float:
+        n = self.rows.n_rows
+        return abs(dot(gradient[n:-1], preconditioned[n:-1])) / self._rate
 
-    def origin(self, n_scores: int) -> Tensor:
-        return self.span.shares.new_zeros(2 * self.rows.n_rows + 1, n_scores)
+    def penalty_at(self, point: Tensor) -> float:
+        n = self.rows.n_rows
+        return self.weight_decay / 2 * dot(point[:n], point[n:-1])
+
+    def origin(self) -> Tensor:
+        height = 2 * self.rows.n_rows + 1
+        return self.problem.center.new_zeros(height, self.problem.n_scores)
 
     def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
         array = point.numpy()
-        W = self.span.columns.block.X @ array[: self.rows.n_rows]
-        intercept = array[-1] - self.moments.center @ W
+        W = self.problem.row_span.columns.block.X @ array[: self.rows.n_rows]
+        intercept = array[-1] - self.problem.moments.center @ W
         return np.vstack([W, intercept], dtype=dtype)
 
+    def state(self, point: Tensor) -> dict[str, ndarray]:
+        return {"point": point.numpy()}
+
+    def steepest_slope(self, point: Tensor) -> float:
+        slopes = self._loss_and_slopes(point)[1][:-1].abs().amax(1)
+        relative = float((slopes / self.problem.row_span.shares).max())
+        return relative / self.problem.moments.total_weight
+
+    def near(self, point: Tensor) -> Self:
+        return self
+
+    @property
+    def _rate(self) -> float:
+        eigenvalue = self.problem.moments.total_scatter / self.rows.n_rows
+        return 1 / (CURVATURE * eigenvalue + self.weight_decay)
+
+    def _precondition(self, gradient: Tensor) -> Tensor:
+        problem, span, n = self.problem, self.problem.row_span, self.rows.n_rows
+        product = torch.empty_like(gradient)
+        a, z = product[:n], product[n:-1]
+        torch.mul(gradient[n:-1], self._rate, out=a)
+        if problem.fit_intercept:  # Centring X centres both sides of X Xᵀ.
+            a.addr_(span.shares, a.sum(0), alpha=-1)
+        (scores,) = span.columns.sum(_gram_product, problem.engine, a)
+        torch.sub(scores, problem.fit_intercept * (span.shares @ scores), out=z)
+        rate = problem.fit_intercept / (CURVATURE * problem.moments.total_weight)
+        product[-1] = rate * gradient[-1]
+        return product
+
     def _loss_and_slopes(self, point: Tensor) -> tuple[float, Tensor]:
-        scores = point[self.rows.n_rows :]
-        return self.span.identity.sum(
-            self.engine.loss_and_gradient, self.loss, scores, self.moments.center
+        problem, scores = self.problem, point[self.rows.n_rows :]
+        return problem.row_span.identity.sum(
+            problem.engine.loss_and_gradient, self.loss, scores, problem.moments.center
         )
 
 

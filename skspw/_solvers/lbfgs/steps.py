@@ -1,95 +1,79 @@
 """Preconditioned L-BFGS, which can be pointed at one objective after another."""
 
-import math
-from collections.abc import Callable
-
 from torch import Tensor
 
-from ..._losses import Loss
-from ..solution import Status
-from .line_search import Iterate, dot, line_search
-from .objective import Objective
+from .costs import pass_cost
+from .line_search import Probe, dot, line_search
+from .objective import Objective, Preconditioner
 from .quasi_newton import InverseHessian
 
-WINDOW = 5
+WINDOW = 3
+"""The steps over which progress is measured."""
 _ROUNDING = 1e-14
-_STALL = 1e-3
-"""A failed line search is no fault if it was to gain less than this share."""
+
+
+def history_length(n_parameters: int, n_values: float) -> int:
+    """As many steps as L-BFGS can remember at a small part of the cost of a pass."""
+    return int(min(60, max(5, max(2**18, n_values / 8) / (2 * n_parameters))))
 
 
 class Lbfgs:
     """The state of a descent. What it has learnt of curvature outlives an objective."""
 
     def __init__(
-        self,
-        objective: Objective,
-        start: Tensor,
-        memory: int,
-        max_iter: int,
-        report: Callable[[float], object],
+        self, objective: Objective, start: Tensor, precondition: Preconditioner
     ) -> None:
-        self.history: list[float] = []
-        self._max_iter, self._report = max_iter, report
-        self._inverse = InverseHessian(start, memory)
+        memory = history_length(start.numel(), objective.rows.n_values)
+        self._inverse, self._precondition = InverseHessian(start, memory), precondition
+        self.work = 0.0
         self.aim(objective, start)
-
-    @property
-    def n_iter(self) -> int:
-        return len(self.history)
 
     def aim(self, objective: Objective, point: Tensor) -> None:
         """Go on from `point`, on an objective much like the last."""
-        value, gradient = objective(point)
-        self.objective, self.current = objective, Iterate(point, value, gradient)
-        self._values = [value]
-        self._inverse.move_to(gradient, objective.precondition(gradient))
+        self.objective = objective
+        self.current = Probe(point, *self._evaluate(point))
+        self._start_measuring()
 
-    def change_loss(self, loss: Loss) -> None:
-        self.aim(self.objective.with_loss(loss), self.current.point)
+    def precondition_with(self, precondition: Preconditioner) -> None:
+        self._precondition = precondition
+        self._inverse.forget()
+        self._start_measuring()
 
-    def restart(self, objective: Objective) -> None:
-        """Go on with an objective that has another preconditioner."""
-        self._inverse.forget(scale_too=True)
-        self.aim(objective, self.current.point)
+    def step(self) -> None:
+        """Move to a lower point, or set `is_stuck`."""
+        end = self._search()
+        if end is None and len(self._inverse):
+            self._inverse.forget()
+            end = self._search()
+        self.is_stuck = end is None
+        if end is not None:
+            self.preconditioned = self._precondition(end.gradient)
+            step = end.point - self.current.point
+            self._inverse.update(step, end.gradient, self.preconditioned)
+            self.current = end
+            self._values.append(end.value)
 
-    def descend(
-        self, tol: Callable[[], float], n_steps: float, window: int = WINDOW
-    ) -> Status | None:
-        """Step until the mean relative decrease over `window` steps is under `tol()`.
-
-        Returns None if `n_steps` were not enough.
-        """
-        last = self.n_iter + n_steps
-        while self.n_iter < self._max_iter:
-            if self.current.value <= self.objective.negligible:
-                return Status.FINISHED
-            if self.n_iter >= last:
-                return None
-            if not self._step():
-                if len(self._inverse) == 0:
-                    return self._verdict_without_a_step()
-                self._inverse.forget()
-            elif len(self._values) > window:
-                decrease = self._values[-1 - window] - self.current.value
-                if decrease < window * tol() * self.current.value:
-                    return Status.FINISHED
-        return Status.OUT_OF_ITERATIONS
-
-    def _step(self) -> bool:
-        start, direction = self.current, self._inverse.direction()
-        end = line_search(self.objective, start, direction, _ROUNDING * start.value)
-        if end is None:
+    def is_slower_than(self, tol: float) -> bool:
+        """Whether the mean relative decrease of the latest steps is below `tol`."""
+        if len(self._values) <= WINDOW:
             return False
-        preconditioned = self.objective.precondition(end.gradient)
-        self._inverse.update(end.point - start.point, end.gradient, preconditioned)
-        self.current = end
-        self._values.append(end.value)
-        self.history.append(end.value)
-        self._report(end.value)
-        return True
+        value = self.current.value
+        return self._values[-1 - WINDOW] - value < WINDOW * tol * value
 
-    def _verdict_without_a_step(self) -> Status:
+    def decrement(self) -> float:
+        """What is left to gain if the preconditioner is the inverse Hessian."""
+        return dot(self.current.gradient, self.preconditioned) / 2
+
+    def _evaluate(self, point: Tensor) -> tuple[float, Tensor]:
+        self.work += pass_cost(self.objective)
+        return self.objective(point)
+
+    def _search(self) -> Probe | None:
+        start, direction = self.current, self._inverse.direction()
+        return line_search(self._evaluate, start, direction, _ROUNDING * start.value)
+
+    def _start_measuring(self) -> None:
         _, value, gradient = self.current
-        promised = -dot(gradient, self._inverse.direction()) / 2
-        is_minimum = math.isfinite(value) and promised <= _STALL * value
-        return Status.FINISHED if is_minimum else Status.STALLED
+        self._values, self.is_stuck = [value], False
+        self.preconditioned = self._precondition(gradient)
+        self._inverse.move_to(gradient, self.preconditioned)

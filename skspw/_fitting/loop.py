@@ -1,0 +1,124 @@
+"""The training loop, which is the same for every solver."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy import ndarray
+
+from .._losses import Loss
+from .._penalties import L2
+from .._problem import Problem
+from .._problem.predictions import unpredicted_shares
+from .._solvers import SOLVERS
+from .._solvers.protocol import Solution, Status, Task
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model and its record, in NumPy and plain values."""
+
+    weights: ndarray
+    objective: float
+    history: list[float]
+    unpredicted: ndarray
+    """Each class's part of the training weight if it is never predicted, and else 0."""
+    given_up: ndarray
+    """Whether each class is unpredicted, though the convex start did predict it."""
+    complaint: str
+    """What to change, if the model may be short of the optimum."""
+    state: dict[str, ndarray] | None
+
+
+def train(task: Task) -> Trained:
+    """Run the solver until it ends or `max_iter` does, and judge the result."""
+    name, history = task.params["solver"], []
+    with progress(task.params) as report:
+        for iterate in SOLVERS[name].solve(task):
+            history.append(iterate.value)
+            report(iterate.value)
+            if len(history) == task.params["max_iter"]:
+                break
+    solution = iterate.solution()
+    if not math.isfinite(solution.objective):
+        raise ValueError(
+            f"The loss is too large for {task.problem.rows.dtype}. Narrow the range of "
+            "the sample weights or of X, or choose a loss that grows more slowly."
+        )
+    unpredicted = unpredicted_shares(task.problem.rows, solution.weights)
+    given_up = (unpredicted > 0) & (solution.convex_start is not None)
+    if solution.convex_start and given_up.any():
+        given_up &= unpredicted_shares(task.problem.rows, solution.convex_start()) == 0
+    return Trained(
+        solution.weights,
+        solution.objective,
+        history,
+        unpredicted,
+        given_up,
+        _complaint(task, iterate.status, solution),
+        solution.state,
+    )
+
+
+def train_path(
+    problem: Problem,
+    loss: Loss,
+    params: Mapping[str, Any],
+    weight_decays: Sequence[float],
+    start: ndarray | None = None,
+    state: dict[str, ndarray] | None = None,
+) -> Iterator[Trained]:
+    """A model for each decay, as good as a fit of its own.
+
+    Each starts from the last only if the start cannot matter. A non-convex loss would
+    never win back the classes that it gave up at a strong decay.
+    """
+    loss = loss.binary() if problem.n_scores == 1 else loss
+    task = Task(problem, loss, L2(0.0), params, start, state)
+    for weight_decay in weight_decays:
+        trained = train(replace(task, penalty=L2(weight_decay)))
+        if loss.convex and SOLVERS[params["solver"]].minimises:
+            task = replace(task, start=trained.weights, state=trained.state)
+        yield trained
+
+
+@contextmanager
+def progress(params: Mapping[str, Any]) -> Iterator[Callable[[float], Any]]:
+    """A function to call with the value after each iteration."""
+    if not params["verbose"]:
+        yield lambda value: None
+        return
+    from tqdm.auto import tqdm
+
+    total = None if SOLVERS[params["solver"]].minimises else params["max_iter"]
+    with tqdm(desc=params["solver"], total=total) as bar:
+
+        def report(value: float) -> None:
+            bar.set_postfix(loss=f"{value:.6g}", refresh=False)
+            bar.update()
+
+        yield report
+
+
+def _complaint(task: Task, status: Status, solution: Solution) -> str:
+    solver = f"solver={task.params['solver']!r}"
+    if status is Status.RUNNING:
+        return (
+            f"{solver} reached max_iter={task.params['max_iter']} before it converged. "
+            "Raise max_iter, weight_decay or tol, or standardise X."
+        )
+    if status is Status.STALLED:
+        return (
+            f"The line search of {solver} failed, perhaps short of the optimum. "
+            "Raise weight_decay, or rescale extreme features and weights."
+        )
+    if solution.objective > solution.ceiling:
+        dtype = solution.weights.dtype
+        advice = "Use float64, or standardise" if dtype == "f4" else "Standardise"
+        return (
+            f"The optimum was found, but coef_ and intercept_ in {dtype} have too few "
+            f"digits to hold it. {advice} X."
+        )
+    return ""

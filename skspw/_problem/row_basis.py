@@ -1,0 +1,85 @@
+"""An orthonormal basis of the rows, for data with fewer of them than features.
+
+The optimal W lies in their span. So X, written in that basis, gives a small dense
+problem with the same objective. The basis comes from the rows' own Gram matrix X Xᵀ.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import sparse
+
+from .._rows.base import Block, Rows
+from .._rows.memory import MemoryRows
+from .moments import Moments
+
+_HEAVY = 1e3
+"""A column this much larger in squares than the bulk would drown it in X Xᵀ."""
+_ROUNDING = 1e-13
+"""Eigenvalues below this share of the largest cannot be told from zero."""
+_CHUNK_VALUES = 2**20
+
+
+class RowBasis:
+    """`rows` holds the heavy columns as they are, and then the others in the basis."""
+
+    def __init__(self, rows: Rows, moments: Moments) -> None:
+        assert isinstance(rows, MemoryRows)
+        self._block = block = rows.block
+        self._origin = moments.center * (not rows.is_sparse)
+        offsets = moments.total_weight * (moments.center - self._origin) ** 2
+        squares = moments.scatter.numpy() + offsets
+        bulk = np.partition(squares, -rows.n_rows - 1)[-rows.n_rows - 1]
+        self._heavy = np.flatnonzero(squares > _HEAVY * bulk)
+        self._light = np.flatnonzero((squares > 0) & (squares <= _HEAVY * bulk))
+
+        gram = torch.from_numpy(np.zeros((rows.n_rows, rows.n_rows)))
+        for _, X in self._light_parts():
+            gram += _own_gram(X)
+        values, vectors = (part.numpy() for part in torch.linalg.eigh(gram))
+        kept = values > _ROUNDING * values[-1]
+        lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+        self._mixtures = vectors / lengths  # Of rows, that make up the basis.
+
+        heavy = block.read(block.index, np.float64, self._heavy)
+        X = np.hstack([heavy - self._origin[self._heavy], vectors * lengths])
+        labels, weights = block.labels[block.index], block.sample_weight[block.index]
+        self.rows = rows.with_block(Block(X, labels, weights, np.arange(len(X))))
+
+    def reduce(self, weights: ndarray) -> ndarray:
+        """Weights of `rows` that give the scores of these weights of X."""
+        scores = np.zeros((len(self._mixtures), weights.shape[1]))
+        for columns, X in self._light_parts():
+            scores += X @ weights[columns]
+        intercept = weights[-1] + self._origin @ weights[:-1]
+        return np.vstack([weights[self._heavy], self._mixtures.T @ scores, intercept])
+
+    def expand(self, reduced: ndarray) -> ndarray:
+        """The inverse of `reduce`."""
+        weights = np.zeros((len(self._origin) + 1, reduced.shape[1]))
+        weights[self._heavy] = reduced[: len(self._heavy)]
+        mixture = self._mixtures @ reduced[len(self._heavy) : -1]
+        for columns, X in self._light_parts():
+            weights[columns] = X.T @ mixture
+        weights[-1] = reduced[-1] - self._origin @ weights[:-1]
+        return weights
+
+    def _light_parts(self) -> Iterator[tuple[ndarray, Any]]:
+        X, _, _, index = self._block
+        if sparse.issparse(X):
+            yield self._light, X[index][:, self._light].astype(np.float64)
+            return
+        size = _CHUNK_VALUES // len(index)
+        for start in range(0, len(self._light), size):
+            columns = self._light[start : start + size]
+            part = self._block.read(index, np.float64, columns)
+            yield columns, part - self._origin[columns]
+
+
+def _own_gram(X: Any) -> torch.Tensor:
+    if sparse.issparse(X):
+        return torch.from_numpy((X @ X.T).toarray())
+    return torch.from_numpy(X) @ torch.from_numpy(X).T

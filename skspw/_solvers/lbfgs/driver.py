@@ -1,0 +1,143 @@
+"""Follow a route: quickly at first, and with care if that leaves a doubt."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+from torch import Tensor
+
+from ..._capacity import check_capacity
+from ..._problem.predictions import unpredicted_shares
+from ..protocol import Iterate, Solution, Status, Task
+from .careful import CarefulDescent, careful_objective
+from .descent import Descent
+from .objective import Objective
+from .quick import QuickDescent
+from .route import Stage, cold_route, second_route, warm_route
+from .span import SpanObjective, suits_span
+from .steps import history_length
+from .stopping import StoppingRule, Verdict
+
+_WORST_START = 2
+"""A start with this many times the objective of zero weights is worse than none."""
+_WORKING_COPIES = 12
+"""Of a point, beside those in the history: gradients, trials and the best so far."""
+
+
+def solve(task: Task) -> Iterator[Iterate]:
+    problem, tol = task.problem, task.params["tol"]
+    objective, point, route = _set_out(task)
+    run = _Run(task, objective, point, route)
+    reached = yield from run.follow(
+        route, QuickDescent(objective, point, route[0], tol)
+    )
+    if reached is None:
+        return
+
+    weights, value, work = run.hand_over()
+    objective = careful_objective(problem, task.loss, task.penalty)
+    _check_room(objective, len(objective.origin()))
+    point = objective.to_point(weights)
+    route = second_route(route, reached, value / problem.moments.total_weight)
+    descent = CarefulDescent(objective, point, route[0], tol, work)
+    if (yield from run.follow(route, descent)):
+        yield run.last_iterate()
+
+
+def _set_out(task: Task) -> tuple[Objective, Tensor, list[Stage]]:
+    """The coordinates, the first point, and the route from there."""
+    problem, loss, decay = task.problem, task.loss, task.penalty.weight_decay
+    in_span = suits_span(problem) if task.start is None else task.state is not None
+    kind = SpanObjective if in_span else Objective
+    objective = kind(problem, loss, task.penalty, problem.rows)
+    origin = objective.origin()
+    _check_room(objective, len(origin))
+    if task.start is None:
+        return objective, origin, cold_route(loss, decay)
+    if task.state is None:
+        point = objective.to_point(task.start)
+    else:
+        point = origin.new_tensor(task.state["point"])
+    if not objective(point)[0] < _WORST_START * objective(origin)[0]:
+        return objective, origin, cold_route(loss, decay)
+    # A class that has been given up has no gradient to bring it back.
+    is_sound = loss.convex or not unpredicted_shares(problem.rows, task.start).any()
+    return objective, point, (warm_route if is_sound else cold_route)(loss, decay)
+
+
+def _check_room(objective: Objective, height: int) -> None:
+    rows, n_scores = objective.problem.rows, objective.problem.n_scores
+    n_points = 2 * history_length(height * n_scores, rows.n_values) + _WORKING_COPIES
+    check_capacity(rows.n_features, n_scores, n_points * height / (rows.n_features + 1))
+
+
+class _Run:
+    """One fit, which can span two descents."""
+
+    def __init__(
+        self, task: Task, objective: Objective, start: Tensor, route: list[Stage]
+    ) -> None:
+        self._task, self._rule = task, StoppingRule(objective, task.params["tol"])
+        self._start = self._convex_start = objective, start
+        self._first_stage = route[0]
+
+    def follow(
+        self, route: list[Stage], descent: Descent
+    ) -> Generator[Iterate, None, Stage | None]:
+        """Take the steps. Returns the stage at which the descent gave up, if it did."""
+        self._descent = descent
+        for stage in route:
+            descent.begin(stage)
+            self._rule.begin_stage()
+            for n_steps in count(1):
+                descent.step()
+                verdict = self._rule.judge(descent, stage)
+                if stage is self._first_stage and stage.is_warm_up:
+                    self._convex_start = descent.objective, descent.point
+                if verdict is Verdict.DONE:
+                    here = partial(self._solution, descent.objective, descent.point)
+                    yield Iterate(descent.value, Status.FINISHED, here)
+                    return None
+                yield Iterate(descent.value, Status.RUNNING, self._best_solution)
+                if verdict is Verdict.NEXT_STAGE or n_steps >= stage.budget:
+                    break
+                if descent.gives_up():
+                    return stage
+        return stage
+
+    def hand_over(self) -> tuple[np.ndarray, float, float]:
+        """The weights, value and work of the descent, whose memory is then freed."""
+        descent = self._descent
+        del self._descent
+        weights = descent.objective.to_weights(descent.point, np.dtype(np.float64))
+        return weights, descent.value, descent.work
+
+    def last_iterate(self) -> Iterate:
+        """Where no step helps: short of a tight `tol`, perhaps, yet close enough."""
+        solution = self._best_solution()
+        is_close = solution.objective <= solution.ceiling
+        status = Status.FINISHED if is_close else Status.STALLED
+        return Iterate(self._descent.value, status, lambda: solution)
+
+    def _best_solution(self) -> Solution:
+        """The present point may suit only a warm-up, or the rows screened in."""
+        objective = self._descent.objective
+        seen = [(objective, self._descent.point), (objective, self._descent.checked)]
+        seen += filter(None, (self._rule.best, self._start))
+        solutions = (self._solution(*where) for where in seen)
+        return min(solutions, key=lambda s: np.nan_to_num(s.objective, nan=np.inf))
+
+    def _solution(self, objective: Objective, point: Tensor) -> Solution:
+        task, dtype = self._task, self._task.problem.model_dtype
+        weights = objective.to_weights(point, dtype)
+        exact = replace(objective, loss=task.loss, penalty=task.penalty)
+        coordinates, start = self._convex_start
+        return Solution(
+            weights,
+            exact.exact_value(weights),
+            self._rule.ceiling,
+            None if task.loss.convex else partial(coordinates.to_weights, start, dtype),
+            objective.state(point),
+        )

@@ -1,0 +1,58 @@
+"""Coordinates in which the Hessian keeps its digits, however alike the columns are."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ...._problem import Problem
+from ...._problem.gram import reciprocal
+from ...._rows.base import Block
+
+_RIDGE = 1e-10
+"""Columns that differ by less are only partly told apart, and the Hessian does more."""
+
+
+class Features(NamedTuple):
+    """Some columns of X, centred, and then a 1, all multiplied by `whitening`."""
+
+    columns: ndarray
+    center: ndarray
+    """Of all the columns."""
+    whitening: Tensor
+
+    def read(self, block: Block, rows: ndarray) -> Tensor:
+        return _centred(block, rows, self.columns, self.center) @ self.whitening
+
+
+def whitened_features(problem: Problem, columns: ndarray) -> Features:
+    """Uncorrelated over the rows, with a mean square of at most 1."""
+    moments = problem.moments
+    (gram,) = problem.rows.sum(_gram, columns, moments.center)
+    if not problem.fit_intercept:
+        gram[-1] = gram[:, -1] = 0
+    scale = reciprocal(gram.diagonal()).sqrt()
+    gram.mul_(scale).mul_(scale[:, None]).diagonal().fill_(1 + _RIDGE)
+    root, _ = torch.linalg.cholesky_ex(gram)
+    inverse = torch.linalg.solve_triangular(root, scale.diag(), upper=False)
+    return Features(
+        columns, moments.center, inverse.T * math.sqrt(moments.total_weight)
+    )
+
+
+def _gram(block: Block, columns: ndarray, center: ndarray) -> tuple[Tensor]:
+    gram = torch.from_numpy(np.zeros((len(columns) + 1,) * 2))
+    for rows in block.chunks(len(gram), 2**20):
+        X = _centred(block, rows, columns, center)
+        X *= torch.from_numpy(np.sqrt(block.sample_weight[rows]))[:, None]
+        gram.addmm_(X.T, X)
+    return (gram,)
+
+
+def _centred(block: Block, rows: ndarray, columns: ndarray, center: ndarray) -> Tensor:
+    X = np.ones((len(rows), len(columns) + 1))
+    np.subtract(block.read(rows, np.float64, columns), center[columns], out=X[:, :-1])
+    return torch.from_numpy(X)

@@ -1,0 +1,138 @@
+"""The first attempt: in the precision of X, with cheap guesses at the Hessian."""
+
+import math
+
+from torch import Tensor
+
+from ..._problem.gram import CURVATURE
+from .careful import setup_cost
+from .costs import pass_cost
+from .descent import Descent
+from .line_search import dot
+from .objective import Objective, Preconditioner
+from .route import Stage
+from .sampled_hessians import SampledHessians, has_room_for_classes, sampling_cost
+from .span import SpanObjective
+from .steps import WINDOW
+
+_FIRST_ADAPTATION, _ADAPTATION_INTERVAL = 8, 50
+"""In steps. By the first, most rows are on their final side of the boundary."""
+_RESCALING_PASSES = 20
+"""What measuring the curvature costs, with the history that L-BFGS loses by it."""
+_MANY_ROWS = 1000
+"""A value of this many rows' weight rests on no few of them, so a sample shows it."""
+_NEARLY_CLOSED, _HOPELESS = 3, 1e4
+"""Gaps, in multiples of the room for them."""
+_MIN_PATIENCE, _MAX_PATIENCE, _CAREFUL_SETUPS = 50, 1000, 10
+"""In steps, and what a careful descent costs in all, in multiples of its start."""
+_SMOOTH_PACE, _HINGE_PACE = 10, 3
+"""Of `tol` and of its root. Looking sooner wastes looks, and later wastes steps."""
+
+
+class QuickDescent(Descent):
+    """It gives up once it has spent as much as a careful descent would have.
+
+    Its evidence is the duality gap, or on many rows a sample of their Hessian.
+    """
+
+    _room: float
+
+    def __init__(
+        self, objective: Objective, start: Tensor, stage: Stage, tol: float
+    ) -> None:
+        self._curvature = CURVATURE
+        super().__init__(objective, start, stage, tol)
+        self._adaptation_passes = _RESCALING_PASSES
+        if has_room_for_classes(objective):
+            rows = objective.rows
+            self._adaptation_passes = 4 + rows.n_features**2 // max(rows.n_rows, 1000)
+        self._adapt_at = max(_FIRST_ADAPTATION, self._adaptation_passes / 2)
+        if start.any() and self._adapt_at == _FIRST_ADAPTATION:
+            self._adapt_at = 0  # Near the minimum the Hessian is worth having at once.
+        self._setup_passes = setup_cost(objective) / pass_cost(objective)
+        self._give_up_at = _MIN_PATIENCE + self._patience(_CAREFUL_SETUPS)
+        self._forget_the_stage()
+
+    def begin(self, stage: Stage) -> None:
+        super().begin(stage)
+        self._forget_the_stage()
+
+    def step(self) -> None:
+        if self.n_steps >= self._sample_at:
+            self._sample_for_evidence()
+        elif self.n_steps >= self._adapt_at and not self._stage.is_warm_up:
+            self._adapt()
+        super().step()
+
+    def is_slow(self) -> bool:
+        is_close = self.gain_left() <= WINDOW * self._tol * self.value
+        return is_close or self._lbfgs.is_slower_than(self._pace())
+
+    def gain_left(self) -> float:
+        gap, gradient = super().gain_left(), self._lbfgs.current.gradient
+        if self._cautious_inverse is None:
+            return gap
+        return min(gap, dot(gradient, self._cautious_inverse(gradient)) / 2)
+
+    def persist(self, room: float) -> None:
+        is_first_call = self._room == math.inf
+        self._room = room
+        if not is_first_call:
+            return
+        rows, moments = self._whole.rows, self._whole.problem.moments
+        if self.value > _MANY_ROWS * moments.total_weight / rows.n_rows:
+            # Unless the sample is cheap, steps that cost as much may close the gap.
+            passes = sampling_cost(self._whole) / pass_cost(self._whole)
+            is_cheap = passes < _FIRST_ADAPTATION + self.n_steps / 2
+            self._sample_at = self.n_steps + passes
+            if is_cheap and self.gain_left() > _NEARLY_CLOSED * room:
+                self._sample_for_evidence()
+        is_hopeless = self.gain_left() > _HOPELESS * room
+        more = self._patience(1 if is_hopeless else _CAREFUL_SETUPS)
+        self._give_up_at = self.n_steps + more
+
+    def gives_up(self) -> bool:
+        return self.is_stuck or self.n_steps >= self._give_up_at
+
+    def _patience(self, n_setups: int) -> float:
+        return min(_MAX_PATIENCE, n_setups * (self._setup_passes + _MIN_PATIENCE / 10))
+
+    def _forget_the_stage(self) -> None:
+        self._room = self._sample_at = math.inf
+        self._cautious_inverse: Preconditioner | None = None
+
+    def _preconditioner(self, point: Tensor) -> Preconditioner:
+        self._forget_the_stage()
+        return self._whole.gram_preconditioner(self._curvature)
+
+    def _pace(self) -> float:
+        if not self._is_hinge:
+            return _SMOOTH_PACE * self._tol
+        # A descent on kinks has about as many steps' gain to come as it has taken.
+        return max(self._tol, _HINGE_PACE * math.sqrt(self._tol) / max(1, self.n_steps))
+
+    def _sample_for_evidence(self) -> None:
+        hessians = SampledHessians(self.objective, self.point)
+        self._cautious_inverse, self._sample_at = hessians.cautious_inverse(), math.inf
+        if has_room_for_classes(self._whole) and self.gain_left() > self._room:
+            self._lbfgs.precondition_with(hessians.preconditioner())
+            self._schedule_adaptation()
+
+    def _adapt(self) -> None:
+        """Fit the preconditioner to the point."""
+        objective, point = self.objective, self.point
+        self._schedule_adaptation()
+        if has_room_for_classes(objective):
+            hessians = SampledHessians(objective, point)
+            self._lbfgs.precondition_with(hessians.preconditioner())
+        elif not (self._is_hinge or isinstance(objective, SpanObjective)):
+            total = objective.slopes(point).total_curvature(objective.rows)
+            curvature = total / objective.problem.moments.total_weight
+            if 0 < curvature < self._curvature / 4:
+                self._curvature = curvature
+                self._lbfgs.precondition_with(objective.gram_preconditioner(curvature))
+
+    def _schedule_adaptation(self) -> None:
+        """At growing intervals, as the curvature changes ever less."""
+        soonest = self.n_steps + _ADAPTATION_INTERVAL + self._adaptation_passes
+        self._adapt_at = max(soonest, 3 * self.n_steps)

@@ -1,0 +1,136 @@
+"""A cheap guess at the Hessian, from the slopes of a sample of the rows.
+
+Near the optimum only the rows at a class's boundary curve its part of the
+objective, and they can look nothing like the data as a whole.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from ..._problem.gram import CURVATURE, FullGram, has_full_gram, invert, reciprocal
+from ..._problem.slopes import Slopes
+from ..._rows.base import Block
+from .costs import pass_cost
+from .hessian.plans import MAX_ENTRIES
+from .objective import Objective, Preconditioner
+from .sampling import add_sampled_grams
+
+_MAX_CLASS_ENTRIES = 2**20
+"""Larger blocks leave the cache, and cost more than the steps that they save."""
+_DAMPING = 0.03
+"""The share of the Gram matrix that covers the directions which the sample missed."""
+_SAFETY = 100
+"""As evidence, the true curvature may be this many times lower in every direction."""
+_EVIDENCE_RIDGE = 1e-12
+"""The blocks are summed in float64, so they tell apart columns that X barely does."""
+
+
+def has_room_for_classes(objective: Objective) -> bool:
+    rows = objective.problem.rows
+    n_entries = objective.problem.n_scores * (rows.n_features + 1) ** 2
+    return has_full_gram(rows) and n_entries <= _MAX_CLASS_ENTRIES
+
+
+def sampling_cost(objective: Objective) -> float:
+    """Of `SampledHessians` and an inverse; infinite if they would not fit in memory."""
+    width, (n_blocks, share) = objective.rows.n_features + 1, _layout(objective)
+    if width**2 > MAX_ENTRIES:
+        return math.inf
+    n_sampled = min(1, share) * objective.rows.n_rows
+    reading = 2 * pass_cost(objective) + 20 * objective.rows.n_rows * width
+    return reading + n_blocks * width**2 * (n_sampled + width) / 2
+
+
+def _layout(objective: Objective) -> tuple[int, float]:
+    """The number of blocks, and the share of the rows that each is made from."""
+    n_rows, width = max(1, objective.rows.n_rows), objective.rows.n_features + 1
+    n_blocks = objective.problem.n_scores if has_room_for_classes(objective) else 1
+    # Enough rows for full rank, or as many as a few passes can pay for and it can use.
+    affordable = min(1 / n_blocks, 8 / width, 100 * width / n_rows)
+    return n_blocks, max(max(256, 2 * width) / n_rows, affordable)
+
+
+class SampledHessians:
+    """Σ_i h_ik x_i x_iᵀ for each class k, or one mean over them if they are too large.
+
+    x_i is a centred row and then a 1, and h_ik about the loss's second derivative.
+    """
+
+    def __init__(self, objective: Objective, point: Tensor) -> None:
+        problem, rows = objective.problem, objective.rows
+        moments, width = problem.moments, rows.n_features + 1
+        n_blocks, share = _layout(objective)
+        ridged = moments.scatter + objective.weight_decay / CURVATURE
+        rarity = moments.total_weight / width * reciprocal(ridged)
+        slopes = objective.slopes(point)
+        (blocks,) = rows.sum(
+            _sampled_hessians, slopes, moments.center, rarity, share, n_blocks
+        )
+        constant = torch.nonzero(moments.scatter == 0)[:, 0]  # But for rounding.
+        blocks[:, constant] = blocks[:, :, constant] = 0
+        self._objective, self._blocks = objective, blocks
+
+    def preconditioner(self) -> Preconditioner:
+        problem, margin = self._objective.problem, self._objective.loss.margin
+        gram, hessians = problem.gram, self._blocks.clone()
+        assert isinstance(gram, FullGram)
+        totals = hessians[:, -1:, -1:]
+        if margin.vanishes:
+            # A class can have no row on its margin now, and meet one at the next step.
+            totals.clamp_(
+                min=margin.max_curvature * problem.moments.typical_weight / 10
+            )
+        mean_curvatures = totals / problem.moments.total_weight
+        hessians[:, :-1, :-1].addcmul_(mean_curvatures, gram.matrix, value=_DAMPING)
+        return self._inverse(hessians, gram.ridge)
+
+    def cautious_inverse(self) -> Preconditioner:
+        """One that overstates the gain. It owes nothing to any preconditioner."""
+        hessians = self._blocks / _SAFETY
+        # The intercept of a class that is on no row's margin has a gain to come too.
+        hessians[:, -1, -1] += self._objective.problem.moments.typical_weight / 1000
+        return self._inverse(hessians, _EVIDENCE_RIDGE)
+
+    def _inverse(self, hessians: Tensor, ridge: float) -> Preconditioner:
+        objective = self._objective
+        hessians.diagonal(dim1=1, dim2=2)[:, :-1].add_(objective.weight_decay)
+        if not objective.problem.fit_intercept:
+            hessians[:, -1] = hessians[:, :, -1] = 0
+        inverses = invert(hessians, ridge)
+
+        def precondition(gradient: Tensor) -> Tensor:
+            by_block = gradient.T.reshape(len(inverses), -1, len(gradient)).contiguous()
+            product = torch.bmm(by_block, inverses.mT).flatten(0, 1).T.contiguous()
+            if objective.loss.shift_invariant:
+                # Blocks would move all classes together, which only the decay resists.
+                product -= product.mean(1, keepdim=True)
+            return product
+
+        return precondition
+
+
+def _sampled_hessians(
+    block: Block,
+    slopes: Slopes,
+    center: ndarray,
+    rarity: Tensor,
+    share: float,
+    n_blocks: int,
+) -> tuple[Tensor]:
+    n_scores, width = slopes.n_scores, len(center) + 1
+    hessians = torch.from_numpy(np.zeros((n_blocks, width, width)))
+    generator = np.random.default_rng(len(block.index))
+    n_outputs = n_scores + width + int(min(1, share) * n_blocks * width)
+    for rows in block.chunks(n_outputs, 2**19):
+        X = torch.from_numpy(np.ones((len(rows), width)))
+        np.subtract(block.read(rows), center, out=X[:, :-1].numpy())
+        leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
+        curvatures, size = slopes.curvatures(block, rows), int(share * len(rows)) + 1
+        if n_blocks < n_scores:
+            curvatures = curvatures.mean(0, keepdims=True)
+        add_sampled_grams(hessians, X, curvatures, leverages, size, generator)
+    return (hessians,)

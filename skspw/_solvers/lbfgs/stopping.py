@@ -1,0 +1,147 @@
+"""The stopping rule: a fit ends when a lower bound shows it to be near the minimum.
+
+Slow progress only says when to look. The bound, or floor, is the value of the present
+stage, less what its smoothing adds, less the most that can still be gained there. That
+is the duality gap or, where it stays open, a large multiple of Newton's decrement.
+
+For a non-convex loss all this holds of the convex function that touches it from above,
+with the rivals fixed or the concave part made linear. So its minimum is a local one.
+"""
+
+import enum
+import math
+from dataclasses import replace
+
+from torch import Tensor
+
+from .descent import Descent
+from .objective import Objective
+from .route import Stage
+
+_DEFAULT_TOL = 1e-5
+_SMOOTH_ACCURACY, _KINKED_ACCURACY = 1e-3, 1e-2
+"""What the default `tol` promises. Only with kinks is it dear to get closer."""
+_AIM = 0.95
+"""The rest of the accuracy is left for rounding the weights."""
+_SMOOTHING_SHARE = 0.55
+"""How much of the accuracy the smoothing may use up. The gain left gets the rest."""
+_EARLY_ERROR, _EARLY_GAIN, _LATE_ERROR = 6.0, 0.3, 0.2
+"""Shares of the accuracy, for a floor that is laid early; see `_room_for_gain`."""
+_NUDGE = 0.01
+"""The relative change of smoothing over which its slope is measured."""
+
+
+class Verdict(enum.Enum):
+    GO_ON = enum.auto()
+    NEXT_STAGE = enum.auto()
+    DONE = enum.auto()
+
+
+class StoppingRule:
+    """Judges a descent after each of its steps."""
+
+    def __init__(self, objective: Objective, tol: float) -> None:
+        loss = self._loss = objective.loss
+        self._penalty, self._negligible = objective.penalty, _negligible(objective)
+        is_smooth = loss.convex and not loss.kinked
+        default = _SMOOTH_ACCURACY if is_smooth else _KINKED_ACCURACY
+        self._accuracy = default * math.sqrt(tol / _DEFAULT_TOL)
+        self._promise = max(default, self._accuracy)
+        self._floor, self._has_early_floor = 0.0, False
+        self._room, self._lowest = math.inf, math.inf
+        self.best: tuple[Objective, Tensor] | None = None
+        """Where the exact value was lowest, of the points that it has looked at."""
+
+    @property
+    def ceiling(self) -> float:
+        """The highest value that keeps the promise. A tighter `tol` is only an aim."""
+        return max(self._floor * (1 + self._promise), 2 * self._negligible)
+
+    def begin_stage(self) -> None:
+        self._room = math.inf
+
+    def judge(self, descent: Descent, stage: Stage) -> Verdict:
+        is_zero = descent.value <= self._negligible
+        is_over = is_zero or descent.is_stuck
+        if stage.is_warm_up:
+            is_over = is_over or descent.is_slow()
+            return Verdict.NEXT_STAGE if is_over else Verdict.GO_ON
+        if self._room == math.inf:
+            is_due = is_over or descent.is_slow()
+        else:  # An earlier look has said what it will take.
+            is_due = is_over or descent.gain_left() <= self._room
+        if is_due and descent.holds_on_all_rows() and (is_zero or descent.is_settled()):
+            return self._weigh_the_evidence(descent, stage)
+        return Verdict.GO_ON
+
+    def _weigh_the_evidence(self, descent: Descent, stage: Stage) -> Verdict:
+        exact, tangent = self._without_smoothing(descent, stage)
+        if exact < self._lowest:
+            self._lowest, self.best = exact, (descent.objective, descent.point)
+        if not (self._loss.convex or (self._has_early_floor and self._floor < exact)):
+            self._floor = 0.0  # It was that of another local minimum.
+        needed = exact / (1 + _AIM * self._accuracy)
+        if self._floor >= needed or exact <= self._negligible:
+            return Verdict.DONE
+
+        # No loss is negative, so a bound under a raised decay holds in proportion.
+        decay = descent.objective.weight_decay
+        scale = self._penalty.weight_decay / decay if decay else 1.0
+        allowed, error = self._accuracy * exact, exact - scale * tangent
+        share = _LATE_ERROR if self._has_early_floor else _SMOOTHING_SHARE
+        is_last_stage = not stage.smoothing or error <= share * allowed
+        if is_last_stage:
+            self._room = tangent - needed / scale
+        else:
+            self._room = self._room_for_gain(descent, allowed, error) / scale
+        if descent.gain_left() > self._room:
+            descent.persist(self._room)
+
+        gain = descent.gain_left()
+        self._floor = max(self._floor, scale * (tangent - gain))
+        if self._floor >= needed:
+            return Verdict.DONE
+        if is_last_stage or (gain > self._room and not descent.is_stuck):
+            return Verdict.GO_ON
+        self._has_early_floor |= gain <= self._room < math.inf
+        return Verdict.NEXT_STAGE
+
+    def _room_for_gain(self, descent: Descent, allowed: float, error: float) -> float:
+        """The gain that may be left in a stage that is too smooth to be the last.
+
+        On nearly separable data smoothing inflates the weights, but hardly lowers the
+        floor. So that is laid early, where a gap is far easier to close.
+        """
+        is_separable = descent.penalty_share() > 0.5
+        if (
+            is_separable
+            and error < _EARLY_ERROR * allowed
+            and not self._has_early_floor
+        ):
+            return _EARLY_GAIN * allowed
+        return math.inf
+
+    def _without_smoothing(self, descent: Descent, stage: Stage) -> tuple[float, float]:
+        """The exact value, and where the smoothed one's tangent meets no smoothing.
+
+        The value is convex in the weights and the smoothing together. So at a stage's
+        minimum that tangent gives a lower bound on the exact one: the dual value.
+        """
+        objective, point, value = descent.objective, descent.point, descent.value
+        if not stage.smoothing:
+            return value, value
+        exact, _ = replace(objective, loss=self._loss, penalty=self._penalty)(point)
+        smoother = self._loss.smoothed((1 + _NUDGE) * stage.smoothing)
+        rise = replace(objective, loss=smoother)(point)[0] - value
+        return exact, value - rise / _NUDGE
+
+
+def _negligible(objective: Objective) -> float:
+    """A value as good as zero, where the objective only tends to that."""
+    moments = objective.problem.moments
+    if objective.weight_decay == 0:  # Separable data.
+        return 1e-6 * moments.typical_weight
+    # One class has all the weight. To tell two apart costs a far higher penalty.
+    scatter = moments.total_scatter
+    least_penalty = objective.weight_decay / scatter if scatter else 1.0
+    return moments.typical_weight * min(1e-16, 1e-4 * least_penalty)

@@ -1,0 +1,56 @@
+"""What a solver is given, and what it yields."""
+
+import enum
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy import ndarray
+
+if TYPE_CHECKING:
+    from .._losses import Loss
+    from .._penalties import L2
+    from .._problem import Problem
+
+
+@dataclass(frozen=True)
+class Task:
+    problem: "Problem"
+    loss: "Loss"
+    penalty: "L2"
+    params: Mapping[str, Any]
+    """The estimator's parameters, with a number for `max_iter`."""
+    start: ndarray | None = None
+    """Weights that are thought to be near the minimum."""
+    state: dict[str, ndarray] | None = None
+    """That of the solution which `start` comes from."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: ndarray
+    """In the precision of the model."""
+    objective: float
+    """Of exactly those weights."""
+    ceiling: float = math.inf
+    """The highest objective that is known to be within the promised accuracy."""
+    convex_start: Callable[[], ndarray] | None = None
+    """Gives the weights from which a non-convex loss set out."""
+    state: dict[str, ndarray] | None = None
+    """What else the solver needs in order to go on from here."""
+
+
+class Status(enum.Enum):
+    RUNNING = enum.auto()
+    FINISHED = enum.auto()
+    STALLED = enum.auto()
+    """No step lowers the objective, and nothing shows that it is near its minimum."""
+
+
+class Iterate(NamedTuple):
+    value: float
+    """What the solver is minimising at present."""
+    status: Status
+    solution: Callable[[], Solution]
+    """Gives the best model so far, until the solver goes on. It costs some passes."""

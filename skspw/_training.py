@@ -1,0 +1,180 @@
+"""One estimator's parameters and one data set, checked, and the models they give."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from sklearn.exceptions import ConvergenceWarning
+
+from ._input.features import check_features, is_dask
+from ._input.parameters import check_parameters
+from ._solvers import SOLVERS, solvers_that_are
+
+if TYPE_CHECKING:
+    from ._fitting.loop import Trained
+    from ._input.dataset import Dataset
+
+_MANY_CLASSES, _MUCH_WEIGHT = 0.25, 0.2
+"""Rare classes go unpredicted in many a good model, so it takes these shares of all."""
+
+
+class Fitted(NamedTuple):
+    model: Any
+    complaint: str
+    """What to change, if the solver did not converge."""
+    lost_classes: str
+    """What to change, if the model has abandoned classes."""
+
+    def warn(self) -> None:
+        """On behalf of the caller's caller."""
+        if self.complaint:
+            warnings.warn(self.complaint, ConvergenceWarning, stacklevel=3)
+        if self.lost_classes:
+            warnings.warn(self.lost_classes, stacklevel=3)
+
+
+class Training:
+    """Fits copies of `estimator`, so that a failure leaves that one whole.
+
+    If it `resumes`, X must be as wide as before, and each fit starts from the
+    estimator's weights. `classes` may name more than y has.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        resumes: bool = False,
+        classes: ndarray | None = None,
+    ) -> None:
+        self.params = checked_params(estimator)
+        self.solver = SOLVERS[self.params["solver"]]
+        self.params["max_iter"] = self.params["max_iter"] or self.solver.max_iter
+        self._template, self._resumes = copy.copy(estimator), resumes
+        self.data = self._check_data(X, y, sample_weight, classes)
+
+    def fit(self, weight_decays: Sequence[float | None]) -> list[Fitted]:
+        """A model for each decay. They share what work they can."""
+        self._require_weight()
+        if self._resumes:
+            before, now = self._template.classes_.tolist(), self.data.classes.tolist()
+            if before != now:
+                raise ValueError(
+                    f"warm_start=True needs the classes of the last fit, {before}; "
+                    f"got {now}."
+                )
+        results = self._train(weight_decays, self.params, None)
+        return [
+            Fitted(self._model(decay, each, []), each.complaint, self._lost(each))
+            for decay, each in zip(weight_decays, results, strict=True)
+        ]
+
+    def fit_one_pass(self) -> Any:
+        """The model after the next iteration of an incremental solver."""
+        template = self._template
+        state = getattr(template, "_adam_state", None)
+        params = self.params | {"max_iter": 1}
+        [trained] = self._train([template.weight_decay], params, state)
+        history = getattr(template, "loss_curve_", [])
+        return self._model(template.weight_decay, trained, history)
+
+    def column_variances(self) -> ndarray:
+        """The weighted variance of each column of X."""
+        self._require_weight()
+        from ._fitting.setting import column_variances
+
+        return column_variances(self.data)
+
+    def _check_data(
+        self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None
+    ) -> "Dataset":
+        template, reset = self._template, not self._resumes
+        if is_dask(X):
+            if not self.solver.distributed:
+                raise ValueError(
+                    f"A Dask array needs {solvers_that_are('distributed')}. For "
+                    f"{solvers_that_are('incremental')}, pass its blocks to "
+                    "partial_fit."
+                )
+            from ._input.distributed import make_dask_dataset
+
+            return make_dask_dataset(template, X, y, sample_weight, reset=reset)
+        X = check_features(template, X, reset=reset, to_fit=True)
+        from ._input.dataset import make_dataset
+
+        return make_dataset(
+            X,
+            y,
+            sample_weight,
+            template.class_weight,
+            classes=classes,
+            canonical=self.solver.minimises,
+        )
+
+    def _require_weight(self) -> None:
+        if self.data.total_weight == 0:
+            raise ValueError("Every sample has a weight of zero, after class_weight.")
+
+    def _train(
+        self,
+        weight_decays: Sequence[float | None],
+        params: dict[str, Any],
+        state: dict[str, ndarray] | None,
+    ) -> list["Trained"]:
+        from ._fitting.loop import train_path
+        from ._fitting.setting import open_problem
+
+        template, start = self._template, None
+        if self._resumes:
+            start = np.vstack([template.coef_.T, template.intercept_])
+        loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
+        with open_problem(self.data, params) as problem:
+            return list(train_path(problem, loss, params, decays, start, state))
+
+    def _resolve(self, weight_decay: float | None) -> float:
+        return self.solver.weight_decay if weight_decay is None else float(weight_decay)
+
+    def _model(
+        self, weight_decay: float | None, trained: "Trained", history: list[float]
+    ) -> Any:
+        model, weights = copy.copy(self._template), trained.weights
+        model.weight_decay = weight_decay
+        model.weight_decay_ = self._resolve(weight_decay)
+        # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
+        model.coef_, model.intercept_ = weights[:-1].T, weights[-1].copy()
+        model.classes_, model.objective_ = self.data.classes, trained.objective
+        model.loss_curve_ = history + trained.history
+        model.n_iter_ = len(model.loss_curve_)
+        model._adam_state = trained.state if self.solver.incremental else None
+        return model
+
+    def _lost(self, trained: "Trained") -> str:
+        classes, lost = self.data.classes, trained.unpredicted > 0
+        is_many = lost.sum() >= max(2, _MANY_CLASSES * len(classes))
+        if not (is_many and trained.unpredicted.sum() >= _MUCH_WEIGHT):
+            lost = trained.given_up
+        if not lost.any():
+            return ""
+        names = ", ".join(map(repr, classes[lost].tolist()))
+        advice = "Lower weight_decay (weights that sum to 1 act as a strong one)"
+        if self.params["loss"] == "multinomial":
+            advice += ", or set class_weight"
+        else:
+            advice += ", or use SurrogateLinearClassifier(loss='multinomial')"
+        return (
+            f"The model has abandoned {lost.sum()} of {len(classes)} classes, "
+            f"[{names}]: it does not predict them on the training data, of which they "
+            f"are {trained.unpredicted[lost].sum():.1%}. {advice}."
+        )
+
+
+def checked_params(estimator: Any) -> dict[str, Any]:
+    params = estimator.get_params(deep=False)
+    check_parameters(params, estimator._LOSSES)
+    return params
