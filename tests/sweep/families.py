@@ -104,6 +104,30 @@ def imbalance(random):
     return in_any_units(random, X), y
 
 
+def many_rows(random):
+    """Enough rows for a sample to stand in for them, and something that it can miss."""
+    n_rows, n_classes = random.integers(3000, 10_000), few_classes(random, 4)
+    latent = correlated(random, n_rows, random.integers(3, 10))
+    match random.choice(["tails", "pair", "rare levels", "outliers", "clusters"]):
+        case "tails":
+            X = counts_and_prices(random, latent)
+        case "pair":
+            pair, gap = start_and_end(random, n_rows)
+            X, latent = np.c_[latent, pair], np.c_[latent, gap]
+        case "rare levels":
+            levels = one_hot(random, n_rows, 30)
+            X, latent = np.c_[latent, levels], np.c_[latent, 3 * levels]
+        case "outliers":
+            X = latent.copy()
+            X[: random.integers(1, 10)] *= log_uniform(random, 1e2, 1e6)
+        case "clusters":
+            side = random.integers(2, size=n_rows)
+            X = np.c_[latent, side + log_uniform(random, 0.1, 0.4) * latent[::-1, 0]]
+            return in_any_units(random, X), 2 * side + labels(random, latent, 2, 1.0)
+    y = labels(random, latent, n_classes, noise=log_uniform(random, 0.5, 2))
+    return in_any_units(random, X), y
+
+
 def ordinary_table(random):
     """For problems whose difficulty lies in the weights or the start."""
     latent = correlated(random, random.integers(100, 500), random.integers(3, 30))

@@ -20,6 +20,7 @@ FAMILIES = {
     "separable": families.separable,
     "many_small_classes": families.many_small_classes,
     "imbalance": families.imbalance,
+    "many_rows": families.many_rows,
     "skewed_weights": families.ordinary_table,
     "warm_start": families.ordinary_table,
 }
