@@ -14,13 +14,14 @@ from .hessian.plans import Plan, hessian_plans
 from .objective import BasisObjective, Objective, Preconditioner
 from .route import Stage
 from .span import SpanObjective
-from .steps import WINDOW
+from .steps import ROUNDING, WINDOW
 
 _MAX_BASIS_ROWS = 2000
 """Their Gram matrix takes 32 MB, and a second or two to factorise."""
 _STEPS_SHARE = 0.04
 """The work on steps between Hessians, as a share of one. Where rows cross the margin,
 a stale Hessian gains so little that it pays to spend nearly all on fresh ones."""
+_OVERSHOOT = 16
 _STEPS_TO_LEARN_COUPLING, _STEPS_TO_LEARN_THE_REST = 10, 50
 """What a plan leaves out L-BFGS has to learn, and a new Hessian makes it forget."""
 
@@ -83,7 +84,7 @@ class CarefulDescent(Descent):
 
     def is_settled(self) -> bool:
         self._refresh()
-        return self.is_stuck or self.is_slow()
+        return self.is_stuck or (self.is_slow() and not self._overshoot_pays())
 
     def gain_left(self) -> float:
         gradient, product = self._lbfgs.current.gradient, self._lbfgs.preconditioned
@@ -97,6 +98,19 @@ class CarefulDescent(Descent):
 
     def _pace(self) -> float:
         return self._tol
+
+    def _overshoot_pays(self) -> bool:
+        """Whether the value still falls far beyond Newton's step. If so, it goes there.
+
+        That happens on the tail of an outlier's loss. Its curvature hides all that the
+        other rows have to gain in its direction, until it has faded.
+        """
+        point = self.point - _OVERSHOOT * self._lbfgs.preconditioned
+        if not self.objective(point)[0] < self.value * (1 - ROUNDING):
+            return False
+        self._lbfgs.aim(self.objective, point)
+        self._refresh()
+        return True
 
     def _least_steps(self, plan: Plan) -> int:
         if plan.is_exact:

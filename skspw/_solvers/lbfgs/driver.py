@@ -97,8 +97,7 @@ class _Run:
                 if stage is self._first_stage and stage.is_warm_up:
                     self._convex_start = descent.objective, descent.point
                 if verdict is Verdict.DONE:
-                    here = partial(self._solution, descent.objective, descent.point)
-                    yield Iterate(descent.value, Status.FINISHED, here)
+                    yield Iterate(descent.value, Status.FINISHED, self._final_solution)
                     return None
                 yield Iterate(descent.value, Status.RUNNING, self._best_solution)
                 if verdict is Verdict.NEXT_STAGE or n_steps >= stage.budget:
@@ -121,17 +120,31 @@ class _Run:
         status = Status.FINISHED if is_close else Status.STALLED
         return Iterate(self._descent.value, status, lambda: solution)
 
+    def _final_solution(self) -> Solution:
+        objective, point = self._descent.objective, self._descent.point
+        solution = self._solution(objective, point)
+        if solution.objective <= solution.ceiling:
+            return solution
+        # The intercept makes up for the rounding of W at the centre of the data, which
+        # outliers can draw far away from all the rows that matter.
+        weights = objective.to_weights(point, np.dtype(np.float64))
+        other = self._solution(objective, point, weights.astype(solution.weights.dtype))
+        return min(solution, other, key=_rank)
+
     def _best_solution(self) -> Solution:
         """The present point may suit only a warm-up, or the rows screened in."""
         objective = self._descent.objective
         seen = [(objective, self._descent.point), (objective, self._descent.checked)]
         seen += filter(None, (self._rule.best, self._start))
         solutions = (self._solution(*where) for where in seen)
-        return min(solutions, key=lambda s: np.nan_to_num(s.objective, nan=np.inf))
+        return min(solutions, key=_rank)
 
-    def _solution(self, objective: Objective, point: Tensor) -> Solution:
+    def _solution(
+        self, objective: Objective, point: Tensor, weights: np.ndarray | None = None
+    ) -> Solution:
         task, dtype = self._task, self._task.problem.model_dtype
-        weights = objective.to_weights(point, dtype)
+        if weights is None:
+            weights = objective.to_weights(point, dtype)
         exact = replace(objective, loss=task.loss, penalty=task.penalty)
         coordinates, start = self._convex_start
         return Solution(
@@ -141,3 +154,7 @@ class _Run:
             None if task.loss.convex else partial(coordinates.to_weights, start, dtype),
             objective.state(point),
         )
+
+
+def _rank(solution: Solution) -> float:
+    return np.nan_to_num(solution.objective, nan=np.inf)

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
 from torch import Tensor
 
 from ..._problem.gram import CURVATURE
+from ..._problem.tails import outlier_ratio
 from .careful import setup_cost
 from .costs import pass_cost
 from .descent import Descent
@@ -21,6 +23,10 @@ _RESCALING_PASSES = 20
 """What measuring the curvature costs, with the history that L-BFGS loses by it."""
 _MANY_ROWS = 1000
 """A value of this many rows' weight rests on no few of them, so a sample shows it."""
+_MAX_OUTLIER_RATIO = 10
+"""Outliers can lend a direction its square in curvature, and then let go of it."""
+_SHELF_LIFE = 0.02
+"""The share of the value that may be gained before a sample is out of date."""
 _NEARLY_CLOSED, _HOPELESS = 3, 1e4
 """Gaps, in multiples of the room for them."""
 _MIN_PATIENCE, _MAX_PATIENCE, _CAREFUL_SETUPS = 50, 1000, 10
@@ -36,6 +42,7 @@ class QuickDescent(Descent):
     """
 
     _room: float
+    _cautious_inverse: Preconditioner | None
 
     def __init__(
         self, objective: Objective, start: Tensor, stage: Stage, tol: float
@@ -63,6 +70,8 @@ class QuickDescent(Descent):
         elif self.n_steps >= self._adapt_at and not self._stage.is_warm_up:
             self._adapt()
         super().step()
+        if self._cautious_inverse and self.value < self._expiry:
+            self._cautious_inverse, self._room = None, math.inf
 
     def is_slow(self) -> bool:
         is_close = self.gain_left() <= WINDOW * self._tol * self.value
@@ -79,8 +88,7 @@ class QuickDescent(Descent):
         self._room = room
         if not is_first_call:
             return
-        rows, moments = self._whole.rows, self._whole.problem.moments
-        if self.value > _MANY_ROWS * moments.total_weight / rows.n_rows:
+        if self._suits_a_sample():
             # Unless the sample is cheap, steps that cost as much may close the gap.
             passes = sampling_cost(self._whole) / pass_cost(self._whole)
             is_cheap = passes < _FIRST_ADAPTATION + self.n_steps / 2
@@ -94,12 +102,20 @@ class QuickDescent(Descent):
     def gives_up(self) -> bool:
         return self.is_stuck or self.n_steps >= self._give_up_at
 
+    def _suits_a_sample(self) -> bool:
+        rows, moments = self._whole.rows, self._whole.problem.moments
+        is_broad = self.value > _MANY_ROWS * moments.total_weight / rows.n_rows
+        if not is_broad or sampling_cost(self._whole) == math.inf:
+            return False
+        ratio = outlier_ratio(rows, moments, np.arange(rows.n_features))
+        return ratio < _MAX_OUTLIER_RATIO
+
     def _patience(self, n_setups: int) -> float:
         return min(_MAX_PATIENCE, n_setups * (self._setup_passes + _MIN_PATIENCE / 10))
 
     def _forget_the_stage(self) -> None:
         self._room = self._sample_at = math.inf
-        self._cautious_inverse: Preconditioner | None = None
+        self._cautious_inverse = None
 
     def _preconditioner(self, point: Tensor) -> Preconditioner:
         self._forget_the_stage()
@@ -114,6 +130,7 @@ class QuickDescent(Descent):
     def _sample_for_evidence(self) -> None:
         hessians = SampledHessians(self.objective, self.point)
         self._cautious_inverse, self._sample_at = hessians.cautious_inverse(), math.inf
+        self._expiry = (1 - _SHELF_LIFE) * self.value
         if has_room_for_classes(self._whole) and self.gain_left() > self._room:
             self._lbfgs.precondition_with(hessians.preconditioner())
             self._schedule_adaptation()

@@ -132,5 +132,7 @@ def _sampled_hessians(
         curvatures, size = slopes.curvatures(block, rows), int(share * len(rows)) + 1
         if n_blocks < n_scores:
             curvatures = curvatures.mean(0, keepdims=True)
-        add_sampled_grams(hessians, X, curvatures, leverages, size, generator)
+        # Outliers and rows with rare features shape the Hessian most.
+        importances = curvatures * leverages
+        add_sampled_grams(hessians, X, curvatures, importances, size, generator)
     return (hessians,)

@@ -9,7 +9,8 @@ from .quasi_newton import InverseHessian
 
 WINDOW = 3
 """The steps over which progress is measured."""
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
+"""A smaller share of the value cannot be seen."""
 
 
 def history_length(n_parameters: int, n_values: float) -> int:
@@ -70,7 +71,7 @@ class Lbfgs:
 
     def _search(self) -> Probe | None:
         start, direction = self.current, self._inverse.direction()
-        return line_search(self._evaluate, start, direction, _ROUNDING * start.value)
+        return line_search(self._evaluate, start, direction, ROUNDING * start.value)
 
     def _start_measuring(self) -> None:
         _, value, gradient = self.current

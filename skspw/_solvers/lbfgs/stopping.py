@@ -48,7 +48,7 @@ class StoppingRule:
         self._accuracy = default * math.sqrt(tol / _DEFAULT_TOL)
         self._promise = max(default, self._accuracy)
         self._floor, self._has_early_floor = 0.0, False
-        self._room, self._lowest = math.inf, math.inf
+        self._room = self._value_seen = self._lowest = math.inf
         self.best: tuple[Objective, Tensor] | None = None
         """Where the exact value was lowest, of the points that it has looked at."""
 
@@ -66,9 +66,12 @@ class StoppingRule:
         if stage.is_warm_up:
             is_over = is_over or descent.is_slow()
             return Verdict.NEXT_STAGE if is_over else Verdict.GO_ON
-        if self._room == math.inf:
+        # An earlier look says what it will take, until the value has moved on from it.
+        if self._room == math.inf or descent.value < self._value_seen / (
+            1 + self._promise
+        ):
             is_due = is_over or descent.is_slow()
-        else:  # An earlier look has said what it will take.
+        else:
             is_due = is_over or descent.gain_left() <= self._room
         if is_due and descent.holds_on_all_rows() and (is_zero or descent.is_settled()):
             return self._weigh_the_evidence(descent, stage)
@@ -76,10 +79,11 @@ class StoppingRule:
 
     def _weigh_the_evidence(self, descent: Descent, stage: Stage) -> Verdict:
         exact, tangent = self._without_smoothing(descent, stage)
+        self._value_seen = descent.value
         if exact < self._lowest:
             self._lowest, self.best = exact, (descent.objective, descent.point)
-        if not (self._loss.convex or (self._has_early_floor and self._floor < exact)):
-            self._floor = 0.0  # It was that of another local minimum.
+        if not (self._has_early_floor and self._floor < exact):
+            self._floor = 0.0
         needed = exact / (1 + _AIM * self._accuracy)
         if self._floor >= needed or exact <= self._negligible:
             return Verdict.DONE

@@ -1,5 +1,6 @@
 """The true Hessian, or as much of it as memory and the work so far can pay for."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...._problem.tails import outlier_ratio
 from ..line_search import dot
 from ..objective import Objective, Preconditioner
 from .features import Features, whitened_features
@@ -17,13 +19,16 @@ _ALWAYS_AFFORDABLE = 2e9
 """About a tenth of a second."""
 _RIDGE = 1e-12
 """The share of a diagonal entry, or of the objective, that is lost in rounding."""
+_UNRESOLVED = 1e-9
+"""A pivot with this share of its diagonal entry is too near to that."""
+_LEAST_WITH_DECAY, _TINY = 1e-20, 1e-200
 _EXACT_SAFETY = 1e4
-"""Newton's decrement is the gain left only if the curvature stays as it is. But that
-of an outlier can fade, and free a direction which it had blocked."""
+"""Newton's decrement is the gain left only if the curvature stays as it is. That of
+an outlier can fade, so the factor is also at least as large as the largest of those."""
 _SAFETY = {"whole": _EXACT_SAFETY, "by class": 1e5, "pooled": 1e6}
 """More, where a plan may miss that several classes can move together."""
-_SAFETY_OF_THE_REST = 1e9
-"""For columns that it leaves out, whose correlations it cannot know at all."""
+_MAX_SAFETY = 1e9
+"""It asks for all that float64 has. Columns that a plan leaves out get this."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class FactorisedHessian:
     whitening: Tensor
     roots: Tensor
     rest: Preconditioner
+    safety: float
 
     @property
     def size(self) -> int:
@@ -55,12 +61,11 @@ class FactorisedHessian:
     def gain_left(self, gradient: Tensor, product: Tensor) -> float:
         """A generous bound, from a gradient and this one's product with it."""
         decrement = abs(dot(gradient[self.covered], product[self.covered])) / 2
-        safety = _EXACT_SAFETY if self.plan.is_exact else _SAFETY[self.plan.kind]
         rest = gradient.index_fill(0, self.covered, 0)
-        beyond = _SAFETY_OF_THE_REST * abs(dot(rest, product)) / 2
+        beyond = _MAX_SAFETY * abs(dot(rest, product)) / 2
         if decay := self.objective.weight_decay:
             beyond = min(beyond, dot(rest, rest) / (2 * decay))  # Their duality gap.
-        return safety * decrement + beyond
+        return self.safety * decrement + beyond
 
     def _without_shift(self, by_class: Tensor) -> Tensor:
         """Moving all classes together meets no curvature, and magnifies rounding."""
@@ -74,6 +79,7 @@ class HessianBuilder:
     def __init__(self, objective: Objective) -> None:
         self._plans = hessian_plans(objective)
         self._features: Features | None = None
+        self._reach = 0.0
 
     def invert(
         self, objective: Objective, point: Tensor, budget: float
@@ -84,31 +90,58 @@ class HessianBuilder:
         problem, decay = objective.problem, objective.weight_decay
         if self._features is None or self._features.columns is not plan.columns:
             self._features = whitened_features(problem, plan.columns)
-        share, whitening = (
-            plan.n_sampled / problem.rows.n_rows,
-            self._features.whitening,
-        )
-        blocks, total, value = problem.rows.sum(
-            hessian_sums, objective.loss, point, self._features, plan, share
-        )
-
-        # A direction may have no curvature at all, and yet a gradient.
-        least = _RIDGE * (value + objective.penalty_at(point)) + np.finfo(float).tiny
-        blocks.diagonal(dim1=1, dim2=2).clamp_(min=0).add_(least)
-        n_classes, width = plan.shape[1] // len(whitening), len(whitening)
-        by_class = blocks.view(-1, n_classes, width, n_classes, width)
-        penalty = decay * whitening[:-1].T @ whitening[:-1]
-        by_class.diagonal(dim1=1, dim2=3).add_(penalty[..., None])
+            ratio = outlier_ratio(problem.rows, problem.moments, plan.columns)
+            self._reach = min(ratio * math.sqrt(problem.rows.n_rows), _MAX_SAFETY)
+        blocks, total = _hessian(objective, point, self._features, plan)
+        mean = _class_blocks(blocks, self._features).mean((0, 3))
+        root = _cholesky(mean[None])[0] / mean.diagonal().sqrt()[:, None]
+        if root.diagonal().min() ** 2 < _UNRESOLVED:
+            # The rows that have curvature are far more alike than the rows at large.
+            self._features = self._features.decorrelated(root, mean.diagonal().sqrt())
+            blocks, total = _hessian(objective, point, self._features, plan)
 
         rest: Preconditioner
         if plan.is_complete:  # Only the decay acts on a constant column.
             rest = partial(torch.mul, other=1 / decay if decay else 0)
         else:
-            curvature = max(total, least) / problem.moments.total_weight
+            curvature = max(total / problem.moments.total_weight, _TINY)
             rest = objective.gram_preconditioner(curvature)
         covered = torch.from_numpy(np.append(plan.columns, len(point) - 1))
-        roots = _cholesky(blocks)
-        return FactorisedHessian(objective, plan, covered, whitening, roots, rest)
+        roots, whitening = _cholesky(blocks), self._features.whitening
+        safety = max(
+            self._reach, _EXACT_SAFETY if plan.is_exact else _SAFETY[plan.kind]
+        )
+        return FactorisedHessian(
+            objective, plan, covered, whitening, roots, rest, safety
+        )
+
+
+def _hessian(
+    objective: Objective, point: Tensor, features: Features, plan: Plan
+) -> tuple[Tensor, float]:
+    """The plan's blocks, with the penalty; and the rows' total curvature."""
+    rows, decay = objective.problem.rows, objective.weight_decay
+    blocks, total, value = rows.sum(
+        hessian_sums,
+        objective.loss,
+        point,
+        features,
+        plan,
+        plan.n_sampled / rows.n_rows,
+    )
+    # A direction may have no curvature, and yet the rounding of a gradient.
+    least = (_LEAST_WITH_DECAY if decay else _RIDGE) * value + _TINY
+    blocks.diagonal(dim1=1, dim2=2).clamp_(min=0).add_(least)
+    to_weights = features.whitening[:-1]
+    _class_blocks(blocks, features).add_((decay * to_weights.T @ to_weights)[..., None])
+    return blocks, total
+
+
+def _class_blocks(blocks: Tensor, features: Features) -> Tensor:
+    """A view of the square of each class with itself, along the first and last axis."""
+    width = len(features.whitening)
+    n_classes = blocks.shape[1] // width
+    return blocks.view(-1, n_classes, width, n_classes, width).diagonal(0, 1, 3)
 
 
 def _cholesky(blocks: Tensor) -> Tensor:

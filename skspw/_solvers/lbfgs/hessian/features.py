@@ -27,6 +27,13 @@ class Features(NamedTuple):
     def read(self, block: Block, rows: ndarray) -> Tensor:
         return _centred(block, rows, self.columns, self.center) @ self.whitening
 
+    def decorrelated(self, root: Tensor, sizes: Tensor) -> "Features":
+        """Given their `sizes`, and the Cholesky factor of their correlations."""
+        solved = torch.linalg.solve_triangular(
+            root.T, self.whitening / sizes, upper=True, left=False
+        )
+        return self._replace(whitening=solved * sizes)
+
 
 def whitened_features(problem: Problem, columns: ndarray) -> Features:
     """Uncorrelated over the rows, with a mean square of at most 1."""

@@ -16,6 +16,8 @@ from .plans import Plan
 _KINK_AHEAD = 0.03
 """A row on a straight part of its loss still has a kink ahead. Curvature of this share
 of its slope keeps a step from running far past that."""
+_OUTLIER_SHARE = 0.2
+"""Of the sample, drawn by leverage alone: an outlier matters at the least curvature."""
 _CHUNK_VALUES = 2**21
 
 
@@ -45,18 +47,17 @@ def hessian_sums(
         if not len(bent):
             continue
         X, diagonal = features.read(block, rows[bent]), diagonal[:, bent]
-        leverages = 1 + X.square().sum(1).numpy()
+        bends = diagonal if plan.kind == "by class" else diagonal.mean(0, keepdims=True)
+        floor = _OUTLIER_SHARE * bends.mean(1, keepdims=True) * (bends > 0)
+        importances = (bends + floor) * (1 + X.square().sum(1).numpy())
+        size = min(size, int(np.count_nonzero(bends, axis=1).max()))
         if plan.kind == "whole":
-            importances = diagonal.sum(0) * leverages
-            [picks], [sampled] = priority_sample(importances[None], size, generator)
-            scales = np.sqrt(weights[bent[picks]] * sampled / importances[picks])
+            [picks], [factors] = priority_sample(importances, size, generator)
+            scales = np.sqrt(weights[bent[picks]] * factors)
             X = torch.from_numpy(X.numpy()[picks] * scales[:, None])
             _add_coupled(blocks[0], X, curvature, bent[picks], diagonal[:, picks])
         else:
-            if plan.kind == "pooled":
-                diagonal = diagonal.mean(0, keepdims=True)
-            size = min(size, int(np.count_nonzero(diagonal, axis=1).max()))
-            add_sampled_grams(blocks, X, diagonal, leverages, size, generator)
+            add_sampled_grams(blocks, X, bends, importances, size, generator)
     return blocks, total, value
 
 
@@ -74,7 +75,13 @@ def _differentiate(
     with torch.enable_grad():
         losses = loss(scores.requires_grad_(), labels)
         (slopes,) = torch.autograd.grad(losses.sum(), scores)
-    return losses.detach(), curvature.plus(Curvature(_KINK_AHEAD * slopes.abs()))
+    ahead = Curvature(_KINK_AHEAD * slopes.abs())
+    if loss.shift_invariant:  # The row does not mind its classes moving together.
+        shares = slopes / slopes.abs().sum(1, keepdim=True).clamp(min=1e-200)
+        ahead = Curvature(
+            torch.zeros_like(slopes), ((_KINK_AHEAD * slopes, 2 * shares),)
+        )
+    return losses.detach(), curvature.plus(ahead)
 
 
 def _add_coupled(
