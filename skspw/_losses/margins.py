@@ -158,6 +158,9 @@ class Squared(Margin):
     def curvature(self, z: Tensor) -> Tensor:
         return torch.full_like(z, 2)
 
+    def typical_curvature(self, steepness: ndarray) -> ndarray:
+        return np.full_like(steepness, 2)
+
 
 MARGINS: dict[str, Margin] = {
     "logistic": Logistic(),

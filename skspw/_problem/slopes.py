@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy import ndarray
+from scipy import sparse
 from torch import Tensor
 
 from .._engines import Engine
@@ -26,6 +28,21 @@ class Slopes:
     @property
     def n_scores(self) -> int:
         return self.weights.shape[1]
+
+    def of(self, block: Block, rows: ndarray) -> ndarray:
+        """The slopes of the rows' weighted losses, with a column per row."""
+        return self.engine.slopes(
+            block.take(rows), self.loss, self.weights, self.center
+        )
+
+    def scores(self, block: Block, rows: ndarray) -> Tensor:
+        """Those at which the slopes are taken, with a row per row."""
+        if sparse.issparse(block.X):
+            products = torch.from_numpy(block.X[rows] @ self.weights[:-1].numpy())
+        else:
+            X = block.read(rows, self.center.dtype) - self.center
+            products = torch.from_numpy(X) @ self.weights[:-1]
+        return products + self.weights[-1]
 
     def curvatures(self, block: Block, rows: ndarray) -> ndarray:
         """A guess at the second derivatives: a loss is flat where it is level."""
@@ -62,9 +79,7 @@ class Slopes:
         return np.concatenate(masks) if masks else np.empty(0, bool)
 
     def _sizes(self, block: Block, rows: ndarray) -> ndarray:
-        return np.abs(
-            self.engine.slopes(block.take(rows), self.loss, self.weights, self.center)
-        )
+        return np.abs(self.of(block, rows))
 
     def _pieces(self, block: Block) -> Iterator[ndarray]:
         size = max(256, _CHUNK_VALUES // self.n_scores)

@@ -11,7 +11,7 @@ from ..._rows.memory import MemoryRows
 from .descent import Descent
 from .hessian import HessianBuilder
 from .hessian.plans import Plan, hessian_plans
-from .objective import BasisObjective, Objective, Preconditioner
+from .objective import BasisObjective, Objective
 from .route import Stage
 from .span import SpanObjective
 from .steps import ROUNDING, WINDOW
@@ -21,6 +21,8 @@ _MAX_BASIS_ROWS = 2000
 _STEPS_SHARE = 0.04
 """The work on steps between Hessians, as a share of one. Where rows cross the margin,
 a stale Hessian gains so little that it pays to spend nearly all on fresh ones."""
+_POOR_GAIN, _GOOD_GAIN = 0.01, 0.3
+_LEAST_DAMPING, _MORE_DAMPING, _LESS_DAMPING = 1e-6, 10, 0.1
 _OVERSHOOT = 16
 _STEPS_TO_LEARN_COUPLING, _STEPS_TO_LEARN_THE_REST = 10, 50
 """What a plan leaves out L-BFGS has to learn, and a new Hessian makes it forget."""
@@ -60,20 +62,21 @@ class CarefulDescent(Descent):
         self, objective: Objective, start: Tensor, stage: Stage, tol: float, work: float
     ) -> None:
         self._builder, self._other_work = HessianBuilder(objective), work
-        self._work_at_build = 0.0
+        self._damping = 0.0
         super().__init__(objective, start, stage, tol)
 
     def begin(self, stage: Stage) -> None:
         if stage is not self._stage:
             super().begin(stage)
-            self._lbfgs.precondition_with(self._preconditioner(self.point))
+            self._precondition_anew()
 
     def step(self) -> None:
         plan, n_steps = self._inverse.plan, self.n_steps - self._steps_at_build
         # A step also reads the factors twice, at the speed of memory.
         spent = self.work - self._work_at_build + 4 * n_steps * self._inverse.size
         if spent >= _STEPS_SHARE * plan.cost and n_steps >= self._least_steps(plan):
-            self._refresh()
+            self._adjust_damping()
+            self._build(self._damping)
         super().step()
         if self.is_stuck:
             self._refresh()
@@ -119,15 +122,29 @@ class CarefulDescent(Descent):
             return _STEPS_TO_LEARN_COUPLING
         return max(_STEPS_TO_LEARN_THE_REST, self.n_steps // 4)
 
-    def _refresh(self) -> None:
-        if self._built_at is not self.point:
-            self._lbfgs.precondition_with(self._preconditioner(self.point))
+    def _adjust_damping(self) -> None:
+        """Levenberg's rule: more if the steps gained little of what was promised."""
+        gained = self._built_at.value - self.value
+        if gained < _POOR_GAIN * self._promised:
+            self._damping = min(1.0, max(_LEAST_DAMPING, _MORE_DAMPING * self._damping))
+        elif gained > _GOOD_GAIN * self._promised:
+            self._damping *= _LESS_DAMPING * (self._damping > _LEAST_DAMPING)
 
-    def _preconditioner(self, point: Tensor) -> Preconditioner:
-        if self.n_steps:
-            self._work_at_build = self.work
-        budget = self._other_work + self._work_at_build
-        self._inverse = self._builder.invert(self._whole, point, budget)
+    def _refresh(self) -> None:
+        """Have the Hessian of this very point, undamped."""
+        if self._built_at.point is not self.point or self._is_damped:
+            self._build(0.0)
+
+    def _precondition_anew(self) -> None:
+        self._build(self._damping)
+
+    def _build(self, damping: float) -> None:
+        lbfgs, budget = self._lbfgs, self._other_work + self.work
+        self._inverse = self._builder.invert(
+            self.objective, self.point, self.value, damping, budget
+        )
+        lbfgs.precondition_with(self._inverse)
         self._other_work += self._inverse.plan.cost
-        self._built_at, self._steps_at_build = point, self.n_steps
-        return self._inverse
+        self._built_at, self._promised = lbfgs.current, lbfgs.decrement()
+        self._steps_at_build, self._work_at_build = self.n_steps, self.work
+        self._is_damped = damping > 0

@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._penalties import L2
 from .costs import OVERHEAD, pass_cost
 from .line_search import dot
-from .objective import Objective, Preconditioner
+from .objective import Objective
 from .route import COOLING, Stage
 from .steps import WINDOW, Lbfgs
 
@@ -34,7 +34,8 @@ class Descent(ABC):
         self._last_minimum: Tensor | None = None
         penalty = L2(stage.weight_decay)
         self._whole = replace(objective, loss=stage.loss, penalty=penalty)
-        self._lbfgs = Lbfgs(self._whole, start, self._preconditioner(start))
+        self._lbfgs = Lbfgs(self._whole, start)
+        self._precondition_anew()
         self._mark_check()
 
     @property
@@ -123,8 +124,8 @@ class Descent(ABC):
     def gives_up(self) -> bool: ...
 
     @abstractmethod
-    def _preconditioner(self, point: Tensor) -> Preconditioner:
-        """For the whole objective, from scratch."""
+    def _precondition_anew(self) -> None:
+        """At the start, and under another decay."""
 
     @abstractmethod
     def _pace(self) -> float:
@@ -139,7 +140,7 @@ class Descent(ABC):
         if (decay := self._easier_decay()) != self._whole.weight_decay:
             self._whole = replace(self._whole, penalty=L2(decay))
             self._lbfgs.aim(self._whole, self.point)
-            self._lbfgs.precondition_with(self._preconditioner(self.point))
+            self._precondition_anew()
             holds = False
         elif may_start_screening or self.objective.rows is not self._whole.rows:
             holds = self._screen()

@@ -117,9 +117,9 @@ class QuickDescent(Descent):
         self._room = self._sample_at = math.inf
         self._cautious_inverse = None
 
-    def _preconditioner(self, point: Tensor) -> Preconditioner:
+    def _precondition_anew(self) -> None:
         self._forget_the_stage()
-        return self._whole.gram_preconditioner(self._curvature)
+        self._lbfgs.precondition_with(self._whole.gram_preconditioner(self._curvature))
 
     def _pace(self) -> float:
         if not self._is_hinge:

@@ -17,7 +17,7 @@ from ..._rows.base import Block
 from .costs import pass_cost
 from .hessian.plans import MAX_ENTRIES
 from .objective import Objective, Preconditioner
-from .sampling import add_sampled_grams
+from .sampling import add_grams, priority_sample
 
 _MAX_CLASS_ENTRIES = 2**20
 """Larger blocks leave the cache, and cost more than the steps that they save."""
@@ -72,28 +72,23 @@ class SampledHessians:
         )
         constant = torch.nonzero(moments.scatter == 0)[:, 0]  # But for rounding.
         blocks[:, constant] = blocks[:, :, constant] = 0
+        totals, margin = blocks[:, -1:, -1:], objective.loss.margin
+        if margin.vanishes:
+            # A class can have no row on its margin now, and meet one at the next step.
+            totals.clamp_(min=margin.max_curvature * moments.typical_weight / 10)
+        if isinstance(problem.gram, FullGram):
+            shares = totals / moments.total_weight
+            blocks[:, :-1, :-1].addcmul_(shares, problem.gram.matrix, value=_DAMPING)
         self._objective, self._blocks = objective, blocks
 
     def preconditioner(self) -> Preconditioner:
-        problem, margin = self._objective.problem, self._objective.loss.margin
-        gram, hessians = problem.gram, self._blocks.clone()
+        gram = self._objective.problem.gram
         assert isinstance(gram, FullGram)
-        totals = hessians[:, -1:, -1:]
-        if margin.vanishes:
-            # A class can have no row on its margin now, and meet one at the next step.
-            totals.clamp_(
-                min=margin.max_curvature * problem.moments.typical_weight / 10
-            )
-        mean_curvatures = totals / problem.moments.total_weight
-        hessians[:, :-1, :-1].addcmul_(mean_curvatures, gram.matrix, value=_DAMPING)
-        return self._inverse(hessians, gram.ridge)
+        return self._inverse(self._blocks.clone(), gram.ridge)
 
     def cautious_inverse(self) -> Preconditioner:
-        """One that overstates the gain. It owes nothing to any preconditioner."""
-        hessians = self._blocks / _SAFETY
-        # The intercept of a class that is on no row's margin has a gain to come too.
-        hessians[:, -1, -1] += self._objective.problem.moments.typical_weight / 1000
-        return self._inverse(hessians, _EVIDENCE_RIDGE)
+        """One that overstates the gain that is left."""
+        return self._inverse(self._blocks / _SAFETY, _EVIDENCE_RIDGE)
 
     def _inverse(self, hessians: Tensor, ridge: float) -> Preconditioner:
         objective = self._objective
@@ -133,6 +128,8 @@ def _sampled_hessians(
         if n_blocks < n_scores:
             curvatures = curvatures.mean(0, keepdims=True)
         # Outliers and rows with rare features shape the Hessian most.
-        importances = curvatures * leverages
-        add_sampled_grams(hessians, X, curvatures, importances, size, generator)
+        picks, factors = priority_sample(curvatures * leverages, size, generator)
+        add_grams(
+            hessians, X, picks, factors * np.take_along_axis(curvatures, picks, 1)
+        )
     return (hessians,)

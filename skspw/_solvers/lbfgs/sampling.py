@@ -6,21 +6,11 @@ from numpy import ndarray
 from torch import Tensor
 
 
-def add_sampled_grams(
-    grams: Tensor,
-    X: Tensor,
-    weights: ndarray,
-    importances: ndarray,
-    size: int,
-    generator: np.random.Generator,
-) -> None:
-    """Add about Σ_i weights[k, i] x_i x_iᵀ to each `grams[k]`, from `size` rows."""
-    picks, factors = priority_sample(importances, size, generator)
+def add_grams(grams: Tensor, X: Tensor, picks: ndarray, weights: ndarray) -> None:
+    """Add to each `grams[k]` that of the rows `picks[k]` of X, under `weights[k]`."""
     sample = X.index_select(0, torch.from_numpy(picks.flatten()))
     sample = sample.view(*picks.shape, X.shape[1])
-    sample *= torch.from_numpy(
-        np.sqrt(factors * np.take_along_axis(weights, picks, 1))
-    )[..., None]
+    sample *= torch.from_numpy(np.sqrt(weights))[..., None]
     grams.baddbmm_(sample.mT, sample)
 
 

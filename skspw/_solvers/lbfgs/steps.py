@@ -21,11 +21,11 @@ def history_length(n_parameters: int, n_values: float) -> int:
 class Lbfgs:
     """The state of a descent. What it has learnt of curvature outlives an objective."""
 
-    def __init__(
-        self, objective: Objective, start: Tensor, precondition: Preconditioner
-    ) -> None:
+    def __init__(self, objective: Objective, start: Tensor) -> None:
+        """Call `precondition_with` before the first step."""
         memory = history_length(start.numel(), objective.rows.n_values)
-        self._inverse, self._precondition = InverseHessian(start, memory), precondition
+        self._inverse = InverseHessian(start, memory)
+        self._precondition: Preconditioner = lambda gradient: gradient
         self.work = 0.0
         self.aim(objective, start)
 

@@ -22,7 +22,7 @@ _RIDGE = 1e-12
 _UNRESOLVED = 1e-9
 """A pivot with this share of its diagonal entry is too near to that."""
 _LEAST_WITH_DECAY, _TINY = 1e-20, 1e-200
-_EXACT_SAFETY = 1e4
+_EXACT_SAFETY = 1e3
 """Newton's decrement is the gain left only if the curvature stays as it is. That of
 an outlier can fade, so the factor is also at least as large as the largest of those."""
 _SAFETY = {"whole": _EXACT_SAFETY, "by class": 1e5, "pooled": 1e6}
@@ -82,9 +82,17 @@ class HessianBuilder:
         self._reach = 0.0
 
     def invert(
-        self, objective: Objective, point: Tensor, budget: float
+        self,
+        objective: Objective,
+        point: Tensor,
+        value: float,
+        damping: float,
+        budget: float,
     ) -> FactorisedHessian:
-        """By the strongest plan within `budget`, or else the cheapest."""
+        """By the strongest plan within `budget`, or else the cheapest.
+
+        `damping` is the share of `value` that is added to every direction's curvature.
+        """
         budget = max(budget, _ALWAYS_AFFORDABLE, self._plans[0].cost)
         plan = [plan for plan in self._plans if plan.cost <= budget][-1]
         problem, decay = objective.problem, objective.weight_decay
@@ -92,13 +100,15 @@ class HessianBuilder:
             self._features = whitened_features(problem, plan.columns)
             ratio = outlier_ratio(problem.rows, problem.moments, plan.columns)
             self._reach = min(ratio * math.sqrt(problem.rows.n_rows), _MAX_SAFETY)
-        blocks, total = _hessian(objective, point, self._features, plan)
+        # A direction may have no curvature, and yet the rounding of a gradient.
+        least = max(damping, _LEAST_WITH_DECAY if decay else _RIDGE) * value + _TINY
+        blocks, total = _hessian(objective, point, self._features, plan, least)
         mean = _class_blocks(blocks, self._features).mean((0, 3))
         root = _cholesky(mean[None])[0] / mean.diagonal().sqrt()[:, None]
         if root.diagonal().min() ** 2 < _UNRESOLVED:
             # The rows that have curvature are far more alike than the rows at large.
             self._features = self._features.decorrelated(root, mean.diagonal().sqrt())
-            blocks, total = _hessian(objective, point, self._features, plan)
+            blocks, total = _hessian(objective, point, self._features, plan, least)
 
         rest: Preconditioner
         if plan.is_complete:  # Only the decay acts on a constant column.
@@ -117,20 +127,12 @@ class HessianBuilder:
 
 
 def _hessian(
-    objective: Objective, point: Tensor, features: Features, plan: Plan
+    objective: Objective, point: Tensor, features: Features, plan: Plan, least: float
 ) -> tuple[Tensor, float]:
     """The plan's blocks, with the penalty; and the rows' total curvature."""
     rows, decay = objective.problem.rows, objective.weight_decay
-    blocks, total, value = rows.sum(
-        hessian_sums,
-        objective.loss,
-        point,
-        features,
-        plan,
-        plan.n_sampled / rows.n_rows,
-    )
-    # A direction may have no curvature, and yet the rounding of a gradient.
-    least = (_LEAST_WITH_DECAY if decay else _RIDGE) * value + _TINY
+    share, slopes = plan.n_sampled / rows.n_rows, objective.slopes(point)
+    blocks, total = rows.sum(hessian_sums, slopes, features, plan, share)
     blocks.diagonal(dim1=1, dim2=2).clamp_(min=0).add_(least)
     to_weights = features.whitening[:-1]
     _class_blocks(blocks, features).add_((decay * to_weights.T @ to_weights)[..., None])

@@ -21,7 +21,7 @@ _DOMINANT, _MAX_DOMINANT = 100, 256
 _ROWS_PER_DIMENSION, _MIN_ROWS = 8, 2000
 """A sample by leverage of this size gets each eigenvalue within a small factor."""
 _CURVATURE_PASSES = 10
-"""The rows' curvatures are computed in torch, not in a kernel."""
+"""Drawing rows and their curvatures takes NumPy and torch, not a kernel."""
 
 
 class Plan(NamedTuple):

@@ -3,13 +3,12 @@
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy import sparse
 from torch import Tensor
 
-from ...._losses import Loss
 from ...._losses.curvature import Curvature
+from ...._problem.slopes import Slopes
 from ...._rows.base import Block
-from ..sampling import add_sampled_grams, priority_sample
+from ..sampling import add_grams, priority_sample
 from .features import Features
 from .plans import Plan
 
@@ -22,66 +21,56 @@ _CHUNK_VALUES = 2**21
 
 
 def hessian_sums(
-    block: Block,
-    loss: Loss,
-    point: Tensor,
-    features: Features,
-    plan: Plan,
-    share: float,
-) -> tuple[Tensor, float, float]:
-    """The blocks, from a `share` of the rows; their total curvature; and their loss.
+    block: Block, slopes: Slopes, features: Features, plan: Plan, share: float
+) -> tuple[Tensor, float]:
+    """The blocks, from a `share` of the rows, and about their total curvature.
 
     Of a whole Hessian, only the lower triangle is filled in.
     """
-    n_scores, width = point.shape[1], len(features.whitening)
-    blocks, total, value = torch.from_numpy(np.zeros(plan.shape)), 0.0, 0.0
+    n_scores, width = slopes.n_scores, len(features.whitening)
+    blocks, total = torch.from_numpy(np.zeros(plan.shape)), 0.0
     generator = np.random.default_rng(len(block.index))
-    n_outputs = 16 * n_scores + 2 * width + int(share * plan.shape[0] * plan.shape[1])
-    for rows in block.chunks(n_outputs, max(_CHUNK_VALUES, blocks.numel() // 2)):
-        weights, size = block.sample_weight[rows], int(share * len(rows)) + 1
-        losses, curvature = _differentiate(block, rows, loss, point, features.center)
-        diagonal = curvature.diagonal().numpy().T * weights
-        total += float(diagonal.sum()) / n_scores
-        value += float(losses.numpy() @ weights)
-        bent = np.flatnonzero(diagonal.any(0))
-        if not len(bent):
+    n_drawn = share * plan.shape[0] * (plan.shape[1] + 16 * n_scores)
+    n_outputs = 4 * n_scores + 2 * width + int(n_drawn)
+    for chunk in block.chunks(n_outputs, max(_CHUNK_VALUES, blocks.numel() // 2)):
+        guesses = slopes.curvatures(block, chunk)
+        total += float(guesses.sum()) / n_scores
+        rows, guesses = chunk[guesses.any(0)], guesses[:, guesses.any(0)]
+        if not len(rows):
             continue
-        X, diagonal = features.read(block, rows[bent]), diagonal[:, bent]
-        bends = diagonal if plan.kind == "by class" else diagonal.mean(0, keepdims=True)
-        floor = _OUTLIER_SHARE * bends.mean(1, keepdims=True) * (bends > 0)
-        importances = (bends + floor) * (1 + X.square().sum(1).numpy())
-        size = min(size, int(np.count_nonzero(bends, axis=1).max()))
+        X = features.read(block, rows)
+        if plan.kind != "by class":
+            guesses = guesses.mean(0, keepdims=True)
+        floor = _OUTLIER_SHARE * guesses.mean(1, keepdims=True) * (guesses > 0)
+        importances = (guesses + floor) * (1 + X.square().sum(1).numpy())
+        size = min(int(share * len(chunk)) + 1, int((guesses > 0).sum(1).max()))
+        picks, factors = priority_sample(importances, size, generator)
+        factors *= block.sample_weight[rows[picks]]
+
+        drawn, places = np.unique(picks, return_inverse=True)
+        places = places.reshape(picks.shape)
+        curvature = _curvature(block, rows[drawn], slopes)
+        diagonal = curvature.diagonal().numpy().T
         if plan.kind == "whole":
-            [picks], [factors] = priority_sample(importances, size, generator)
-            scales = np.sqrt(weights[bent[picks]] * factors)
-            X = torch.from_numpy(X.numpy()[picks] * scales[:, None])
-            _add_coupled(blocks[0], X, curvature, bent[picks], diagonal[:, picks])
-        else:
-            add_sampled_grams(blocks, X, bends, importances, size, generator)
-    return blocks, total, value
+            X = torch.from_numpy(X.numpy()[picks[0]] * np.sqrt(factors.T))
+            _add_coupled(blocks[0], X, curvature, places[0], diagonal[:, places[0]])
+            continue
+        if plan.kind == "pooled":
+            diagonal = diagonal.mean(0, keepdims=True)
+        add_grams(blocks, X, picks, factors * np.take_along_axis(diagonal, places, 1))
+    return blocks, total
 
 
-def _differentiate(
-    block: Block, rows: ndarray, loss: Loss, point: Tensor, center: ndarray
-) -> tuple[Tensor, Curvature]:
-    if sparse.issparse(block.X):
-        W = point[:-1].numpy()
-        scores = torch.from_numpy(block.X[rows] @ W - center @ W) + point[-1]
-    else:
-        X = torch.from_numpy(block.read(rows, np.float64) - center)
-        scores = torch.addmm(point[-1], X, point[:-1])
-    labels = torch.from_numpy(block.labels[rows]).long()
-    curvature = loss.curvature(scores, labels)
-    with torch.enable_grad():
-        losses = loss(scores.requires_grad_(), labels)
-        (slopes,) = torch.autograd.grad(losses.sum(), scores)
+def _curvature(block: Block, rows: ndarray, at: Slopes) -> Curvature:
+    loss, labels = at.loss, torch.from_numpy(block.labels[rows]).long()
+    scores = at.scores(block, rows)
+    slopes = torch.from_numpy(at.of(block, rows).T / block.sample_weight[rows, None])
     ahead = Curvature(_KINK_AHEAD * slopes.abs())
     if loss.shift_invariant:  # The row does not mind its classes moving together.
-        shares = slopes / slopes.abs().sum(1, keepdim=True).clamp(min=1e-200)
-        ahead = Curvature(
-            torch.zeros_like(slopes), ((_KINK_AHEAD * slopes, 2 * shares),)
-        )
-    return losses.detach(), curvature.plus(ahead)
+        sizes = slopes.abs().sum(1, keepdim=True).clamp(min=1e-200)
+        pair = _KINK_AHEAD * slopes, 2 * slopes / sizes
+        ahead = Curvature(torch.zeros_like(slopes), (pair,))
+    return loss.curvature(scores, labels).plus(ahead)
 
 
 def _add_coupled(
