@@ -10,8 +10,8 @@ import reference
 from models import LOSSES, SOLVERS, accuracy_of, blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import StandardScaler
+from sweep.check import excess
 
 X = np.array([[0, 0], [1, 0], [4, 0], [5, 1], [0, 4], [1, 5]], float)
 y = np.array([0, 0, 1, 1, 2, 2])
@@ -49,7 +49,7 @@ def test_scale_and_offset(loss):
 
 @every_loss
 @pytest.mark.parametrize("case", ["timestamp", "sample weight", "class weight"])
-def test_extreme_values_reach_the_minimum_or_warn(loss, case):
+def test_extreme_values_reach_the_minimum(loss, case):
     data, weights, class_weight = X, np.ones(6), None
     if case == "timestamp":
         data = np.c_[X, 1.7e9 + 86400 * np.array([3, 1, 4, 1, 5, 9])]
@@ -57,12 +57,11 @@ def test_extreme_values_reach_the_minimum_or_warn(loss, case):
         weights[1] = 1e6
     else:
         class_weight = {1: 1e6}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
-        model = make(loss, class_weight=class_weight).fit(data, y, weights)
+    model = make(loss, class_weight=class_weight).fit(data, y, weights)
     weights[y == 1] *= 1e6 if class_weight else 1
-    best = reference.minimum(loss, data, y, sample_weight=weights)
-    assert caught or model.objective_ <= best * (1 + accuracy_of(loss))
+    assert excess(model.set_params(class_weight=None), data, y, weights) < accuracy_of(
+        loss
+    )
 
 
 @every_loss

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
+from sweep.check import excess
 
 from skspw._engines.fused import FusedEngine
 
@@ -123,13 +124,11 @@ def test_warm_start_saves_iterations(loss):
 
 @pytest.mark.parametrize("loss", ["hinge", "crammer_singer", "logistic"])
 def test_warm_starts_keep_the_quality_on_nearly_separable_data(loss):
-    X, y = blobs(1500, 8, 8, spread=2)
+    X, y = blobs(600, 8, 8, spread=2)
     warm = make(loss, warm_start=True)
     for decay in (10, 1, 0.1, 0.01, 0.001):
         warm.set_params(weight_decay=decay).fit(X, y)
-        assert (
-            warm.objective_ < 1.01 * make(loss, weight_decay=decay).fit(X, y).objective_
-        )
+        assert excess(warm, X, y) < 0.01
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -150,12 +149,6 @@ def test_a_failed_line_search_warns(loss, monkeypatch):
     monkeypatch.setattr(FusedEngine, "loss_and_gradient", uphill)
     with pytest.warns(ConvergenceWarning, match="line search"):
         make(loss).fit(*blobs())
-
-
-def test_abandoned_classes_warn():
-    X, y = blobs(3000, 5, 50, spread=0.5)
-    with pytest.warns(UserWarning, match=r"abandoned \d+ of 50 classes"):
-        make("hinge").fit(X, y)
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "adamw"])

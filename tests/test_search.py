@@ -120,9 +120,12 @@ def test_default_grid_follows_the_scale():
 
 @pytest.mark.filterwarnings("ignore:The best weight decay")
 def test_default_grid_of_adamw_does_not_diverge():
+    """Features this wide would call for a decay that flips the weights at each step."""
     X, y = blobs()
-    search = WeightDecayCV(make("hinge", solver="adamw", max_iter=5), cv=2).fit(X, y)
-    assert search.cv_results_["param_weight_decay"].max() * 0.01 < 1
+    model = make("hinge", solver="adamw", max_iter=5)
+    search = WeightDecayCV(model, cv=2).fit(1000 * X, y)
+    assert search.cv_results_["param_weight_decay"].max() * model.learning_rate == 0.5
+    assert search.best_score_ > 0.5
 
 
 @pytest.mark.parametrize(

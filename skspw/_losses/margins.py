@@ -78,8 +78,8 @@ class GeneralizedLogistic(Margin):
         return right**self.q * wrong * torch.relu(right - self.q * wrong)
 
     def warm_ups(self) -> list[Margin]:
-        # The first is the logistic loss, to rounding, on this one's kernel.
-        return [GeneralizedLogistic(self.q * part) for part in (1e-8, 0.5)]
+        # The logistic loss, to rounding, on this one's kernel.
+        return [GeneralizedLogistic(1e-8)]
 
 
 @dataclass(frozen=True)

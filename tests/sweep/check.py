@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .cache import cached_optimum
 from .objective import objective, phi_of
 from .optima import ACCURACY, local_optimum, optimum
-from .problems import draw
+from .problems import Problem, draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
 
@@ -138,3 +138,13 @@ def fit(model, X, y, sample_weight=None):
         str(w.message) for w in caught if issubclass(w.category, ConvergenceWarning)
     ]
     return " ".join(texts) if texts else None
+
+
+def excess(model, X, y, sample_weight=None):
+    """Of any fitted model over the optimum, or over its local one. y is 0, 1, ..."""
+    params = {name: getattr(model, name) for name in ("fit_intercept", "class_weight")}
+    params["q"] = getattr(model, "q", None)
+    problem = Problem("", X, y, sample_weight, model.loss, model.weight_decay_, params)
+    weights = model.coef_, model.intercept_
+    best = optimum(problem) if problem.is_convex else local_optimum(problem, *weights)
+    return objective(problem, *weights) / best.value - 1

@@ -62,6 +62,8 @@ class QuickDescent(Descent):
 
     def begin(self, stage: Stage) -> None:
         super().begin(stage)
+        if self._room < math.inf:  # It has met a demand, and so earns more patience.
+            self._give_up_at = self.n_steps + self._patience(_CAREFUL_SETUPS)
         self._forget_the_stage()
 
     def step(self) -> None:

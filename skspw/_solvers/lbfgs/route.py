@@ -8,13 +8,14 @@ from ..._losses import Loss
 COOLING = 0.3
 """Each stage's smoothing, as a share of the last one's."""
 _COLD_SMOOTHING = 0.5
-"""It bends a hinge over twice its margin, so that zero weights meet curvature."""
+"""It bends a hinge over twice its margin, so that zero weights meet curvature.
+After a warm-up half as much will do."""
 _WARM_SMOOTHING = 0.17
 """More would lead away from a good start, and less would keep a poor one."""
 _MILD_SMOOTHING = 0.1
 """For a smooth margin, whose only kinks are between rivals."""
 _MIN_SMOOTHING = 1e-6
-_WARM_UP_STEPS, _HINGE_WARM_UP_STEPS = 10, 25
+_WARM_UP_STEPS = 10
 """A warm-up only has to find the right basin."""
 _RELAXING_STEPS, _MAX_RELAXATIONS = 100, 20
 
@@ -35,12 +36,10 @@ class Stage(NamedTuple):
 
 def cold_route(loss: Loss, weight_decay: float) -> list[Stage]:
     """For a start that may be anywhere. A non-convex loss begins as a convex one."""
-    decay, budget, smoothing = weight_decay, _WARM_UP_STEPS, _COLD_SMOOTHING
-    if loss.margin.kinked and not loss.convex:
-        # A non-convex hinge gives up for good on the rows that start out wrong. So its
-        # convex half runs longer, under half the decay, and hands over a sharper fit.
-        decay, budget, smoothing = decay / 2, _HINGE_WARM_UP_STEPS, smoothing / 2
-    warm_ups = [Stage(easier, decay, budget) for easier in loss.warm_ups()]
+    warm_ups = [
+        Stage(easier, weight_decay, _WARM_UP_STEPS) for easier in loss.warm_ups()
+    ]
+    smoothing = _COLD_SMOOTHING / 2 if warm_ups else _COLD_SMOOTHING
     return warm_ups + _sharpening(loss, weight_decay, smoothing)
 
 

@@ -1,0 +1,53 @@
+"""A problem is built once, and its subsets copy no X."""
+
+import tracemalloc
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from models import blobs, make
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+from skspw import WeightDecayCV, _problem
+from skspw._fitting.loop import train_path
+from skspw._fitting.setting import open_problem
+from skspw._training import Training
+
+
+@pytest.mark.parametrize("home", ["memory", "memmap", "dask"])
+def test_a_subset_is_the_problem_of_those_rows(home, tmp_path):
+    X, y = blobs(4000, 100, spread=0.1)
+    weights, index = np.arange(4000) % 3, np.arange(0, 4000, 2)[::-1]
+    np.save(tmp_path / "X.npy", X)
+    source = {
+        "memory": X,
+        "memmap": np.load(tmp_path / "X.npy", mmap_mode="r"),
+        "dask": da.from_array(X, ((1001, 0, 2999), 100)),
+    }[home]
+    estimator = make("multinomial", tol=1e-10)
+    with dask.config.set(scheduler="synchronous"):
+        training = Training(estimator, source, y, weights)
+        with open_problem(training.data, training.params) as problem:
+            tracemalloc.start()
+            part = problem.subset(index)
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            [trained] = train_path(part, estimator._make_loss(), training.params, [1])
+    assert peak < X.nbytes / 10
+    peer = LogisticRegression(solver="newton-cg", tol=1e-10)
+    peer.fit(X[index], y[index], weights[index])
+    assert_allclose(trained.weights[:-1].T, peer.coef_, atol=1e-4)
+
+
+def test_a_search_computes_one_gram_matrix_a_fold(monkeypatch):
+    sizes, true = [], _problem.estimate_gram
+
+    def spy(rows, moments):
+        sizes.append(rows.n_rows)
+        return true(rows, moments)
+
+    monkeypatch.setattr(_problem, "estimate_gram", spy)
+    WeightDecayCV(make("logistic"), [0.1, 1, 10], cv=3).fit(*blobs(120))
+    assert sizes == [80, 80, 80, 120]
