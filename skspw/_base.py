@@ -49,7 +49,7 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         """
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         training = Training(self, X, y, sample_weight, resumes=resumes)
-        [fitted] = training.fit([self.weight_decay])
+        fitted = training.fit(self.weight_decay)
         self._become(fitted.model)
         fitted.warn()
         return self

@@ -2,7 +2,8 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,12 @@ if TYPE_CHECKING:
     from ._fitting.loop import Trained
     from ._input.dataset import Dataset
 
-_MANY_CLASSES, _MUCH_WEIGHT = 0.25, 0.2
-"""Rare classes go unpredicted in many a good model, so it takes these shares of all."""
-
 
 class Fitted(NamedTuple):
     model: Any
     complaint: str
     """What to change, if the solver did not converge."""
-    lost_classes: str
+    lost_classes: str = ""
     """What to change, if the model has abandoned classes."""
 
     def warn(self) -> None:
@@ -59,8 +57,8 @@ class Training:
         self._template, self._resumes = copy.copy(estimator), resumes
         self.data = self._check_data(X, y, sample_weight, classes)
 
-    def fit(self, weight_decays: Sequence[float | None]) -> list[Fitted]:
-        """A model for each decay. They share what work they can."""
+    def fit(self, weight_decay: float | None) -> Fitted:
+        """One model, and all that there is to say about it."""
         self._require_weight()
         if self._resumes:
             before, now = self._template.classes_.tolist(), self.data.classes.tolist()
@@ -69,20 +67,26 @@ class Training:
                     f"warm_start=True needs the classes of the last fit, {before}; "
                     f"got {now}."
                 )
-        results = self._train(weight_decays, self.params, None)
-        return [
-            Fitted(self._model(decay, each, []), each.complaint, self._lost(each))
-            for decay, each in zip(weight_decays, results, strict=True)
-        ]
+        from ._fitting.lost_classes import abandoned_shares
+
+        with self._trained([weight_decay], self.params) as [trained]:
+            shares = abandoned_shares(trained.task, trained.solution)
+        model = self._model(weight_decay, trained)
+        return Fitted(model, trained.complaint, self._describe(shares))
+
+    def fit_path(self, weight_decays: Sequence[float]) -> list[Fitted]:
+        """A model for each decay, to be scored. They share what work they can."""
+        self._require_weight()
+        with self._trained(weight_decays, self.params) as results:
+            pairs = zip(weight_decays, results, strict=True)
+            return [Fitted(self._model(d, each), each.complaint) for d, each in pairs]
 
     def fit_one_pass(self) -> Any:
         """The model after the next iteration of an incremental solver."""
-        template = self._template
-        state = getattr(template, "_adam_state", None)
-        params = self.params | {"max_iter": 1}
-        [trained] = self._train([template.weight_decay], params, state)
-        history = getattr(template, "loss_curve_", [])
-        return self._model(template.weight_decay, trained, history)
+        template, params = self._template, self.params | {"max_iter": 1}
+        decay, state = template.weight_decay, getattr(template, "_adam_state", None)
+        with self._trained([decay], params, state) as [trained]:
+            return self._model(decay, trained, getattr(template, "loss_curve_", ()))
 
     def column_variances(self) -> ndarray:
         """The weighted variance of each column of X."""
@@ -121,12 +125,13 @@ class Training:
         if self.data.total_weight == 0:
             raise ValueError("Every sample has a weight of zero, after class_weight.")
 
-    def _train(
+    @contextmanager
+    def _trained(
         self,
         weight_decays: Sequence[float | None],
         params: dict[str, Any],
-        state: dict[str, ndarray] | None,
-    ) -> list["Trained"]:
+        state: dict[str, ndarray] | None = None,
+    ) -> Iterator[Iterator["Trained"]]:
         from ._fitting.loop import train_path
         from ._fitting.setting import open_problem
 
@@ -135,30 +140,31 @@ class Training:
             start = np.vstack([template.coef_.T, template.intercept_])
         loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
         with open_problem(self.data, params) as problem:
-            return list(train_path(problem, loss, params, decays, start, state))
+            yield train_path(problem, loss, params, decays, start, state)
 
     def _resolve(self, weight_decay: float | None) -> float:
         return self.solver.weight_decay if weight_decay is None else float(weight_decay)
 
     def _model(
-        self, weight_decay: float | None, trained: "Trained", history: list[float]
+        self,
+        weight_decay: float | None,
+        trained: "Trained",
+        history: Sequence[float] = (),
     ) -> Any:
-        model, weights = copy.copy(self._template), trained.weights
+        model, solution = copy.copy(self._template), trained.solution
+        weights = solution.weights
         model.weight_decay = weight_decay
         model.weight_decay_ = self._resolve(weight_decay)
         # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
         model.coef_, model.intercept_ = weights[:-1].T, weights[-1].copy()
-        model.classes_, model.objective_ = self.data.classes, trained.objective
-        model.loss_curve_ = history + trained.history
+        model.classes_, model.objective_ = self.data.classes, solution.objective
+        model.loss_curve_ = [*history, *trained.history]
         model.n_iter_ = len(model.loss_curve_)
-        model._adam_state = trained.state if self.solver.incremental else None
+        model._adam_state = solution.state if self.solver.incremental else None
         return model
 
-    def _lost(self, trained: "Trained") -> str:
-        classes, lost = self.data.classes, trained.unpredicted > 0
-        is_many = lost.sum() >= max(2, _MANY_CLASSES * len(classes))
-        if not (is_many and trained.unpredicted.sum() >= _MUCH_WEIGHT):
-            lost = trained.given_up
+    def _describe(self, abandoned_shares: ndarray) -> str:
+        classes, lost = self.data.classes, abandoned_shares > 0
         if not lost.any():
             return ""
         names = ", ".join(map(repr, classes[lost].tolist()))
@@ -170,7 +176,7 @@ class Training:
         return (
             f"The model has abandoned {lost.sum()} of {len(classes)} classes, "
             f"[{names}]: it does not predict them on the training data, of which they "
-            f"are {trained.unpredicted[lost].sum():.1%}. {advice}."
+            f"are {abandoned_shares.sum():.1%}. {advice}."
         )
 
 

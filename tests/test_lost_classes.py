@@ -41,6 +41,12 @@ def test_a_class_that_no_loss_predicts_is_no_cause_to_warn(loss):
     assert 3 not in make(loss).fit(X, y).predict(X)
 
 
+def test_a_class_that_the_convex_start_had_yet_to_find(one_small_class, monkeypatch):
+    monkeypatch.setattr("skspw._solvers.lbfgs.route._WARM_UP_STEPS", 1)
+    with pytest.warns(UserWarning, match=r"\['small'\]"):
+        make(GCE, q=1, weight_decay=10).fit(*one_small_class)
+
+
 def test_many_classes_given_up():
     X, y = blobs(3000, 5, 50, spread=0.5)
     with pytest.warns(UserWarning, match=r"abandoned \d+ of 50 classes.*multinomial"):

@@ -38,7 +38,7 @@ def test_a_subset_is_the_problem_of_those_rows(home, tmp_path):
     assert peak < X.nbytes / 10
     peer = LogisticRegression(solver="newton-cg", tol=1e-10)
     peer.fit(X[index], y[index], weights[index])
-    assert_allclose(trained.weights[:-1].T, peer.coef_, atol=1e-4)
+    assert_allclose(trained.solution.weights[:-1].T, peer.coef_, atol=1e-4)
 
 
 def test_a_search_computes_one_gram_matrix_a_fold(monkeypatch):

@@ -11,25 +11,19 @@ from numpy import ndarray
 from .._losses import Loss
 from .._penalties import L2
 from .._problem import Problem
-from .._problem.predictions import unpredicted_shares
 from .._solvers import SOLVERS
 from .._solvers.protocol import Solution, Status, Task
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A model and its record, in NumPy and plain values."""
+    """A task, and how it ended."""
 
-    weights: ndarray
-    objective: float
+    task: Task
+    solution: Solution
     history: list[float]
-    unpredicted: ndarray
-    """Each class's part of the training weight if it is never predicted, and else 0."""
-    given_up: ndarray
-    """Whether each class is unpredicted, though the convex start did predict it."""
     complaint: str
     """What to change, if the model may be short of the optimum."""
-    state: dict[str, ndarray] | None
 
 
 def train(task: Task) -> Trained:
@@ -47,19 +41,7 @@ def train(task: Task) -> Trained:
             f"The loss is too large for {task.problem.rows.dtype}. Narrow the range of "
             "the sample weights or of X, or choose a loss that grows more slowly."
         )
-    unpredicted = unpredicted_shares(task.problem.rows, solution.weights)
-    given_up = (unpredicted > 0) & (solution.convex_start is not None)
-    if solution.convex_start and given_up.any():
-        given_up &= unpredicted_shares(task.problem.rows, solution.convex_start()) == 0
-    return Trained(
-        solution.weights,
-        solution.objective,
-        history,
-        unpredicted,
-        given_up,
-        _complaint(task, iterate.status, solution),
-        solution.state,
-    )
+    return Trained(task, solution, history, _complaint(task, iterate.status, solution))
 
 
 def train_path(
@@ -80,7 +62,8 @@ def train_path(
     for weight_decay in weight_decays:
         trained = train(replace(task, penalty=L2(weight_decay)))
         if loss.convex and SOLVERS[params["solver"]].minimises:
-            task = replace(task, start=trained.weights, state=trained.state)
+            last = trained.solution
+            task = replace(task, start=last.weights, state=last.state)
         yield trained
 
 

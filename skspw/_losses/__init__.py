@@ -9,15 +9,20 @@ __all__ = [
     "Loss",
     "Margin",
     "linear_losses",
+    "multinomial",
     "shared_losses",
     "shared_piecewise",
 ]
 
 
+def multinomial() -> Loss:
+    return AgainstRival(Logistic(), temperature=1.0)
+
+
 def linear_losses(q: float) -> dict[str, Loss]:
     """The losses of `SurrogateLinearClassifier`, by name."""
     return {
-        "multinomial": AgainstRival(Logistic(), temperature=1.0),
+        "multinomial": multinomial(),
         "crammer_singer": AgainstRival(Hinge()),
         "weston_watkins": AgainstEach(Hinge()),
         "generalized_cross_entropy": AgainstRival(GeneralizedLogistic(q), 1.0),

@@ -142,7 +142,7 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         best = int(np.nanargmax(scores.mean(0)))
         warn_if_still_rising(path, scores, best)
 
-        [fitted] = training.fit([float(path[best])])
+        fitted = training.fit(float(path[best]))
         fitted.warn()
         model = fitted.model
 

@@ -26,7 +26,7 @@ def score_fold(
         for rows in split
     )
     preprocessing, X, y = fit_preprocessing(estimator, X, y, weights)
-    fits = Training(final_step(estimator)[1], X, y, weights).fit(path.tolist())
+    fits = Training(final_step(estimator)[1], X, y, weights).fit_path(path.tolist())
     models = [fitted.model for fitted in fits]
 
     if callable(scoring):  # It may look at the whole pipeline, or at the raw X.

@@ -22,8 +22,11 @@ _STEPS_SHARE = 0.04
 """The work on steps between Hessians, as a share of one. Where rows cross the margin,
 a stale Hessian gains so little that it pays to spend nearly all on fresh ones."""
 _POOR_GAIN, _GOOD_GAIN = 0.01, 0.3
+"""Shares of Newton's decrement, for `_adjust_damping`."""
 _LEAST_DAMPING, _MORE_DAMPING, _LESS_DAMPING = 1e-6, 10, 0.1
+"""A rare category can leave a direction with no curvature, and no step along it."""
 _OVERSHOOT = 16
+"""In Newton steps, each of which divides a loss on its tail by e."""
 _STEPS_TO_LEARN_COUPLING, _STEPS_TO_LEARN_THE_REST = 10, 50
 """What a plan leaves out L-BFGS has to learn, and a new Hessian makes it forget."""
 

@@ -23,7 +23,8 @@ from .objective import Objective, Preconditioner
 _MIN_WIDTH_RATIO = 4
 """A point here has two rows a sample, and Xᵀ has to be made."""
 _MIN_EFFECTIVE_COLUMNS = 100
-"""Columns cannot be rescaled here, so no few of them may dominate."""
+"""Columns cannot be rescaled here, so no few of them may dominate. Beside a few raw
+numbers, text takes four times the steps."""
 
 
 def suits_span(problem: Problem) -> bool:
