@@ -6,23 +6,25 @@ from numpy import ndarray
 from .._rows.base import Block, Rows
 from .moments import Moments
 
-_N_SAMPLED = 128
+_N_SAMPLED, _MIN_DIFFERENT = 512, 8
+"""A column that varies in fewer of the sampled rows has no bulk to speak of."""
 
 
 def outlier_ratio(rows: Rows, moments: Moments, columns: ndarray) -> float:
     """The largest ratio of a column's standard deviation to the spread of its bulk.
 
-    That spread is the median distance from the median, among the values that differ
-    from it. So a rare category does not count as an outlier.
+    That spread is the middle one of the distinct distances from the median. So neither
+    a rare category nor a mass of zeros makes the other values look like outliers.
     """
     (parts,) = rows.sum(_sample, max(1, rows.n_rows // _N_SAMPLED), columns)
     values = np.sort(np.concatenate(parts).T)
     distances = np.sort(np.abs(values - values[:, values.shape[1] // 2, None]))
-    n_zeros = (distances == 0).sum(1, keepdims=True)
-    middle = np.minimum((n_zeros + distances.shape[1]) // 2, distances.shape[1] - 1)
-    spreads = np.take_along_axis(distances, middle, 1)[:, 0]
+    ranks = np.cumsum(np.diff(distances, prepend=0) > 0, 1)
+    middle = (2 * ranks >= ranks[:, -1:]).argmax(1)
+    spreads = distances[np.arange(len(columns)), middle]
     deviations = np.sqrt(moments.scatter.numpy()[columns] / moments.total_weight)
-    return float((deviations[spreads > 0] / spreads[spreads > 0]).max(initial=0))
+    has_bulk = np.count_nonzero(distances, 1) >= _MIN_DIFFERENT
+    return float((deviations[has_bulk] / spreads[has_bulk]).max(initial=0))
 
 
 def _sample(block: Block, stride: int, columns: ndarray) -> tuple[list[ndarray]]:
