@@ -26,8 +26,9 @@ _COMMON_DOC = """weight_decay : float, default=None
         With `lbfgs`, the limit on iterations over all stages; None means 5000.
         With `adamw`, the number of epochs; None means 50.
     tol : float, default=1e-5
-        `lbfgs` stops at this mean relative decrease of the objective per iteration.
-        The default aims within 0.1% of the optimum, or 1% where there are kinks.
+        How close `lbfgs` gets. By default it ends within 0.1% of the optimum for a
+        smooth convex loss and 1% for the others, or warns. That share goes with √tol,
+        and progress must also have slowed in step with `tol`.
     warm_start : bool, default=False
         Whether `fit` starts from the last model.
     learning_rate : float, default=0.01

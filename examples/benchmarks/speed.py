@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--cap", type=float, default=60, help="seconds for a peer")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn|cyanure")
-    warnings.filterwarnings("ignore", "The best weight decay")
+    warnings.filterwarnings("ignore", "The best weight decay|The model has abandoned")
     for name in args.only:
         try:
             SECTIONS[name](args)

@@ -29,8 +29,10 @@ _SHELF_LIFE = 0.02
 """The share of the value that may be gained before a sample is out of date."""
 _NEARLY_CLOSED, _HOPELESS = 3, 1e4
 """Gaps, in multiples of the room for them."""
-_MIN_PATIENCE, _MAX_PATIENCE, _CAREFUL_SETUPS = 50, 1000, 10
-"""In steps, and what a careful descent costs in all, in multiples of its start."""
+_CAREFUL_SETUPS = 15
+"""About what a careful descent costs in all, in multiples of its start."""
+_MAX_STEPS_A_STAGE, _MAX_STEPS = 1500, 3500
+"""However dear care is, it must get its turn before the default `max_iter`."""
 _SMOOTH_PACE, _HINGE_PACE = 10, 3
 """Of `tol` and of its root. Looking sooner wastes looks, and later wastes steps."""
 
@@ -56,14 +58,11 @@ class QuickDescent(Descent):
         self._adapt_at = max(_FIRST_ADAPTATION, self._adaptation_passes / 2)
         if start.any() and self._adapt_at == _FIRST_ADAPTATION:
             self._adapt_at = 0  # Near the minimum the Hessian is worth having at once.
-        self._setup_passes = setup_cost(objective) / pass_cost(objective)
-        self._give_up_at = _MIN_PATIENCE + self._patience(_CAREFUL_SETUPS)
-        self._forget_the_stage()
+        self._setup_cost = setup_cost(objective)
 
     def begin(self, stage: Stage) -> None:
         super().begin(stage)
-        if self._room < math.inf:  # It has met a demand, and so earns more patience.
-            self._give_up_at = self.n_steps + self._patience(_CAREFUL_SETUPS)
+        self._be_patient(_CAREFUL_SETUPS)
         self._forget_the_stage()
 
     def step(self) -> None:
@@ -98,11 +97,11 @@ class QuickDescent(Descent):
             if is_cheap and self.gain_left() > _NEARLY_CLOSED * room:
                 self._sample_for_evidence()
         is_hopeless = self.gain_left() > _HOPELESS * room
-        more = self._patience(1 if is_hopeless else _CAREFUL_SETUPS)
-        self._give_up_at = self.n_steps + more
+        self._be_patient(1 if is_hopeless else _CAREFUL_SETUPS)
 
     def gives_up(self) -> bool:
-        return self.is_stuck or self.n_steps >= self._give_up_at
+        is_spent = self.work >= self._work_limit or self.n_steps >= self._step_limit
+        return self.is_stuck or is_spent
 
     def _suits_a_sample(self) -> bool:
         rows, moments = self._whole.rows, self._whole.problem.moments
@@ -112,8 +111,9 @@ class QuickDescent(Descent):
         ratio = outlier_ratio(rows, moments, np.arange(rows.n_features))
         return ratio < _MAX_OUTLIER_RATIO
 
-    def _patience(self, n_setups: int) -> float:
-        return min(_MAX_PATIENCE, n_setups * (self._setup_passes + _MIN_PATIENCE / 10))
+    def _be_patient(self, n_setups: int) -> None:
+        self._work_limit = self.work + n_setups * self._setup_cost
+        self._step_limit = min(_MAX_STEPS, self.n_steps + _MAX_STEPS_A_STAGE)
 
     def _forget_the_stage(self) -> None:
         self._room = self._sample_at = math.inf

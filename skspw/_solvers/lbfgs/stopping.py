@@ -25,7 +25,7 @@ _AIM = 0.95
 """The rest of the accuracy is left for rounding the weights."""
 _SMOOTHING_SHARE = 0.55
 """How much of the accuracy the smoothing may use up. The gain left gets the rest."""
-_EARLY_ERROR, _EARLY_GAIN, _LATE_ERROR = 6.0, 0.3, 0.2
+_EARLY_ERROR, _EARLY_GAIN = 6.0, 0.3
 """Shares of the accuracy, for a floor that is laid early; see `_room_for_gain`."""
 _NUDGE = 0.01
 """The relative change of smoothing over which its slope is measured."""
@@ -48,7 +48,7 @@ class StoppingRule:
         self._accuracy = default * math.sqrt(tol / _DEFAULT_TOL)
         self._promise = max(default, self._accuracy)
         self._floor, self._has_early_floor = 0.0, False
-        self._room = self._value_seen = self._lowest = math.inf
+        self._room, self._value_seen, self._lowest = math.inf, 0.0, math.inf
         self.best: tuple[Objective, Tensor] | None = None
         """Where the exact value was lowest, of the points that it has looked at."""
 
@@ -67,9 +67,10 @@ class StoppingRule:
             is_over = is_over or descent.is_slow()
             return Verdict.NEXT_STAGE if is_over else Verdict.GO_ON
         # An earlier look says what it will take, until the value has moved on from it.
-        if self._room == math.inf or descent.value < self._value_seen / (
-            1 + self._promise
-        ):
+        has_moved = not math.isclose(
+            descent.value, self._value_seen, rel_tol=self._promise
+        )
+        if self._room == math.inf or has_moved:
             is_due = is_over or descent.is_slow()
         else:
             is_due = is_over or descent.gain_left() <= self._room
@@ -92,8 +93,10 @@ class StoppingRule:
         decay = descent.objective.weight_decay
         scale = self._penalty.weight_decay / decay if decay else 1.0
         allowed, error = self._accuracy * exact, exact - scale * tangent
-        share = _LATE_ERROR if self._has_early_floor else _SMOOTHING_SHARE
-        is_last_stage = not stage.smoothing or error <= share * allowed
+        is_sharp = error <= _SMOOTHING_SHARE * allowed
+        # A sharper stage is far cheaper than a higher floor, if it would suffice.
+        would_suffice = scale * tangent <= self._floor * (1 + _AIM * self._accuracy)
+        is_last_stage = not stage.smoothing or (is_sharp and not would_suffice)
         if is_last_stage:
             self._room = tangent - needed / scale
         else:
