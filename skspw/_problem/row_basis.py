@@ -33,8 +33,10 @@ class RowBasis:
         offsets = moments.total_weight * (moments.center - self._origin) ** 2
         squares = moments.scatter.numpy() + offsets
         bulk = np.partition(squares, -rows.n_rows - 1)[-rows.n_rows - 1]
-        self._heavy = np.flatnonzero(squares > _HEAVY * bulk)
-        self._light = np.flatnonzero((squares > 0) & (squares <= _HEAVY * bulk))
+        is_heavy = squares > _HEAVY * bulk
+        is_heavy[squares.argmax()] = True  # So that even a constant X keeps a column.
+        self._heavy = np.flatnonzero(is_heavy)
+        self._light = np.flatnonzero((squares > 0) & ~is_heavy)
 
         gram = torch.from_numpy(np.zeros((rows.n_rows, rows.n_rows)))
         for _, X in self._light_parts():
