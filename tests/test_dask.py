@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import objective
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
+from sweep.check import excess
 
 CHUNKS = ((50, 700, 0, 1, 449), (5,))
 
@@ -62,6 +63,16 @@ def test_kinds_of_blocks(data, convert):
     model = make("multinomial").fit(convert(da.from_array(X, CHUNKS)), y)
     expected = make("multinomial").fit(X, y).objective_
     assert objective(model, X, y) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("convert", [np.float32, sparse.csr_matrix])
+def test_a_hard_problem_gets_its_hessian_from_the_workers(client, convert):
+    random = np.random.default_rng(0)
+    start, z = random.uniform(1e3, 2e5, 600), random.normal(size=600)
+    X = np.c_[start, start + 20 * np.exp(z / 2)].astype(np.float32)
+    y = np.digitize(z + random.normal(size=600), [-0.5, 0.5])
+    blocks = da.from_array(X, (300, -1)).map_blocks(convert)
+    assert excess(make("multinomial", weight_decay=1e-4).fit(blocks, y), X, y) < 1e-3
 
 
 def test_blocks_are_made_once_and_stay_on_the_workers(client, tmp_path):

@@ -47,8 +47,9 @@ def test_such_columns_where_both_rows_and_features_are_many():
     assert model.objective_ == pytest.approx(best, rel=1e-3)
 
 
+@pytest.mark.parametrize("engine", ["auto", "torch"])
 @pytest.mark.parametrize("seed", range(4))
-def test_two_timestamps_in_float32(seed):
+def test_two_timestamps_in_float32(seed, engine):
     random = np.random.default_rng(seed)
     start, z = 1.6e9 + random.uniform(0, 3e7, 1200), random.normal(size=1200)
     X = np.c_[start, start + 600 * np.exp(z / 2), random.normal(size=(1200, 2))]
@@ -56,7 +57,7 @@ def test_two_timestamps_in_float32(seed):
         X.astype(np.float32),
         np.digitize(z + random.normal(0, 0.3, 1200), [-0.5, 0.5]),
     )
-    model = make("crammer_singer").fit(X, y)
+    model = make("crammer_singer", engine=engine).fit(X, y)
     assert model.coef_.dtype == np.float32
     assert excess(model, X, y) < 0.01
 
