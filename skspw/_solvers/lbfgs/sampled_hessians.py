@@ -17,7 +17,7 @@ from ..._rows.base import Block
 from .costs import pass_cost
 from .hessian.plans import MAX_ENTRIES
 from .objective import Objective, Preconditioner
-from .sampling import add_grams, priority_sample
+from .sampling import add_grams, centred_rows, priority_sample
 
 _MAX_CLASS_ENTRIES = 2**20
 """Larger blocks leave the cache, and cost more than the steps that they save."""
@@ -121,8 +121,7 @@ def _sampled_hessians(
     generator = np.random.default_rng(len(block.index))
     n_outputs = n_scores + width + int(min(1, share) * n_blocks * width)
     for rows in block.chunks(n_outputs, 2**19):
-        X = torch.from_numpy(np.ones((len(rows), width)))
-        np.subtract(block.read(rows), center, out=X[:, :-1].numpy())
+        X = centred_rows(block, rows, center)
         leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
         curvatures, size = slopes.curvatures(block, rows), int(share * len(rows)) + 1
         if n_blocks < n_scores:

@@ -5,6 +5,18 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..._rows.base import Block
+
+
+def centred_rows(
+    block: Block, rows: ndarray, center: ndarray, columns: ndarray | None = None
+) -> Tensor:
+    """The rows less their `center`, and then a 1 for the intercept, in float64."""
+    part = block.read(rows, center.dtype, columns)
+    X = np.ones((len(rows), part.shape[1] + 1))
+    np.subtract(part, center if columns is None else center[columns], out=X[:, :-1])
+    return torch.from_numpy(X)
+
 
 def add_grams(grams: Tensor, X: Tensor, picks: ndarray, weights: ndarray) -> None:
     """Add to each `grams[k]` that of the rows `picks[k]` of X, under `weights[k]`."""

@@ -11,6 +11,7 @@ from torch import Tensor
 from ...._problem import Problem
 from ...._problem.gram import reciprocal
 from ...._rows.base import Block
+from ..sampling import centred_rows
 
 _RIDGE = 1e-10
 """Columns that differ by less are only partly told apart, and the Hessian does more."""
@@ -25,7 +26,7 @@ class Features(NamedTuple):
     whitening: Tensor
 
     def read(self, block: Block, rows: ndarray) -> Tensor:
-        return _centred(block, rows, self.columns, self.center) @ self.whitening
+        return centred_rows(block, rows, self.center, self.columns) @ self.whitening
 
     def decorrelated(self, root: Tensor, sizes: Tensor) -> "Features":
         """Given their `sizes`, and the Cholesky factor of their correlations."""
@@ -53,13 +54,7 @@ def whitened_features(problem: Problem, columns: ndarray) -> Features:
 def _gram(block: Block, columns: ndarray, center: ndarray) -> tuple[Tensor]:
     gram = torch.from_numpy(np.zeros((len(columns) + 1,) * 2))
     for rows in block.chunks(len(gram), 2**20):
-        X = _centred(block, rows, columns, center)
+        X = centred_rows(block, rows, center, columns)
         X *= torch.from_numpy(np.sqrt(block.sample_weight[rows]))[:, None]
         gram.addmm_(X.T, X)
     return (gram,)
-
-
-def _centred(block: Block, rows: ndarray, columns: ndarray, center: ndarray) -> Tensor:
-    X = np.ones((len(rows), len(columns) + 1))
-    np.subtract(block.read(rows, np.float64, columns), center[columns], out=X[:, :-1])
-    return torch.from_numpy(X)
