@@ -25,6 +25,11 @@ class Engine(Protocol):
     ) -> tuple[float, Tensor]:
         """The weighted sum of the rows' losses, and its gradient in `weights`."""
 
+    def loss(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float]:
+        """That sum alone, in a tuple for `Rows.sum`."""
+
     def slopes(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> ndarray:

@@ -31,6 +31,11 @@ class AutoEngine:
     ) -> tuple[float, Tensor]:
         return _delegate("loss_and_gradient", block, loss, weights, center)
 
+    def loss(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float]:
+        return _delegate("loss", block, loss, weights, center)
+
     def slopes(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> ndarray:

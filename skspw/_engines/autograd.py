@@ -42,6 +42,12 @@ class AutogradEngine:
             gradient[-1] += slopes.sum(0)
         return value, gradient.cpu()
 
+    def loss(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float]:
+        chunks = self._chunks(block, loss, weights.to(self.device), center)
+        return (sum(value for _, value, _ in chunks),)
+
     def slopes(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> ndarray:

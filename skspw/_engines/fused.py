@@ -13,6 +13,7 @@ from .kernel_table import kernel_for
 from .kernels.csr import Csr, gram_product
 from .kernels.dense import Dense
 from .kernels.driver import fused_pass
+from .kernels.multiclass import differentiate_block
 
 _BLOCK_BYTES = 2**17
 """With the weights and their gradient, a block this size stays in L2 cache."""
@@ -28,6 +29,12 @@ class FusedEngine:
         gradient = np.zeros(array.shape, array.dtype)
         value = _run(block, loss, array, center, gradient, gradient[:0])
         return value, torch.from_numpy(gradient)
+
+    def loss(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float]:
+        array = weights.numpy()
+        return (_run(block, loss, array, center, array[:0], array[:0]),)
 
     def slopes(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
@@ -62,9 +69,9 @@ def _run(
     else:
         return _run_on_copies(block, loss, weights, center, gradient, slopes)
     block_rows = 64 if 64 * row_values * weights.itemsize <= _BLOCK_BYTES else 32
-    kernel = kernel_for(loss)
+    routine = differentiate_block(kernel_for(loss), weights.dtype)
     return fused_pass(
-        X, labels, sample_weight, index, kernel, weights, block_rows, gradient, slopes
+        X, labels, sample_weight, index, routine, weights, block_rows, gradient, slopes
     )
 
 

@@ -1,34 +1,56 @@
 """The matrix products of sparse rows."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 
 from .buffers import aligned_zeros, round_up
 from .jit import inlined, kernel
-from .vectors import Vector, full, lanes, load, load_within, store
+from .vectors import Vector, anywhere, full, lanes, load, load_within, store
+
+_Entry: TypeAlias = tuple[int, Vector]
 
 
 class Csr(NamedTuple):
-    """Each stored value adds a multiple of one row of weights, or of gradient."""
+    """Each stored value adds a multiple of one row of weights, or of gradient.
+
+    The last vector of a row may run over into the next one, to which it adds zeros.
+    The intercept's row leaves room for that, unless the classes are very few.
+    """
 
     data: ndarray
     indices: ndarray
     indptr: ndarray
 
-    def prepare(self, weights: ndarray, n_rows: int) -> Any:
-        return aligned_zeros(weights, 1, round_up(weights.shape[1], lanes(weights)))
+    def prepare(self, weights: ndarray, gradient: ndarray, n_rows: int) -> Any:
+        width = round_up(weights.shape[1], lanes(weights))
+        return aligned_zeros(weights, 2, width), np.empty(width, np.uintp)
 
     def multiply(
         self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
     ) -> None:
-        n_scores = weights.shape[1]
+        sums, n_scores, step = work[0], weights.shape[1], lanes(weights)
+        data, indices = self.data, self.indices
         for r in range(len(rows)):
-            for k in range(0, n_scores, lanes(work)):
-                store(work, 0, k, _row_times(self, rows[r], weights, k))
+            if 2 * n_scores < step:
+                for k in range(n_scores):
+                    score = 0.0
+                    for i in _stored(self, rows[r]):
+                        score += data[i] * weights[np.uintp(indices[i]), k]
+                    scores[k, r] = score
+                continue
+            for k in range(0, n_scores, step):
+                store(sums, 0, k, 0)
+            first, end = np.intp(self.indptr[rows[r]]), self.indptr[rows[r] + 1]
+            for i in range(first, end, 4):
+                a, b, c, d = _four(self, i, end, sums)
+                for k in range(0, n_scores, step):
+                    ab = a[1] * load(weights, a[0], k) + b[1] * load(weights, b[0], k)
+                    cd = c[1] * load(weights, c[0], k) + d[1] * load(weights, d[0], k)
+                    store(sums, 0, k, load(sums, 0, k) + (ab + cd))
             for k in range(n_scores):
-                scores[k, r] = work[0, k]
+                scores[k, r] = sums[0, k]
 
     def accumulate(
         self,
@@ -38,19 +60,26 @@ class Csr(NamedTuple):
         slopes: ndarray,
         gradient: ndarray,
     ) -> None:
-        n_scores, step = gradient.shape[1], lanes(work)
-        whole = n_scores // step * step
+        (row, live), n_scores, step = work, gradient.shape[1], lanes(gradient)
         for r in active:
+            if 2 * n_scores < step:
+                for k in range(n_scores):
+                    slope = slopes[k, r]
+                    for i in _stored(self, rows[r]):
+                        gradient[np.uintp(self.indices[i]), k] += self.data[i] * slope
+                continue
             for k in range(n_scores):
-                work[0, k] = slopes[k, r]
+                row[1, k] = slopes[k, r]
+            n_live = 0  # A hinge has slopes in few classes.
+            for k in range(0, n_scores, step):
+                live[n_live] = k
+                n_live += anywhere(load(row, 1, k))
             for i in _stored(self, rows[r]):
-                j, value = np.uintp(self.indices[i]), self.data[i]
-                for k in range(0, whole, step):
-                    store(
-                        gradient, j, k, load(gradient, j, k) + value * load(work, 0, k)
-                    )
-                for last in range(np.uintp(whole), np.uintp(n_scores)):
-                    gradient[j, last] += value * work[0, last]
+                j, value = self.indices[i], full(row, self.data[i])
+                for n in range(n_live):
+                    at = live[n]
+                    summed = load(gradient, j, at) + value * load(row, 1, at)
+                    store(gradient, j, at, summed)
 
     def collect(self, work: Any, gradient: ndarray) -> None:
         pass
@@ -94,12 +123,20 @@ def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> 
 
 
 @inlined
-def _row_times(X: Csr, row: int, matrix: ndarray, k: int) -> Vector:
-    """A vector of X[row] @ matrix, from column k on."""
-    summed = full(matrix, 0)
-    for i in _stored(X, row):
-        summed += X.data[i] * load_within(matrix, X.indices[i], k, matrix.shape[1] - k)
-    return summed
+def _four(X: Csr, i: int, end: int, like: ndarray) -> tuple[_Entry, ...]:
+    return (
+        _entry(X, i, end, like),
+        _entry(X, i + 1, end, like),
+        _entry(X, i + 2, end, like),
+        _entry(X, i + 3, end, like),
+    )
+
+
+@inlined
+def _entry(X: Csr, i: int, end: int, like: ndarray) -> _Entry:
+    """The column and the value at position i, which is zero from `end` on."""
+    within = np.uintp(min(i, end - 1))
+    return X.indices[within], full(like, X.data[within] if i < end else 0)
 
 
 @inlined

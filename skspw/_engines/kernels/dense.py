@@ -21,18 +21,17 @@ class Dense(NamedTuple):
     X: ndarray
     center: ndarray
 
-    def prepare(self, weights: ndarray, n_rows: int) -> Any:
-        n_features, n_scores = self.X.shape[1], weights.shape[1]
+    def prepare(self, weights: ndarray, gradient: ndarray, n_rows: int) -> Any:
+        n_features = self.X.shape[1]
         # The extra vector keeps a width of 2ᵏ from mapping a column to one cache set.
         width = round_up(n_features, 4 * lanes(weights)) + lanes(weights)
         buffer = aligned_zeros(weights, n_rows, width)
-        by_class = aligned_zeros(weights, round_up(n_scores, 2), width)
-        gradient_by_class = aligned_zeros(weights, len(by_class), width)
         center = aligned_zeros(weights, 1, width)
         for j in range(n_features):
             center[0, j] = self.center[j]
-            for k in range(n_scores):
-                by_class[k, j] = weights[j, k]
+        by_class = gradient_by_class = _by_class(weights, width)
+        if gradient.ctypes.data != weights.ctypes.data:
+            gradient_by_class = _by_class(gradient, width)
         return buffer, by_class, gradient_by_class, center
 
     def multiply(
@@ -83,7 +82,16 @@ class Dense(NamedTuple):
         by_class = work[2]
         for j in range(self.X.shape[1]):
             for k in range(gradient.shape[1]):
-                gradient[j, k] += by_class[k, j]
+                gradient[j, k] = by_class[k, j]
+
+
+@inlined
+def _by_class(weights: ndarray, width: int) -> ndarray:
+    by_class = aligned_zeros(weights, round_up(weights.shape[1], 2), width)
+    for j in range(len(weights) - 1):
+        for k in range(weights.shape[1]):
+            by_class[k, j] = weights[j, k]
+    return by_class
 
 
 @inlined

@@ -11,10 +11,9 @@ from numpy import ndarray
 
 from .buffers import aligned_zeros, round_up
 from .jit import dispatched, kernel
-from .multiclass import differentiate
+from .multiclass import LABEL, LOSS, WEIGHT
+from .routines import Routine, call
 from .vectors import full, lanes, load, store, total
-
-_LABEL, _WEIGHT, _LOSS = range(3)
 
 # The methods of each format of X.
 prepare = dispatched("prepare")
@@ -29,7 +28,7 @@ def fused_pass(
     labels: ndarray,
     sample_weight: ndarray,
     index: ndarray,
-    loss: Any,
+    loss: Routine,
     weights: ndarray,
     block_rows: int,
     gradient: ndarray,
@@ -41,7 +40,7 @@ def fused_pass(
     scores of as many classes as it has rows. `block_rows` is a multiple of 16.
     """
     n_scores, step = weights.shape[1], lanes(weights)
-    work = prepare(X, weights, block_rows)
+    work = prepare(X, weights, gradient, block_rows)
     scores = aligned_zeros(weights, round_up(n_scores, 2), block_rows + step)
     slopes = aligned_zeros(weights, len(scores), block_rows + step)
     samples = aligned_zeros(weights, 3, block_rows)
@@ -53,21 +52,19 @@ def fused_pass(
         rows = index[start : start + block_rows]
         multiply(X, work, rows, weights, scores)
         for r in range(len(rows)):
-            samples[_LABEL, r] = labels[rows[r]]
-            samples[_WEIGHT, r] = sample_weight[rows[r]]
+            samples[LABEL, r] = labels[rows[r]]
+            samples[WEIGHT, r] = sample_weight[rows[r]]
         for at in range(0, len(rows), step):
             for k in range(n_scores):
                 store(scores, k, at, load(scores, k, at) + weights[-1, k])
-            label, weight = load(samples, _LABEL, at), load(samples, _WEIGHT, at)
-            losses = differentiate(loss, real_scores, slopes, at, label, weight)
-            store(samples, _LOSS, at, losses)
+        call(loss, real_scores, slopes, samples, len(rows))
 
         # No loss is negative, so a row without loss has no gradient either.
         n_active = 0
         for r in range(len(rows)):
-            value += sample_weight[rows[r]] * samples[_LOSS, r]
+            value += sample_weight[rows[r]] * samples[LOSS, r]
             active[n_active] = r
-            n_active += samples[_LOSS, r] != 0
+            n_active += samples[LOSS, r] != 0
         for k in range(len(row_slopes)):
             for r in range(len(rows)):
                 row_slopes[k, start + r] = slopes[k, r]

@@ -43,14 +43,14 @@ def dispatched(name: str) -> Callable[..., Any]:
     return call
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `function` on first use, to run without the GIL, and cache it.
 
     A call that cannot be compiled raises `NumbaUnusableError`.
     """
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     compiled._compile_for_args = functools.partial(guarded, compiled._compile_for_args)
     with suppress(Exception):  # With nowhere to write, say, it compiles in memory.
         compiled._cache = KernelCache(function)

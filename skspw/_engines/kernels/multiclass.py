@@ -1,6 +1,6 @@
-"""A routine for each family of losses in `skspw._losses.multiclass`.
+"""A kernel for each family of losses in `skspw._losses.multiclass`.
 
-`scores` and `slopes` have a row per class and a column per sample. A routine
+`scores` and `slopes` have a row per class and a column per sample. A kernel
 handles the vector of samples from column `at` on: it returns their losses, and
 writes the derivatives of `weight` times the loss to `slopes`.
 """
@@ -13,9 +13,23 @@ from numpy import ndarray
 from .elementary import exp, log1p
 from .jit import dispatched
 from .margins import value_and_slope
-from .vectors import Vector, full, load, maximum, minimum, store, where
+from .routines import routine
+from .vectors import Vector, full, lanes, load, maximum, minimum, store, where
+
+LABEL, WEIGHT, LOSS = range(3)
+"""The rows of `samples`."""
 
 differentiate = dispatched("differentiate")
+
+
+@routine
+def differentiate_block(
+    loss: Any, scores: ndarray, slopes: ndarray, samples: ndarray, n_rows: int
+) -> None:
+    for at in range(0, n_rows, lanes(scores)):
+        label, weight = load(samples, LABEL, at), load(samples, WEIGHT, at)
+        losses = differentiate(loss[0], scores, slopes, at, label, weight)
+        store(samples, LOSS, at, losses)
 
 
 class OneVsAllKernel(NamedTuple):

@@ -180,6 +180,14 @@ def where(call: _Call) -> ir.Value:
     return call.builder.select(holds, call.vector(1), call.vector(2))
 
 
+@_primitive(lambda vector: types.boolean)
+def anywhere(call: _Call) -> ir.Value:
+    """anywhere(condition): whether it holds in any lane."""
+    holds = call.builder.fcmp_unordered("!=", call.vector(0), call.floats(None))
+    bits = call.builder.bitcast(holds, ir.IntType(call.type.lanes))
+    return call.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 @_primitive()
 def maximum(call: _Call) -> ir.Value:
     """maximum(a, b), lane by lane; b if either is NaN."""
