@@ -1,10 +1,16 @@
-"""The format version that every pickle records."""
+"""What a pickle stores, and how earlier formats are read.
 
-from typing import Any
+Format 2 adds `solver_`, and leaves out the features whose weights are all zero.
+"""
+
+from collections.abc import Callable
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
-FORMAT_VERSION = 1
+from ._scattered import pack, unpack
+
+FORMAT_VERSION = 2
 """Raise it when stored state changes, migrate in `__setstate__`, and add fixtures."""
 
 _KEY = "_skspw_format"
@@ -14,7 +20,7 @@ class VersionedEstimator(BaseEstimator):
     """Stores its attributes with skspw's format version in place of scikit-learn's."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, _KEY: FORMAT_VERSION}
+        return {**_map_weights(pack, self.__dict__), _KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         version = state.get(_KEY, FORMAT_VERSION)
@@ -24,10 +30,29 @@ class VersionedEstimator(BaseEstimator):
                 f"newer skspw, and this one reads formats up to {FORMAT_VERSION}. "
                 "Upgrade skspw."
             )
-        self.__dict__.update(
-            {name: value for name, value in state.items() if name != _KEY}
-        )
+        state = {name: value for name, value in state.items() if name != _KEY}
+        if version < 2 and "coef_" in state:
+            state["solver_"] = state["solver"]
+        self.__dict__.update(_map_weights(unpack, state))
+
+    def __copy__(self) -> Self:
+        """The default goes through `__getstate__`, which reads all the weights."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def _become(self, other: "VersionedEstimator") -> None:
         """Take on the state of a copy in one step, once its fit has succeeded."""
         self.__dict__ = other.__dict__
+
+
+def _map_weights(
+    function: Callable[[Any, int], Any], state: dict[str, Any]
+) -> dict[str, Any]:
+    """A copy, in which `function` has had each matrix and its axis of features."""
+    state = dict(state)
+    if "coef_" in state:
+        state["coef_"] = function(state["coef_"], 1)
+    if adam := state.get("_adam_state"):
+        state["_adam_state"] = {name: function(adam[name], 0) for name in adam}
+    return state

@@ -7,6 +7,8 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
+from ._columns import drop_empty_columns
+
 _CHUNK_VALUES = 2**20
 _MAX_SINGLE_INTERCEPT = 100
 """Beyond this, float32 products cancel against the intercept and lose the scores."""
@@ -22,20 +24,36 @@ def map_scores(
     dtype = precision = np.dtype(np.float32 if is_single else np.float64)
     if is_single and np.abs(intercept).max() > _MAX_SINGLE_INTERCEPT:
         precision = np.dtype(np.float64)
-    weights = coef.T.astype(precision, copy=False)
+    if sparse.issparse(X):
+        X, weights = _sparse_factors(X, coef.T, precision)
+    else:
+        weights = coef.T.astype(precision, copy=False)
 
     def apply(rows: Any) -> ndarray:
         scores = rows.astype(precision, copy=False) @ weights
         scores += intercept
         return function(scores.astype(dtype, copy=False))
 
-    copied = 0 if X.dtype == precision else X.shape[1]
+    row_values = X.nnz // max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1]
+    copied = 0 if X.dtype == precision else row_values
     size = max(64, _CHUNK_VALUES // (len(coef) + copied))
     if X.shape[0] <= size or (sparse.issparse(X) and X.format != "csr"):
         return apply(X)
     return np.concatenate(
         [apply(X[at : at + size]) for at in range(0, X.shape[0], size)]
     )
+
+
+def _sparse_factors(
+    X: Any, weights: ndarray, precision: np.dtype
+) -> tuple[Any, ndarray]:
+    """SciPy needs the weights in C order. Convert only those that X meets."""
+    is_ready = weights.dtype == precision and weights.flags.c_contiguous
+    # Weights of another width must reach the product, which refuses them.
+    if not is_ready and weights.size > X.nnz and len(weights) == X.shape[1]:
+        X, columns = drop_empty_columns(X.tocsr())
+        weights = weights if columns is None else weights[columns]
+    return X, np.ascontiguousarray(weights, precision)
 
 
 def predict_indices(X: Any, coef: ndarray, intercept: ndarray) -> ndarray:

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._input.features import check_features, is_dask
 from ._input.parameters import check_parameters
+from ._scattered import scatter
 from ._solvers import SOLVERS, solvers_that_are
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class Training:
 
     If it `resumes`, X must be as wide as before, and each fit starts from the
     estimator's weights. `classes` may name more than y has.
+
+    A solver that minimises never sees the empty columns of a sparse X, whose weights
+    are zero at the minimum. A *narrow* model is one of the other columns alone.
     """
 
     def __init__(
@@ -69,14 +73,16 @@ class Training:
                 )
         from ._fitting.lost_classes import abandoned_shares
 
+        self._require_room_to_widen()
         with self._trained([weight_decay], self.params) as [trained]:
             shares = abandoned_shares(trained.task, trained.solution)
-        model = self._model(weight_decay, trained)
+        model = self.widen(self._model(weight_decay, trained))
         return Fitted(model, trained.complaint, self._describe(shares))
 
     def fit_path(self, weight_decays: Sequence[float]) -> list[Fitted]:
-        """A model for each decay, to be scored. They share what work they can."""
+        """A narrow model for each decay, to be scored. They share their work."""
         self._require_weight()
+        self._require_room_to_widen()
         with self._trained(weight_decays, self.params) as results:
             pairs = zip(weight_decays, results, strict=True)
             return [Fitted(self._model(d, each), each.complaint) for d, each in pairs]
@@ -88,8 +94,30 @@ class Training:
         with self._trained([decay], params, state) as [trained]:
             return self._model(decay, trained, getattr(template, "loss_curve_", ()))
 
+    def widen(self, narrow: Any) -> Any:
+        """The model of all columns that a narrow one stands for."""
+        template, columns = self._template, self.data.columns
+        if columns is None:
+            return narrow
+        from ._capacity import refuse_if_out_of_memory
+
+        model, width = copy.copy(narrow), template.n_features_in_
+        with refuse_if_out_of_memory(width, self.data.n_scores):
+            model.coef_ = scatter(narrow.coef_.T, columns, width).T
+        model.n_features_in_ = width
+        if hasattr(template, "feature_names_in_"):
+            model.feature_names_in_ = template.feature_names_in_
+        return model
+
+    def narrow(self, X: Any) -> Any:
+        """Other rows, as a narrow model takes them."""
+        if self.data.columns is None:
+            return X
+        X = check_features(self._template, X, reset=False, to_fit=False)
+        return X[:, self.data.columns]
+
     def column_variances(self) -> ndarray:
-        """The weighted variance of each column of X."""
+        """The weighted variance of each column of X, but for some that are empty."""
         self._require_weight()
         from ._fitting.setting import column_variances
 
@@ -119,11 +147,23 @@ class Training:
             template.class_weight,
             classes=classes,
             canonical=self.solver.minimises,
+            narrow=self.solver.minimises,
         )
 
     def _require_weight(self) -> None:
         if self.data.total_weight == 0:
             raise ValueError("Every sample has a weight of zero, after class_weight.")
+
+    def _require_room_to_widen(self) -> None:
+        """The zeros of `coef_` take up memory as soon as a user copies it."""
+        if self.data.columns is not None:
+            from ._capacity import check_capacity
+
+            width, n_copies = (
+                self._template.n_features_in_,
+                self.data.dtype.itemsize / 8,
+            )
+            check_capacity(width, self.data.n_scores, n_copies)
 
     @contextmanager
     def _trained(
@@ -137,7 +177,8 @@ class Training:
 
         template, start = self._template, None
         if self._resumes:
-            start = np.vstack([template.coef_.T, template.intercept_])
+            columns = slice(None) if self.data.columns is None else self.data.columns
+            start = np.vstack([template.coef_.T[columns], template.intercept_])
         loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
         with open_problem(self.data, params) as problem:
             yield train_path(problem, loss, params, decays, start, state)
@@ -157,6 +198,10 @@ class Training:
         model.weight_decay_ = self._resolve(weight_decay)
         # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
         model.coef_, model.intercept_ = weights[:-1].T, weights[-1].copy()
+        if self.data.columns is not None:
+            model.n_features_in_ = len(self.data.columns)
+            vars(model).pop("feature_names_in_", None)
+        model.solver_ = self.params["solver"]
         model.classes_, model.objective_ = self.data.classes, solution.objective
         model.loss_curve_ = [*history, *trained.history]
         model.n_iter_ = len(model.loss_curve_)

@@ -1,6 +1,7 @@
 """Every loss by name, and small problems to fit."""
 
 import numpy as np
+from scipy import sparse
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 
@@ -44,3 +45,11 @@ def blobs(n_rows=120, n_features=4, n_classes=3, spread=1.5, seed=0):
     y = random.permutation(n_rows) % n_classes
     centers = spread * random.standard_normal((n_classes, n_features))
     return centers[y] + random.standard_normal((n_rows, n_features)), y
+
+
+def spread_out(X, width, seed=0):
+    """X as CSR among empty columns, and where its own columns went."""
+    X, random = sparse.csr_array(X), np.random.default_rng(seed)
+    columns = np.sort(random.choice(width, X.shape[1], replace=False))
+    arrays = X.data.copy(), columns[X.indices].astype(np.int32), X.indptr.copy()
+    return sparse.csr_array(arrays, (X.shape[0], width)), columns

@@ -88,21 +88,28 @@ def test_a_wide_fit_with_one_gib_left_under_an_rlimit():
         from scipy import sparse
         from skspw import SurrogateLinearClassifier
 
-        X, y = sparse.eye_array(500, 2**20, format="csr"), np.arange(500) % 50
-        SurrogateLinearClassifier(engine="torch").fit(X[:4, :4], y[:4] % 2)
+        X, ids = sparse.eye_array(500, 2**20, format="csr"), np.arange(500)
+        model = SurrogateLinearClassifier(engine="torch").fit(X[:4, :4], ids[:4] % 2)
         held = np.empty(2**30, np.uint8)
         for kind, name in ("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData"):
             used = re.search(name + r":\s*(\d+)", open("/proc/self/status").read())[1]
             kind = getattr(resource, kind)
             resource.setrlimit(kind, (1024 * int(used) + 2**30, -1))
-            try:
-                SurrogateLinearClassifier().fit(X, y)
-            except ValueError as error:
-                print(error)
+            for solver, n_classes in ("adamw", 50), ("lbfgs", 150), ("lbfgs", 50):
+                try:
+                    model.set_params(solver=solver).fit(X, ids % n_classes)
+                    print("fitted")
+                    del model.coef_
+                except ValueError as error:
+                    print(error)
             resource.setrlimit(kind, (-1, -1))
     """
-    refusal = "A model of 50 classes and 1,048,576 features needs at least"
-    assert run_code(code).count(refusal) == 2
+    output = run_code(code)
+    # AdamW trains every column. L-BFGS needs room for the empty ones in coef_ alone.
+    for n_classes in 50, 150:
+        refusal = f"A model of {n_classes} classes and 1,048,576 features needs at"
+        assert output.count(refusal) == 2
+    assert output.count("fitted") == 2
 
 
 def exhaust_a_device():

@@ -1,13 +1,15 @@
 """A stored model loads whole in every later release."""
 
+import copy
 import pickle
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 import skops.io
 import torch
-from models import blobs, make
+from models import blobs, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import run_code
 from reference import pairwise_definition
@@ -39,6 +41,13 @@ def test_released_pickles(path):
         assert_allclose(getattr(model, method)(X), output, rtol=1e-9, atol=1e-12)
     assert_array_equal(model.to_linear_().predict(X), model.predict(X))
     assert clone(model).fit(*load_iris(return_X_y=True)).n_features_in_ == 4
+
+
+@pytest.mark.parametrize("name", ["adamw", "linear", "search"])
+def test_format_1_gains_the_solver_that_was_used(name):
+    model = pickle.loads((FOLDER / "format1" / f"{name}.pickle").read_bytes())
+    used = getattr(model, "best_estimator_", model).solver_
+    assert used == ("adamw" if name == "adamw" else "lbfgs")
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/adamw.pickle")))
@@ -95,12 +104,100 @@ def test_state_is_plain_and_skops_keeps_it(model):
     assert_array_equal(loaded.decision_function(X), model.decision_function(X))
 
 
+def through_joblib(model, folder, mmap_mode=None):
+    joblib.dump(model, folder / "model")
+    return joblib.load(folder / "model", mmap_mode)
+
+
+def through_skops(model, folder):
+    trusted = ["skspw._classifiers.SurrogateLinearClassifier"]
+    return skops.io.loads(skops.io.dumps(model), trusted=trusted)
+
+
+ROUND_TRIPS = {
+    "pickle": lambda model, folder: pickle.loads(pickle.dumps(model)),
+    "deepcopy": lambda model, folder: copy.deepcopy(model),
+    "joblib": through_joblib,
+    "mmap": lambda model, folder: through_joblib(model, folder, "r"),
+    "skops": through_skops,
+}
+
+
+def wide_model(n_classes=3, dtype=np.float64):
+    X, y = blobs(n_classes=n_classes)
+    return make("multinomial").fit(spread_out(X.astype(dtype), 2**18)[0], y)
+
+
+def assert_same_array(loaded, original):
+    assert type(loaded) is np.ndarray
+    assert (loaded.dtype, loaded.shape) == (original.dtype, original.shape)
+    assert loaded.tobytes() == original.tobytes()
+    for flag in "C_CONTIGUOUS", "F_CONTIGUOUS", "WRITEABLE":
+        assert loaded.flags[flag] == original.flags[flag]
+
+
+@pytest.mark.parametrize("trip", ROUND_TRIPS)
+@pytest.mark.parametrize(("n_classes", "dtype"), [(2, "f8"), (5, "f8"), (5, "f4")])
+def test_only_the_columns_in_use_are_stored(n_classes, dtype, trip, tmp_path):
+    model = wide_model(n_classes, dtype)
+    coef = model.coef_
+    assert len(pickle.dumps(model)) < 3000
+    assert is_plain(model)
+    loaded = ROUND_TRIPS[trip](model, tmp_path)
+    assert model.coef_ is coef
+    assert_same_array(loaded.coef_, coef)
+    assert not np.shares_memory(loaded.coef_, coef)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_edited_coef_is_stored_bit_for_bit(order):
+    model = wide_model()
+    model.coef_ = np.asarray(model.coef_, order=order)
+    model.coef_[1, [0, 70, 800, -1]] = -0.0, np.nan, 5e-324, 3
+    assert len(pickle.dumps(model)) < 3000
+    assert_same_array(pickle.loads(pickle.dumps(model)).coef_, model.coef_)
+
+
+@pytest.mark.parametrize(
+    "coef",
+    [
+        np.zeros((3, 40)),
+        np.eye(3, 80)[:, ::2],
+        np.eye(3, 40, dtype=int),
+        np.eye(3, 40).tolist(),
+        np.ma.masked_equal(np.eye(3, 40), 1),
+        np.zeros(40),
+        None,
+    ],
+    ids=["zeros", "strided", "integers", "list", "masked", "vector", "none"],
+)
+def test_a_replaced_coef_is_stored(coef):
+    model = wide_model()
+    model.coef_ = coef
+    loaded = pickle.loads(pickle.dumps(model)).coef_
+    assert type(loaded) is type(coef)
+    assert_array_equal(loaded, coef, strict=True)
+
+
+def test_a_full_coef_is_still_mapped_from_its_file(tmp_path):
+    model = make("multinomial").fit(*blobs())
+    assert isinstance(through_joblib(model, tmp_path, "r").coef_, np.memmap)
+
+
+def test_a_shallow_copy_shares_the_weights():
+    model = wide_model()
+    twin = copy.copy(model)
+    assert twin.coef_ is model.coef_
+    assert vars(twin) is not vars(model)
+
+
 def test_loading_and_predicting_need_neither_torch_nor_numba():
     code = """
         import pickle, sys
         import skspw.datasets
         for path in sys.argv[1:]:
-            model, row = pickle.load(open(path, "rb")), [[1, 2, 3, 4]]
+            model = pickle.load(open(path, "rb"))
+            row = [list(range(model.n_features_in_))]
             model.predict(row), model.decision_function(row), model.to_linear_()
         print(sorted({"torch", "numba", "dask"} & sys.modules.keys()))
     """

@@ -18,7 +18,7 @@ from .._rows.threads import Threads
 @contextmanager
 def open_problem(data: Dataset, params: Mapping[str, Any]) -> Iterator[Problem]:
     """The problem, for as many fits as need it, with the threads that it runs on."""
-    n_scores = 1 if len(data.classes) == 2 else len(data.classes)
+    n_scores = data.n_scores
     check_capacity(data.X.shape[1], n_scores, n_copies=3)
     with (
         refuse_if_out_of_memory(data.X.shape[1], n_scores),

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
+from .._columns import drop_empty_columns
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._rows.threads import Threads
@@ -27,10 +28,17 @@ _MAX_CANONICAL_ROWS = 1000
 @dataclass(frozen=True)
 class Dataset:
     X: Any
+    """As the solvers see it."""
     classes: ndarray
     total_weight: float
     rows: Callable[[int, Threads], Rows]
     """Makes the rows of positive weight, given the number of scores."""
+    columns: ndarray | None = None
+    """Which of the caller's columns X has, if the empty ones were dropped."""
+
+    @property
+    def n_scores(self) -> int:
+        return 1 if len(self.classes) == 2 else len(self.classes)
 
     @property
     def dtype(self) -> np.dtype:
@@ -47,12 +55,15 @@ def make_dataset(
     *,
     classes: ndarray | None = None,
     canonical: bool = False,
+    narrow: bool = False,
 ) -> Dataset:
     """Check and encode what goes with a checked X.
 
     If `canonical`, small data sets that differ only in the order of their rows, or
     in weights for repeats, become the same one. Rounding would otherwise grow along
     a path through kinks, and end in different models.
+
+    If `narrow`, a sparse X with many empty columns loses them.
     """
     y = check_labels(y, X.shape[0])
     present = np.unique(y)
@@ -73,8 +84,11 @@ def make_dataset(
         totals = np.bincount(labels[index], weights[index], len(classes))
         weights *= class_factors(class_weight, classes, totals)[labels]
         index = index[weights[index] > 0]
-    block = Block(_with_short_indices(X), labels, weights, index)
-    return Dataset(X, classes, float(weights.sum()), partial(MemoryRows, block))
+    columns = None
+    if narrow and sparse.issparse(X):
+        X, columns = drop_empty_columns(X, weights > 0)
+    rows = partial(MemoryRows, Block(_with_short_indices(X), labels, weights, index))
+    return Dataset(X, classes, float(weights.sum()), rows, columns)
 
 
 def _with_short_indices(X: Any) -> Any:

@@ -26,13 +26,14 @@ def score_fold(
         for rows in split
     )
     preprocessing, X, y = fit_preprocessing(estimator, X, y, weights)
-    fits = Training(final_step(estimator)[1], X, y, weights).fit_path(path.tolist())
-    models = [fitted.model for fitted in fits]
+    training = Training(final_step(estimator)[1], X, y, weights)
+    fits = training.fit_path(path.tolist())
+    models = (fitted.model for fitted in fits)
 
     if callable(scoring):  # It may look at the whole pipeline, or at the raw X.
-        models = [with_final_step(preprocessing, model) for model in models]
+        models = (with_final_step(preprocessing, training.widen(m)) for m in models)
     else:
-        X_test = preprocessing.predict(X_test)
+        X_test = training.narrow(preprocessing.predict(X_test))
     scorer = check_scoring(estimator, scoring)
     weighting = {} if test_weights is None else {"sample_weight": test_weights}
     scores = [scorer(model, X_test, y_test, **weighting) for model in models]

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_iris
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
@@ -11,6 +12,8 @@ from skspw._persistence import FORMAT_VERSION
 
 X, y = load_iris(return_X_y=True)
 y = np.array(["setosa", "versicolor", "virginica"])[y]
+# The same values, among columns that are mostly empty.
+wide = sparse.csr_array(X) @ sparse.eye_array(4, 64, k=9, format="csr")
 adamw = OvASharedPiecewiseClassifier(solver="adamw", random_state=0)
 MODELS = {
     "shared": OvASharedPiecewiseClassifier("hinge").fit(X, y),
@@ -18,13 +21,15 @@ MODELS = {
     "binary": SurrogateLinearClassifier().fit(X[50:].astype(np.float32), y[50:]),
     "adamw": adamw.partial_fit(X, y, np.unique(y)),
     "search": WeightDecayCV(OvASharedPiecewiseClassifier(), [1e-3, 0.1, 10]).fit(X, y),
+    "wide": SurrogateLinearClassifier().fit(wide, y),
 }
 
 folder = Path(__file__).parent / f"format{FORMAT_VERSION}"
 folder.mkdir()
 for name, model in MODELS.items():
     methods = ("predict", "decision_function", "predict_proba")
-    outputs = {m: getattr(model, m)(X[::5]) for m in methods if hasattr(model, m)}
+    rows = X[::5] if model.n_features_in_ == X.shape[1] else wide[::5].toarray()
+    outputs = {m: getattr(model, m)(rows) for m in methods if hasattr(model, m)}
     attributes = [name for name in vars(model) if not name.startswith("_")]
     (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-    np.savez(folder / f"{name}.npz", X=X[::5], attributes=attributes, **outputs)
+    np.savez(folder / f"{name}.npz", X=rows, attributes=attributes, **outputs)

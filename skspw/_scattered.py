@@ -1,0 +1,71 @@
+"""Dense matrices with a row for each feature, of which most rows are zero."""
+
+import math
+import mmap
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+_MIN_BYTES_BETWEEN_WRITES = 48 * 2**10
+"""Closer than this, clearing whole huge pages is quicker than a fault for each row."""
+_MIN_ZERO_SHARE = 0.1
+"""A fuller matrix is stored as it is, which lets joblib map it from the file."""
+
+
+def scatter(values: ndarray, rows: ndarray, n_rows: int) -> ndarray:
+    """A matrix with `values` in `rows`. Its other rows take up little or no memory."""
+    matrix = untouched_zeros((n_rows, values.shape[1]), values.dtype, len(rows))
+    matrix[rows] = values
+    return matrix
+
+
+def untouched_zeros(shape: tuple[int, int], dtype: np.dtype, n_writes: int) -> ndarray:
+    """`np.zeros`, for a matrix of which about `n_writes` rows will be written.
+
+    On Linux NumPy asks for huge pages, and so each write would clear 2 MB.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    is_crowded = size < _MIN_BYTES_BETWEEN_WRITES * max(64, n_writes)
+    if is_crowded or not hasattr(mmap, "MADV_NOHUGEPAGE"):
+        return np.zeros(shape, dtype)
+    try:
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"Unable to allocate an array of shape {shape}.") from error
+    with suppress(OSError):  # A kernel without huge pages refuses the advice.
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def pack(matrix: Any, axis: int) -> Any:
+    """A dict of the slices along `axis` that are not zero, if it is the smaller.
+
+    Else `matrix` itself, which may be anything that a user has assigned.
+    """
+    is_plain = type(matrix) in (ndarray, np.memmap) and matrix.ndim == 2
+    if not (is_plain and matrix.dtype in (np.float32, np.float64)):
+        return matrix
+    by_feature = np.moveaxis(np.asarray(matrix), axis, 0)
+    # The bits tell -0.0 from 0.0.
+    bits = np.bitwise_or.reduce(by_feature.view(f"u{matrix.itemsize}"), axis=1)
+    in_use = np.flatnonzero(bits)
+    if len(in_use) >= (1 - _MIN_ZERO_SHARE) * len(bits):
+        return matrix
+    return {
+        "n_features": len(bits),
+        "features": in_use,
+        "values": by_feature[in_use],
+        "is_by_feature": not np.isfortran(by_feature),
+    }
+
+
+def unpack(stored: Any, axis: int) -> Any:
+    """What `pack` was given, in the same dtype and memory order."""
+    if not isinstance(stored, dict):
+        return stored
+    by_feature = scatter(stored["values"], stored["features"], stored["n_features"])
+    if not stored["is_by_feature"]:
+        by_feature = np.asfortranarray(by_feature)
+    return np.moveaxis(by_feature, 0, axis)
