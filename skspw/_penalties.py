@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-import torch
+import numpy as np
+from numpy import ndarray
 from torch import Tensor
 
 
@@ -12,13 +13,16 @@ class L2:
 
     weight_decay: float
 
-    def value(self, weights: Tensor) -> float:
-        flat = weights.reshape(-1)
-        return self.weight_decay / 2 * float(torch.dot(flat, flat))
+    def value(self, weights: ndarray | Tensor) -> float:
+        array = np.asarray(weights)
+        return self.weight_decay / 2 * float(np.vdot(array, array))
 
-    def add_gradient(self, weights: Tensor, gradient: Tensor) -> None:
-        """In place, as W can be too large to copy."""
-        gradient.add_(weights, alpha=self.weight_decay)
+    def add_gradient(
+        self, weights: ndarray | Tensor, gradient: ndarray | Tensor
+    ) -> None:
+        """In place."""
+        total = np.asarray(gradient)
+        total += self.weight_decay * np.asarray(weights)
 
     def prox(self, weights: Tensor, step: float) -> Tensor:
         """The V that minimises step · value(V) + ‖V - weights‖² / 2."""

@@ -19,9 +19,10 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
     if plain is not None and not y.isna().any():
         y = y.to_numpy(plain)
     try:
-        y = column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        if not _is_few_integers(y):
+            y = column_or_1d(y, warn=True)
+            assert_all_finite(y, input_name="y")
+            check_classification_targets(y)
     except TypeError as error:
         raise ValueError(
             f"y has missing labels, or labels of mixed types: {error}"
@@ -32,6 +33,13 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
             f"X has {n_rows} and y has {len(y)}."
         )
     return y
+
+
+def _is_few_integers(y: Any) -> bool:
+    """Labels that pass scikit-learn's checks, which take as long as a small fit."""
+    is_integers = type(y) is ndarray and y.ndim == 1 and y.dtype.kind in "biu"
+    # It warns if there are more than half as many classes as rows.
+    return is_integers and len(y) > 0 and int(y.max()) - int(y.min()) < len(y) // 2
 
 
 def check_classes(classes: ndarray) -> ndarray:
@@ -50,10 +58,10 @@ def encode_labels(y: ndarray, classes: ndarray) -> ndarray:
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
     """A float64 copy of the weights."""
-    if sample_weight is None or isinstance(sample_weight, Real):
-        sample_weight = np.broadcast_to(
-            float(1 if sample_weight is None else sample_weight), n_rows
-        )
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.broadcast_to(float(sample_weight), n_rows)
     weights = check_array(
         sample_weight,
         ensure_2d=False,

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy import ndarray
 
 from .._rows.base import Rows
+from .matrices import diagonals, invert, invert_lower, reciprocal
 from .moments import Moments, gram_matrix
 
-Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
+Preconditioner: TypeAlias = Callable[[ndarray], ndarray]
+"""The product of a guess at the inverse Hessian with a gradient."""
 
 CURVATURE = 0.05
 """κ, until a fit has measured it."""
@@ -31,35 +32,33 @@ _ROWS_PER_DIMENSION = 8
 
 @dataclass(frozen=True)
 class FullGram:
-    matrix: Tensor
+    matrix: ndarray
     ridge: float
     """The share of the diagonal that is lost in rounding."""
 
     def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
         hessian = curvature * self.matrix
-        hessian.diagonal().add_(weight_decay)
-        return invert(hessian, self.ridge).matmul
+        diagonals(hessian)[:] += weight_decay
+        return invert(hessian, self.ridge).dot
 
 
 @dataclass(frozen=True)
 class LowRankGram:
     """diag(`diagonal`) + `factor` @ `factor`.T, where `factor` may have no columns."""
 
-    diagonal: Tensor
-    factor: Tensor
+    diagonal: ndarray
+    factor: ndarray
 
     def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
         base = reciprocal(curvature * self.diagonal + weight_decay)[:, None]
         if self.factor.shape[1] == 0:
-            return base.mul
+            return lambda g: base * g
         # Woodbury's identity.
         scaled = base * self.factor
         core = self.factor.T @ scaled
-        core.diagonal().add_(1 / curvature)
-        root = torch.linalg.solve_triangular(
-            torch.linalg.cholesky(core), scaled.T, upper=False
-        )
-        return lambda g: torch.addmm(base * g, root.T, root @ g, alpha=-1)
+        diagonals(core)[:] += 1 / curvature
+        root = invert_lower(np.linalg.cholesky(core)) @ scaled.T
+        return lambda g: base * g - root.T @ (root @ g)
 
 
 def estimate_gram(rows: Rows, moments: Moments) -> FullGram | LowRankGram:
@@ -77,54 +76,39 @@ def has_full_gram(rows: Rows) -> bool:
     return width <= _MAX_FULL_WIDTH and is_dense_enough
 
 
-def invert(hessians: Tensor, ridge: float) -> Tensor:
-    """The inverses of positive semi-definite matrices, which are overwritten."""
-    diagonals = hessians.diagonal(dim1=-2, dim2=-1)
-    scale = reciprocal(diagonals).sqrt_()[..., None]
-    # A unit diagonal makes the ridge, and so the factorisation, scale-free.
-    hessians.mul_(scale).mul_(scale.mT)
-    diagonals.fill_(1 + ridge)
-    inverses = torch.cholesky_inverse(torch.linalg.cholesky(hessians))
-    return inverses.mul_(scale).mul_(scale.mT)
-
-
 def _full(rows: Rows, moments: Moments) -> FullGram:
     n_sampled = max(4096, _ROWS_PER_DIMENSION * rows.n_features)
     matrix = gram_matrix(rows, moments, n_sampled)
-    varies = moments.scatter > 0  # The rest of a constant column is rounding.
+    scatter = moments.scatter.numpy()
+    varies = scatter > 0  # The rest of a constant column is rounding.
     matrix *= varies & varies[:, None]
     # A sample can miss the few rows in which a column varies. To mend its ordinary
     # errors too would hide how alike two columns are.
-    diagonal = matrix.diagonal()
-    diagonal.copy_(diagonal.where(diagonal > moments.scatter / 2, moments.scatter))
+    diagonal = diagonals(matrix)
+    np.copyto(diagonal, scatter, where=diagonal <= scatter / 2)
     return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)
 
 
 def _diagonal(rows: Rows, moments: Moments) -> LowRankGram:
-    diagonal = moments.scatter
+    diagonal = moments.scatter.numpy()
     used = diagonal[diagonal > 0]
     if len(used) > rows.n_rows:
         # Scaling up the rare columns would lead out of the span of the rows, where
         # nothing but the decay acts.
-        floor = _RARE_COLUMN_FLOOR * len(used) / rows.n_rows * float(used.median())
-        diagonal = diagonal.clamp(min=floor)
-    return LowRankGram(diagonal, diagonal.new_empty(len(diagonal), 0))
+        floor = _RARE_COLUMN_FLOOR * len(used) / rows.n_rows * float(np.median(used))
+        diagonal = np.maximum(diagonal, floor)
+    return LowRankGram(diagonal, np.empty((len(diagonal), 0)))
 
 
 def _low_rank(rows: Rows, moments: Moments) -> LowRankGram:
     """Nyström's approximation from a random sketch, with the rest on the diagonal."""
     rank = max(1, min(_RANK, rows.n_rows // 32))
-    spread = moments.scatter.sqrt()[:, None]
-    random = np.random.default_rng(0).standard_normal((rows.n_features, rank))
-    sketch = torch.from_numpy(random).mul_(reciprocal(spread))
+    scatter = moments.scatter.numpy()
+    sketch = np.random.default_rng(0).standard_normal((rows.n_features, rank))
+    sketch *= reciprocal(np.sqrt(scatter))[:, None]
     product = gram_matrix(rows, moments, _ROWS_PER_DIMENSION * _RANK * 2, sketch)
-    values, vectors = torch.linalg.eigh(sketch.T @ product)
+    values, vectors = np.linalg.eigh(sketch.T @ product)
     kept = values > 1e-10 * values[-1]
-    factor = product @ (vectors[:, kept] / values[kept].sqrt())
-    rest = moments.scatter - factor.square().sum(1)
-    return LowRankGram(rest.clamp_(min=0.02 * moments.scatter), factor)
-
-
-def reciprocal(values: Tensor) -> Tensor:
-    """1 / values, and 0 for a constant column without decay: it keeps no weight."""
-    return values.reciprocal().nan_to_num_(posinf=0.0)
+    factor = product @ (vectors[:, kept] / np.sqrt(values[kept]))
+    rest = scatter - np.square(factor).sum(1)
+    return LowRankGram(np.maximum(rest, 0.02 * scatter), factor)

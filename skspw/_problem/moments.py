@@ -55,8 +55,8 @@ def column_moments(rows: Rows, centered: bool) -> Moments:
 
 
 def gram_matrix(
-    rows: Rows, moments: Moments, n_sampled: int, sketch: Tensor | None = None
-) -> Tensor:
+    rows: Rows, moments: Moments, n_sampled: int, sketch: ndarray | None = None
+) -> ndarray:
     """Σ s_i (x_i - center)(x_i - center)ᵀ, times `sketch` if there is one.
 
     It is exact up to `n_sampled` rows, and beyond that estimated from so many.
@@ -75,14 +75,13 @@ def _power_sums(block: Block, origin: ndarray) -> tuple[float, float, ndarray, n
         if sparse.issparse(block.X):
             X = block.X[rows].astype(np.float64, copy=False)
             sums += X.T @ weights
-            with np.errstate(over="ignore"):
-                squares += X.power(2).T @ weights
+            squares += X.power(2).T @ weights
         else:
-            X = torch.from_numpy(block.read(rows, origin.dtype))
-            X -= torch.from_numpy(origin)
-            factors = torch.from_numpy(weights).to(X.dtype)
-            sums += (factors @ X).numpy()
-            squares += (factors @ X.square_()).numpy()
+            X = block.read(rows, origin.dtype)
+            X -= origin
+            factors = weights.astype(X.dtype, copy=False)
+            sums += factors @ X
+            squares += factors @ np.square(X, out=X)
     return total, log_total, sums, squares
 
 
@@ -98,18 +97,18 @@ def _deviations(
 
 
 def _gram_product(
-    block: Block, center: ndarray, rate: float, sketch: Tensor | None
-) -> tuple[Tensor]:
+    block: Block, center: ndarray, rate: float, sketch: ndarray | None
+) -> tuple[ndarray]:
     width = len(center) if sketch is None else sketch.shape[1]
-    product = torch.from_numpy(np.zeros((len(center), width)))
+    product = np.zeros((len(center), width))
     for X in _sample(block, center, rate, min_values=128 * len(center)):
-        product.addmm_(X.T, X if sketch is None else X @ sketch)
+        product += X.T @ (X if sketch is None else X @ sketch)
     return (product,)
 
 
 def _sample(
     block: Block, center: ndarray, rate: float, min_values: int
-) -> Iterator[Tensor]:
+) -> Iterator[ndarray]:
     """Centred rows, drawn with the chance `rate` × weight and scaled to be unbiased."""
     generator = np.random.default_rng(len(block.index))
     size = max(1, max(2**17, min_values) // len(center))
@@ -119,6 +118,7 @@ def _sample(
         for at in range(0, len(rows), size):
             chunk = rows[at : at + size]
             scale = np.sqrt(np.maximum(block.sample_weight[chunk], 1 / rate))
-            X = torch.from_numpy(block.read(chunk, center.dtype))
-            X -= torch.from_numpy(center)
-            yield X.double().mul_(torch.from_numpy(scale)[:, None])
+            X = block.read(chunk, center.dtype)
+            X -= center
+            X = X.astype(np.float64, copy=False)
+            yield np.multiply(X, scale[:, None], out=X)

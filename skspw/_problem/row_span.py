@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
+from numpy import ndarray
 from scipy import sparse
-from torch import Tensor
 
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
@@ -21,7 +20,7 @@ class RowSpan:
     """The labels with the identity for features: its weights are the scores."""
     columns: MemoryRows
     """Xᵀ."""
-    shares: Tensor
+    shares: ndarray
     """Each row's part of the total weight."""
 
     @classmethod
@@ -35,5 +34,5 @@ class RowSpan:
         return cls(
             rows.with_block(Block(eye, labels, sample_weight, np.arange(len(index)))),
             rows.with_block(Block(transposed, labels[:0], sample_weight[:0], used)),
-            torch.from_numpy(sample_weight / moments.total_weight),
+            sample_weight / moments.total_weight,
         )

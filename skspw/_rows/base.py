@@ -42,13 +42,15 @@ class Block(NamedTuple):
         columns: ndarray | None = None,
     ) -> ndarray:
         """A dense copy of a part of X, by default in the working precision."""
-        if columns is None:
-            X = self.X[rows]
-        elif sparse.issparse(self.X):
-            X = self.X[rows][:, columns]
+        X = self.X
+        if not isinstance(X, ndarray):
+            dense = (X[rows] if columns is None else X[rows][:, columns]).toarray()
+        elif columns is not None:
+            dense = X[np.ix_(rows, columns)]
+        elif X.flags.c_contiguous and X.flags.aligned:
+            dense = X.take(rows, axis=0)  # Far quicker, but it would copy any other X.
         else:
-            X = self.X[np.ix_(rows, columns)]
-        dense = X.toarray() if sparse.issparse(X) else X
+            dense = X[rows]
         dtype = working_dtype(self.X) if dtype is None else dtype
         return np.ascontiguousarray(dense, dtype)
 

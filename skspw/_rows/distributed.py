@@ -14,7 +14,7 @@ from dask.delayed import Delayed, delayed
 from numpy import ndarray
 
 from .base import Block
-from .threads import make_torch_serial
+from .libraries import prepare_thread, serial_blas
 
 _FAN_IN = 8
 
@@ -87,7 +87,7 @@ class DaskRows:
 
 def _run(call: bytes, block: Block, index: ndarray) -> Any:
     function, args = pickle.loads(call)
-    with make_torch_serial():  # The worker's threads are the pool.
+    with serial_blas, prepare_thread():  # The worker's threads are the pool.
         return function(block.take(index), *args)
 
 

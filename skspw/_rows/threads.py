@@ -1,22 +1,18 @@
-"""The threads of a fit.
+"""The threads of a fit."""
 
-A fit uses one pool, its own, and torch is serial inside it. Two pools would
-fight for the cores, and OpenMP's would hang in a process forked later.
-"""
-
-import ctypes
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from operator import iadd
 from typing import Any, Self
 
 import joblib
 import torch
-from threadpoolctl import ThreadpoolController
+
+from .libraries import prepare_thread, serial_blas
 
 _running: set["Threads"] = set()
 if hasattr(os, "register_at_fork"):
@@ -30,9 +26,10 @@ class Threads:
         # torch's count reflects OMP_NUM_THREADS, which joblib sets in its workers.
         self._budget = min(torch.get_num_threads(), _n_cores())
         self._stack = ExitStack()
-        self._stack.enter_context(make_torch_serial())
+        self._stack.enter_context(serial_blas)
+        self._stack.enter_context(prepare_thread())
         self._pool = self._stack.enter_context(
-            ThreadPoolExecutor(self._budget, "skspw", make_torch_serial)
+            ThreadPoolExecutor(self._budget, "skspw", prepare_thread)
         )
         _running.add(self)
         return self
@@ -81,34 +78,6 @@ class _OrderedSum:
                 part = self._early.pop(self._next)
                 self.value = tuple(map(iadd, self.value, part)) if self._next else part
                 self._next += 1
-
-
-def make_torch_serial() -> ExitStack:
-    """Limit torch in this thread alone; `torch.set_num_threads` affects them all.
-
-    The limit holds from the call on, until the context that it returns is left.
-    """
-    torch.get_num_threads()  # torch resets the limits on its first use in a thread.
-    undo = ExitStack()
-    undo.callback(_openmp().limit(limits=1).restore_original_limits)
-    # Once MKL has been given a count of its own, it ignores OpenMP's.
-    if set_mkl_threads := _mkl_thread_setter():
-        previous = set_mkl_threads(1)
-        undo.callback(set_mkl_threads, previous)
-    return undo
-
-
-@functools.cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
-
-
-@functools.cache
-def _mkl_thread_setter() -> Callable[[int], int] | None:
-    """MKL's limit for one thread. It is linked into torch, unseen by threadpoolctl."""
-    with suppress(OSError, AttributeError):
-        return ctypes.CDLL(torch._C.__file__).MKL_Set_Num_Threads_Local
-    return None
 
 
 @functools.cache

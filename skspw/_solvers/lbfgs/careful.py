@@ -2,7 +2,7 @@
 
 import math
 
-from torch import Tensor
+from numpy import ndarray
 
 from ..._losses import Loss
 from ..._penalties import L2
@@ -62,7 +62,12 @@ class CarefulDescent(Descent):
     """
 
     def __init__(
-        self, objective: Objective, start: Tensor, stage: Stage, tol: float, work: float
+        self,
+        objective: Objective,
+        start: ndarray,
+        stage: Stage,
+        tol: float,
+        work: float,
     ) -> None:
         self._builder, self._other_work = HessianBuilder(objective), work
         self._damping = 0.0

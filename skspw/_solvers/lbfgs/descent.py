@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
-from torch import Tensor
+from numpy import ndarray
 
 from ..._penalties import L2
 from .costs import OVERHEAD, pass_cost
@@ -28,10 +28,10 @@ class Descent(ABC):
     """
 
     def __init__(
-        self, objective: Objective, start: Tensor, stage: Stage, tol: float
+        self, objective: Objective, start: ndarray, stage: Stage, tol: float
     ) -> None:
         self.n_steps, self._tol, self._stage = 0, tol, stage
-        self._last_minimum: Tensor | None = None
+        self._last_minimum: ndarray | None = None
         penalty = L2(stage.weight_decay)
         self._whole = replace(objective, loss=stage.loss, penalty=penalty)
         self._lbfgs = Lbfgs(self._whole, start)
@@ -43,11 +43,11 @@ class Descent(ABC):
         return self._lbfgs.objective
 
     @property
-    def point(self) -> Tensor:
+    def point(self) -> ndarray:
         return self._lbfgs.current.point
 
     @property
-    def checked(self) -> Tensor:
+    def checked(self) -> ndarray:
         """The point at which the rows were last screened."""
         return self._checked.point
 
@@ -110,7 +110,7 @@ class Descent(ABC):
         # what W does to the score of a row, plus about one margin of its own.
         moments, slopes = objective.problem.moments, gradient[-1]
         squares += moments.total_scatter / moments.total_weight * dot(slopes, slopes)
-        return squares / (2 * objective.weight_decay) + float(slopes.abs().sum())
+        return squares / (2 * objective.weight_decay) + float(abs(slopes).sum())
 
     @abstractmethod
     def is_slow(self) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import count
 
 import numpy as np
-from torch import Tensor
+from numpy import ndarray
 
 from ..._capacity import check_capacity
 from ..._problem.predictions import unpredicted_shares
@@ -46,7 +46,7 @@ def solve(task: Task) -> Iterator[Iterate]:
         yield run.last_iterate()
 
 
-def _set_out(task: Task) -> tuple[Objective, Tensor, list[Stage]]:
+def _set_out(task: Task) -> tuple[Objective, ndarray, list[Stage]]:
     """The coordinates, the first point, and the route from there."""
     problem, loss, decay = task.problem, task.loss, task.penalty.weight_decay
     in_span = suits_span(problem) if task.start is None else task.state is not None
@@ -59,7 +59,7 @@ def _set_out(task: Task) -> tuple[Objective, Tensor, list[Stage]]:
     if task.state is None:
         point = objective.to_point(task.start)
     else:
-        point = origin.new_tensor(task.state["point"])
+        point = task.state["point"]
     if not objective(point)[0] < _WORST_START * objective(origin)[0]:
         return objective, origin, cold_route(loss, decay)
     # A class that has been given up has no gradient to bring it back.
@@ -77,7 +77,7 @@ class _Run:
     """One fit, which can span two descents."""
 
     def __init__(
-        self, task: Task, objective: Objective, start: Tensor, route: list[Stage]
+        self, task: Task, objective: Objective, start: ndarray, route: list[Stage]
     ) -> None:
         self._task, self._rule = task, StoppingRule(objective, task.params["tol"])
         self._start = self._convex_start = objective, start
@@ -140,7 +140,7 @@ class _Run:
         return min(solutions, key=_rank)
 
     def _solution(
-        self, objective: Objective, point: Tensor, weights: np.ndarray | None = None
+        self, objective: Objective, point: ndarray, weights: np.ndarray | None = None
     ) -> Solution:
         task, dtype = self._task, self._task.problem.model_dtype
         if weights is None:

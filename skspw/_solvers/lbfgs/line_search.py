@@ -4,23 +4,23 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy import ndarray
 
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _MAX_TRIALS = 30
 
 
 class Probe(NamedTuple):
-    point: Tensor
+    point: ndarray
     value: float
-    gradient: Tensor
+    gradient: ndarray
 
 
 def line_search(
-    function: Callable[[Tensor], tuple[float, Tensor]],
+    function: Callable[[ndarray], tuple[float, ndarray]],
     start: Probe,
-    direction: Tensor,
+    direction: ndarray,
     resolution: float,
 ) -> Probe | None:
     """A lower point along `direction`, or None if there is none to be seen.
@@ -34,7 +34,7 @@ def line_search(
     # No loss is negative, which bounds the step of a quadratic model.
     length = min(1.0, 2 * start.value / -first_slope)
     for _ in range(_MAX_TRIALS):
-        point = torch.add(start.point, direction, alpha=length)
+        point = start.point + (direction if length == 1 else length * direction)
         trial = Probe(point, *function(point))
         slope = dot(trial.gradient, direction)
         enough = start.value + _DECREASE * length * first_slope
@@ -64,6 +64,6 @@ def _parabola_minimum(slope: float, rise: float) -> float:
     return min(0.7, max(0.1, slope / (2 * (slope - rise))))
 
 
-def dot(a: Tensor, b: Tensor) -> float:
+def dot(a: ndarray, b: ndarray) -> float:
     """The inner product of two matrices."""
-    return float(a.view(-1) @ b.view(-1))
+    return float(np.vdot(a, b))

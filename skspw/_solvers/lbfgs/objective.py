@@ -1,23 +1,19 @@
 """The function that L-BFGS minimises, in the coordinates that suit the data."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import torch
 from numpy import ndarray
-from torch import Tensor
 
 from ..._losses import Loss
 from ..._penalties import L2
 from ..._problem import Problem
+from ..._problem.gram import Preconditioner
 from ..._problem.slopes import Slopes
 from ..._rows.base import Rows
 from .line_search import dot
-
-Preconditioner: TypeAlias = Callable[[Tensor], Tensor]
-"""The product of a guess at the inverse Hessian with a gradient."""
 
 _REACH = 0.7
 """A row is near if it has a loss once all scores are shrunk by this factor."""
@@ -25,7 +21,11 @@ _REACH = 0.7
 
 @dataclass(frozen=True)
 class Objective:
-    """Σ s_i loss(y_i, scores_i) + penalty(W), as a function of the problem's points."""
+    """Σ s_i loss(y_i, scores_i) + penalty(W), as a function of the problem's points.
+
+    They are NumPy arrays here: on small data an operation of torch costs several times
+    as much, and a step takes dozens.
+    """
 
     problem: Problem
     loss: Loss
@@ -33,9 +33,12 @@ class Objective:
     rows: Rows
     """The problem's, unless some have been screened out."""
 
-    def __call__(self, point: Tensor) -> tuple[float, Tensor]:
+    def __call__(self, point: ndarray) -> tuple[float, ndarray]:
         """The value and the gradient."""
-        value, gradient = self.problem.loss_and_gradient(self.loss, point, self.rows)
+        value, of_loss = self.problem.loss_and_gradient(
+            self.loss, torch.from_numpy(point), self.rows
+        )
+        gradient = of_loss.numpy()
         self.penalty.add_gradient(point[:-1], gradient[:-1])
         return value + self.penalty_at(point), gradient
 
@@ -48,46 +51,46 @@ class Objective:
         problem = self.problem
         inverse = problem.gram.inverse(curvature, self.weight_decay)
         rate = problem.fit_intercept / (curvature * problem.moments.total_weight)
-        return lambda g: torch.cat([inverse(g[:-1]), rate * g[-1:]])
+        return lambda g: np.concatenate([inverse(g[:-1]), rate * g[-1:]])
 
-    def squared_norm(self, gradient: Tensor, preconditioned: Tensor) -> float:
+    def squared_norm(self, gradient: ndarray, preconditioned: ndarray) -> float:
         """Of the gradient in W."""
         return dot(gradient[:-1], gradient[:-1])
 
-    def penalty_at(self, point: Tensor) -> float:
+    def penalty_at(self, point: ndarray) -> float:
         return self.penalty.value(point[:-1])
 
-    def origin(self) -> Tensor:
+    def origin(self) -> ndarray:
         """The point at which all weights are zero."""
         height = self.problem.rows.n_features + 1
-        return self.problem.center.new_zeros(height, self.problem.n_scores)
+        return np.zeros((height, self.problem.n_scores))
 
-    def to_point(self, weights: ndarray) -> Tensor:
+    def to_point(self, weights: ndarray) -> ndarray:
         """The inverse of `to_weights`, as a start."""
-        point = self.problem.to_point(weights)
+        point = self.problem.to_point(weights).numpy()
         if self.loss.shift_invariant:
-            point -= point.mean(1, keepdim=True)
+            point -= point.mean(1, keepdims=True)
         return point
 
-    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
-        return self.problem.to_weights(point, dtype)
+    def to_weights(self, point: ndarray, dtype: np.dtype) -> ndarray:
+        return self.problem.to_weights(torch.from_numpy(point), dtype)
 
     def exact_value(self, weights: ndarray) -> float:
         """Of the weights as they are, rounding and all, on X as it is."""
         return value_of(self.problem, self.loss, self.penalty, weights)
 
-    def state(self, point: Tensor) -> dict[str, ndarray] | None:
+    def state(self, point: ndarray) -> dict[str, ndarray] | None:
         """What it takes, beside the weights, to start from `point` again."""
         return None
 
-    def slopes(self, point: Tensor) -> Slopes:
-        return self.problem.slopes(self.loss, point)
+    def slopes(self, point: ndarray) -> Slopes:
+        return self.problem.slopes(self.loss, torch.from_numpy(point))
 
-    def steepest_slope(self, point: Tensor) -> float:
+    def steepest_slope(self, point: ndarray) -> float:
         """The largest derivative of any row's unweighted loss in any of its scores."""
         return self.slopes(point).steepest(self.rows)
 
-    def near(self, point: Tensor) -> Self:
+    def near(self, point: ndarray) -> Self:
         """A cheaper lower bound, which is exact in the neighbourhood of `point`."""
         return replace(self, rows=self.slopes(_REACH * point).nonzero(self.rows))
 
@@ -103,10 +106,10 @@ class BasisObjective(Objective):
         problem = original.in_row_basis
         return cls(problem, loss, penalty, problem.rows, original)
 
-    def to_point(self, weights: ndarray) -> Tensor:
+    def to_point(self, weights: ndarray) -> ndarray:
         return super().to_point(self.original.row_basis.reduce(weights))
 
-    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
+    def to_weights(self, point: ndarray, dtype: np.dtype) -> ndarray:
         reduced = super().to_weights(point, np.dtype(np.float64))
         weights = self.original.row_basis.expand(reduced)
         return self.original.to_weights(self.original.to_point(weights), dtype)
@@ -116,4 +119,5 @@ class BasisObjective(Objective):
 
 
 def value_of(problem: Problem, loss: Loss, penalty: L2, weights: ndarray) -> float:
-    return Objective(problem, loss, penalty, problem.rows)(problem.to_point(weights))[0]
+    point = problem.to_point(weights).numpy()
+    return Objective(problem, loss, penalty, problem.rows)(point)[0]

@@ -1,8 +1,7 @@
 """The L-BFGS estimate of the inverse Hessian, as a few matrix products."""
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy import ndarray
 
 
 class InverseHessian:
@@ -16,8 +15,8 @@ class InverseHessian:
     S and P Y fill a ring buffer, and R⁻¹ is kept up to date in the same order.
     """
 
-    def __init__(self, like: Tensor, memory: int) -> None:
-        self._pairs = like.new_empty(memory, 2, like.numel())
+    def __init__(self, like: ndarray, memory: int) -> None:
+        self._pairs = np.empty((memory, 2, like.size))
         self._r_inverse = np.zeros((memory, memory))
         self._ypy = np.zeros((memory, memory))
         self._sy = np.zeros(memory)
@@ -32,16 +31,16 @@ class InverseHessian:
         """Start again from P."""
         self._count, self._gamma = 0, 1.0
 
-    def move_to(self, gradient: Tensor, preconditioned: Tensor) -> None:
+    def move_to(self, gradient: ndarray, preconditioned: ndarray) -> None:
         """Set the gradient g, and P g, without learning from the change."""
         self._gradient, self._preconditioned = gradient, preconditioned
-        products = self._stacked() @ gradient.view(-1)
-        self._projections[: len(self)] = products.numpy().reshape(-1, 2)
+        m = len(self)
+        self._projections[:m] = (self._stacked(m) @ gradient.ravel()).reshape(m, 2)
 
-    def update(self, step: Tensor, gradient: Tensor, preconditioned: Tensor) -> None:
+    def update(self, step: ndarray, gradient: ndarray, preconditioned: ndarray) -> None:
         """Learn from the step that led to this gradient, and move to it."""
-        s, y = step.view(-1), (gradient - self._gradient).view(-1)
-        py = (preconditioned - self._preconditioned).view(-1)
+        s, y = step.ravel(), (gradient - self._gradient).ravel()
+        py = (preconditioned - self._preconditioned).ravel()
         sy, ypy = float(s @ y), float(y @ py)
         if not (sy > 0 and ypy > 0):
             self.move_to(gradient, preconditioned)
@@ -64,7 +63,7 @@ class InverseHessian:
         self._sy[new], self._ypy[new, new] = sy, ypy
         self._gamma = sy / ypy
 
-    def direction(self) -> Tensor:
+    def direction(self) -> ndarray:
         """-H g."""
         m, gamma = len(self), self._gamma
         if m == 0:
@@ -72,10 +71,11 @@ class InverseHessian:
         r_inverse, (s_g, py_g) = self._r_inverse[:m, :m], self._projections[:m].T
         a = r_inverse @ s_g
         b = (self._sy[:m] * a + gamma * (self._ypy[:m, :m] @ a - py_g)) @ r_inverse
-        factors = torch.from_numpy(np.column_stack([-b, gamma * a]).ravel())
-        start = self._preconditioned
-        direction = torch.addmv(start.view(-1), self._stacked().T, factors, beta=-gamma)
-        return direction.view(start.shape)
+        factors = np.empty(2 * m)
+        factors[0::2], factors[1::2] = -b, gamma * a
+        direction = (factors @ self._stacked(m)).reshape(self._gradient.shape)
+        direction -= gamma * self._preconditioned
+        return direction
 
-    def _stacked(self) -> Tensor:
-        return self._pairs[: len(self)].flatten(0, 1)
+    def _stacked(self, m: int) -> ndarray:
+        return self._pairs[:m].reshape(2 * m, self._pairs.shape[2])

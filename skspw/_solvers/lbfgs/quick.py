@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from torch import Tensor
+from numpy import ndarray
 
 from ..._problem.gram import CURVATURE
 from ..._problem.tails import outlier_ratio
@@ -47,7 +47,7 @@ class QuickDescent(Descent):
     _cautious_inverse: Preconditioner | None
 
     def __init__(
-        self, objective: Objective, start: Tensor, stage: Stage, tol: float
+        self, objective: Objective, start: ndarray, stage: Stage, tol: float
     ) -> None:
         self._curvature = CURVATURE
         super().__init__(objective, start, stage, tol)

@@ -7,11 +7,10 @@ objective, and they can look nothing like the data as a whole.
 import math
 
 import numpy as np
-import torch
 from numpy import ndarray
-from torch import Tensor
 
-from ..._problem.gram import CURVATURE, FullGram, has_full_gram, invert, reciprocal
+from ..._problem.gram import CURVATURE, FullGram, has_full_gram
+from ..._problem.matrices import diagonals, invert, reciprocal
 from ..._problem.slopes import Slopes
 from ..._rows.base import Block
 from .costs import pass_cost
@@ -60,50 +59,52 @@ class SampledHessians:
     x_i is a centred row and then a 1, and h_ik about the loss's second derivative.
     """
 
-    def __init__(self, objective: Objective, point: Tensor) -> None:
+    def __init__(self, objective: Objective, point: ndarray) -> None:
         problem, rows = objective.problem, objective.rows
         moments, width = problem.moments, rows.n_features + 1
         n_blocks, share = _layout(objective)
-        ridged = moments.scatter + objective.weight_decay / CURVATURE
+        scatter = moments.scatter.numpy()
+        ridged = scatter + objective.weight_decay / CURVATURE
         rarity = moments.total_weight / width * reciprocal(ridged)
         slopes = objective.slopes(point)
         (blocks,) = rows.sum(
             _sampled_hessians, slopes, moments.center, rarity, share, n_blocks
         )
-        constant = torch.nonzero(moments.scatter == 0)[:, 0]  # But for rounding.
+        constant = np.flatnonzero(scatter == 0)  # But for rounding.
         blocks[:, constant] = blocks[:, :, constant] = 0
         totals, margin = blocks[:, -1:, -1:], objective.loss.margin
         if margin.vanishes:
             # A class can have no row on its margin now, and meet one at the next step.
-            totals.clamp_(min=margin.max_curvature * moments.typical_weight / 10)
+            least = margin.max_curvature * moments.typical_weight / 10
+            np.maximum(totals, least, out=totals)
         if isinstance(problem.gram, FullGram):
             shares = totals / moments.total_weight
-            blocks[:, :-1, :-1].addcmul_(shares, problem.gram.matrix, value=_DAMPING)
+            blocks[:, :-1, :-1] += _DAMPING * shares * problem.gram.matrix
         self._objective, self._blocks = objective, blocks
 
     def preconditioner(self) -> Preconditioner:
         gram = self._objective.problem.gram
         assert isinstance(gram, FullGram)
-        return self._inverse(self._blocks.clone(), gram.ridge)
+        return self._inverse(self._blocks.copy(), gram.ridge)
 
     def cautious_inverse(self) -> Preconditioner:
         """One that overstates the gain that is left."""
         return self._inverse(self._blocks / _SAFETY, _EVIDENCE_RIDGE)
 
-    def _inverse(self, hessians: Tensor, ridge: float) -> Preconditioner:
+    def _inverse(self, hessians: ndarray, ridge: float) -> Preconditioner:
         objective = self._objective
-        hessians.diagonal(dim1=1, dim2=2)[:, :-1].add_(objective.weight_decay)
+        diagonals(hessians)[:, :-1] += objective.weight_decay
         if not objective.problem.fit_intercept:
             hessians[:, -1] = hessians[:, :, -1] = 0
         inverses = invert(hessians, ridge)
 
-        def precondition(gradient: Tensor) -> Tensor:
-            by_block = gradient.T.reshape(len(inverses), -1, len(gradient)).contiguous()
-            product = torch.bmm(by_block, inverses.mT).flatten(0, 1).T.contiguous()
+        def precondition(gradient: ndarray) -> ndarray:
+            by_block = gradient.T.copy().reshape(len(inverses), -1, len(gradient))
+            by_class = (by_block @ inverses).reshape(-1, len(gradient))
             if objective.loss.shift_invariant:
                 # Blocks would move all classes together, which only the decay resists.
-                product -= product.mean(1, keepdim=True)
-            return product
+                by_class -= by_class.sum(0) / len(by_class)
+            return by_class.T.copy()
 
         return precondition
 
@@ -112,17 +113,17 @@ def _sampled_hessians(
     block: Block,
     slopes: Slopes,
     center: ndarray,
-    rarity: Tensor,
+    rarity: ndarray,
     share: float,
     n_blocks: int,
-) -> tuple[Tensor]:
+) -> tuple[ndarray]:
     n_scores, width = slopes.n_scores, len(center) + 1
-    hessians = torch.from_numpy(np.zeros((n_blocks, width, width)))
+    hessians = np.zeros((n_blocks, width, width))
     generator = np.random.default_rng(len(block.index))
     n_outputs = n_scores + width + int(min(1, share) * n_blocks * width)
     for rows in block.chunks(n_outputs, 2**19):
         X = centred_rows(block, rows, center)
-        leverages = 1 + (X[:, :-1].square() @ rarity).numpy()
+        leverages = 1 + np.square(X[:, :-1]) @ rarity
         curvatures, size = slopes.curvatures(block, rows), int(share * len(rows)) + 1
         if n_blocks < n_scores:
             curvatures = curvatures.mean(0, keepdims=True)

@@ -1,29 +1,26 @@
 """Gram matrices of weighted rows, estimated from those that matter most."""
 
 import numpy as np
-import torch
 from numpy import ndarray
-from torch import Tensor
 
 from ..._rows.base import Block
 
 
 def centred_rows(
     block: Block, rows: ndarray, center: ndarray, columns: ndarray | None = None
-) -> Tensor:
+) -> ndarray:
     """The rows less their `center`, and then a 1 for the intercept, in float64."""
     part = block.read(rows, center.dtype, columns)
     X = np.ones((len(rows), part.shape[1] + 1))
     np.subtract(part, center if columns is None else center[columns], out=X[:, :-1])
-    return torch.from_numpy(X)
+    return X
 
 
-def add_grams(grams: Tensor, X: Tensor, picks: ndarray, weights: ndarray) -> None:
+def add_grams(grams: ndarray, X: ndarray, picks: ndarray, weights: ndarray) -> None:
     """Add to each `grams[k]` that of the rows `picks[k]` of X, under `weights[k]`."""
-    sample = X.index_select(0, torch.from_numpy(picks.flatten()))
-    sample = sample.view(*picks.shape, X.shape[1])
-    sample *= torch.from_numpy(np.sqrt(weights))[..., None]
-    grams.baddbmm_(sample.mT, sample)
+    sample = X.take(picks, axis=0)
+    sample *= np.sqrt(weights)[..., None]
+    grams += sample.transpose(0, 2, 1) @ sample
 
 
 def priority_sample(

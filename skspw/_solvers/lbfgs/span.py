@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import torch
 from numpy import ndarray
-from torch import Tensor
 
 from ..._engines import Engine
 from ..._problem import Problem
@@ -45,10 +44,10 @@ class SpanObjective(Objective):
     the place of Z, with zeros in the place of A, acts as the gradient of a point.
     """
 
-    def __call__(self, point: Tensor) -> tuple[float, Tensor]:
+    def __call__(self, point: ndarray) -> tuple[float, ndarray]:
         n = self.rows.n_rows
         value, slopes = self._loss_and_slopes(point)
-        gradient = torch.zeros_like(point)
+        gradient = np.zeros_like(point)
         gradient[n:] = slopes
         self.penalty.add_gradient(point[:n], gradient[n:-1])
         return value + self.penalty_at(point), gradient
@@ -57,33 +56,32 @@ class SpanObjective(Objective):
         """Only a multiple of the identity keeps W in the span."""
         return self._precondition
 
-    def squared_norm(self, gradient: Tensor, preconditioned: Tensor) -> float:
+    def squared_norm(self, gradient: ndarray, preconditioned: ndarray) -> float:
         n = self.rows.n_rows
         return abs(dot(gradient[n:-1], preconditioned[n:-1])) / self._rate
 
-    def penalty_at(self, point: Tensor) -> float:
+    def penalty_at(self, point: ndarray) -> float:
         n = self.rows.n_rows
         return self.weight_decay / 2 * dot(point[:n], point[n:-1])
 
-    def origin(self) -> Tensor:
+    def origin(self) -> ndarray:
         height = 2 * self.rows.n_rows + 1
-        return self.problem.center.new_zeros(height, self.problem.n_scores)
+        return np.zeros((height, self.problem.n_scores))
 
-    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
-        array = point.numpy()
-        W = self.problem.row_span.columns.block.X @ array[: self.rows.n_rows]
-        intercept = array[-1] - self.problem.moments.center @ W
+    def to_weights(self, point: ndarray, dtype: np.dtype) -> ndarray:
+        W = self.problem.row_span.columns.block.X @ point[: self.rows.n_rows]
+        intercept = point[-1] - self.problem.moments.center @ W
         return np.vstack([W, intercept], dtype=dtype)
 
-    def state(self, point: Tensor) -> dict[str, ndarray]:
-        return {"point": point.numpy()}
+    def state(self, point: ndarray) -> dict[str, ndarray]:
+        return {"point": point}
 
-    def steepest_slope(self, point: Tensor) -> float:
-        slopes = self._loss_and_slopes(point)[1][:-1].abs().amax(1)
+    def steepest_slope(self, point: ndarray) -> float:
+        slopes = abs(self._loss_and_slopes(point)[1][:-1]).max(1)
         relative = float((slopes / self.problem.row_span.shares).max())
         return relative / self.problem.moments.total_weight
 
-    def near(self, point: Tensor) -> Self:
+    def near(self, point: ndarray) -> Self:
         return self
 
     @property
@@ -91,25 +89,27 @@ class SpanObjective(Objective):
         eigenvalue = self.problem.moments.total_scatter / self.rows.n_rows
         return 1 / (CURVATURE * eigenvalue + self.weight_decay)
 
-    def _precondition(self, gradient: Tensor) -> Tensor:
+    def _precondition(self, gradient: ndarray) -> ndarray:
         problem, span, n = self.problem, self.problem.row_span, self.rows.n_rows
-        product = torch.empty_like(gradient)
+        product = np.empty_like(gradient)
         a, z = product[:n], product[n:-1]
-        torch.mul(gradient[n:-1], self._rate, out=a)
+        np.multiply(gradient[n:-1], self._rate, out=a)
         if problem.fit_intercept:  # Centring X centres both sides of X Xᵀ.
-            a.addr_(span.shares, a.sum(0), alpha=-1)
+            a -= np.outer(span.shares, a.sum(0))
         (scores,) = span.columns.sum(_gram_product, problem.engine, a)
-        torch.sub(scores, problem.fit_intercept * (span.shares @ scores), out=z)
+        np.subtract(scores, problem.fit_intercept * (span.shares @ scores), out=z)
         rate = problem.fit_intercept / (CURVATURE * problem.moments.total_weight)
         product[-1] = rate * gradient[-1]
         return product
 
-    def _loss_and_slopes(self, point: Tensor) -> tuple[float, Tensor]:
-        problem, scores = self.problem, point[self.rows.n_rows :]
-        return problem.row_span.identity.sum(
+    def _loss_and_slopes(self, point: ndarray) -> tuple[float, ndarray]:
+        problem, scores = self.problem, torch.from_numpy(point[self.rows.n_rows :])
+        value, slopes = problem.row_span.identity.sum(
             problem.engine.loss_and_gradient, self.loss, scores, problem.moments.center
         )
+        return value, slopes.numpy()
 
 
-def _gram_product(block: Block, engine: Engine, vectors: Tensor) -> tuple[Tensor]:
-    return (engine.gram_product(block.X, block.index, vectors),)
+def _gram_product(block: Block, engine: Engine, vectors: ndarray) -> tuple[ndarray]:
+    product = engine.gram_product(block.X, block.index, torch.from_numpy(vectors))
+    return (product.numpy(),)

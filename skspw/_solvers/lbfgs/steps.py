@@ -1,6 +1,6 @@
 """Preconditioned L-BFGS, which can be pointed at one objective after another."""
 
-from torch import Tensor
+from numpy import ndarray
 
 from .costs import pass_cost
 from .line_search import Probe, dot, line_search
@@ -21,15 +21,14 @@ def history_length(n_parameters: int, n_values: float) -> int:
 class Lbfgs:
     """The state of a descent. What it has learnt of curvature outlives an objective."""
 
-    def __init__(self, objective: Objective, start: Tensor) -> None:
-        """Call `precondition_with` before the first step."""
-        memory = history_length(start.numel(), objective.rows.n_values)
+    def __init__(self, objective: Objective, start: ndarray) -> None:
+        """Call `precondition_with` before anything else."""
+        memory = history_length(start.size, objective.rows.n_values)
         self._inverse = InverseHessian(start, memory)
-        self._precondition: Preconditioner = lambda gradient: gradient
-        self.work = 0.0
-        self.aim(objective, start)
+        self.objective, self.work = objective, 0.0
+        self.current = Probe(start, *self._evaluate(start))
 
-    def aim(self, objective: Objective, point: Tensor) -> None:
+    def aim(self, objective: Objective, point: ndarray) -> None:
         """Go on from `point`, on an objective much like the last."""
         self.objective = objective
         self.current = Probe(point, *self._evaluate(point))
@@ -65,7 +64,7 @@ class Lbfgs:
         """What is left to gain if the preconditioner is the inverse Hessian."""
         return dot(self.current.gradient, self.preconditioned) / 2
 
-    def _evaluate(self, point: Tensor) -> tuple[float, Tensor]:
+    def _evaluate(self, point: ndarray) -> tuple[float, ndarray]:
         self.work += pass_cost(self.objective)
         return self.objective(point)
 

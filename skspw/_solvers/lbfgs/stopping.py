@@ -12,7 +12,7 @@ import enum
 import math
 from dataclasses import replace
 
-from torch import Tensor
+from numpy import ndarray
 
 from .descent import Descent
 from .objective import Objective
@@ -49,7 +49,7 @@ class StoppingRule:
         self._promise = max(default, self._accuracy)
         self._floor, self._has_early_floor = 0.0, False
         self._room, self._value_seen, self._lowest = math.inf, 0.0, math.inf
-        self.best: tuple[Objective, Tensor] | None = None
+        self.best: tuple[Objective, ndarray] | None = None
         """Where the exact value was lowest, of the points that it has looked at."""
 
     @property

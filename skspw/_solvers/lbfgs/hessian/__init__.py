@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from ...._problem.tails import outlier_ratio
@@ -37,7 +38,7 @@ class FactorisedHessian:
 
     objective: Objective
     plan: Plan
-    covered: Tensor
+    covered: ndarray
     """The rows of a point that the blocks act on."""
     whitening: Tensor
     roots: Tensor
@@ -48,24 +49,30 @@ class FactorisedHessian:
     def size(self) -> int:
         return self.roots.numel()
 
-    def __call__(self, gradient: Tensor) -> Tensor:
-        roots, product = self.roots, self.rest(gradient.index_fill(0, self.covered, 0))
-        by_class = self._without_shift(gradient[self.covered].T @ self.whitening)
+    def __call__(self, gradient: ndarray) -> ndarray:
+        roots, product = self.roots, self.rest(self._uncovered(gradient))
+        covered = torch.from_numpy(gradient[self.covered])
+        by_class = self._without_shift(covered.T @ self.whitening)
         sides = by_class.reshape(len(roots), -1, roots.shape[1]).mT
         sides = torch.linalg.solve_triangular(roots, sides, upper=False)
         sides = torch.linalg.solve_triangular(roots.mT, sides, upper=True)
         by_class = self._without_shift(sides.mT.reshape(by_class.shape))
-        product[self.covered] = self.whitening @ by_class.T
+        product[self.covered] = (self.whitening @ by_class.T).numpy()
         return product
 
-    def gain_left(self, gradient: Tensor, product: Tensor) -> float:
+    def gain_left(self, gradient: ndarray, product: ndarray) -> float:
         """A generous bound, from a gradient and this one's product with it."""
         decrement = abs(dot(gradient[self.covered], product[self.covered])) / 2
-        rest = gradient.index_fill(0, self.covered, 0)
+        rest = self._uncovered(gradient)
         beyond = _MAX_SAFETY * abs(dot(rest, product)) / 2
         if decay := self.objective.weight_decay:
             beyond = min(beyond, dot(rest, rest) / (2 * decay))  # Their duality gap.
         return self.safety * decrement + beyond
+
+    def _uncovered(self, gradient: ndarray) -> ndarray:
+        rest = gradient.copy()
+        rest[self.covered] = 0
+        return rest
 
     def _without_shift(self, by_class: Tensor) -> Tensor:
         """Moving all classes together meets no curvature, and magnifies rounding."""
@@ -84,7 +91,7 @@ class HessianBuilder:
     def invert(
         self,
         objective: Objective,
-        point: Tensor,
+        point: ndarray,
         value: float,
         damping: float,
         budget: float,
@@ -112,11 +119,11 @@ class HessianBuilder:
 
         rest: Preconditioner
         if plan.is_complete:  # Only the decay acts on a constant column.
-            rest = partial(torch.mul, other=1 / decay if decay else 0)
+            rest = partial(np.multiply, 1 / decay if decay else 0)
         else:
             curvature = max(total / problem.moments.total_weight, _TINY)
             rest = objective.gram_preconditioner(curvature)
-        covered = torch.from_numpy(np.append(plan.columns, len(point) - 1))
+        covered = np.append(plan.columns, len(point) - 1)
         roots, whitening = _cholesky(blocks), self._features.whitening
         safety = max(
             self._reach, _EXACT_SAFETY if plan.is_exact else _SAFETY[plan.kind]
@@ -127,7 +134,7 @@ class HessianBuilder:
 
 
 def _hessian(
-    objective: Objective, point: Tensor, features: Features, plan: Plan, least: float
+    objective: Objective, point: ndarray, features: Features, plan: Plan, least: float
 ) -> tuple[Tensor, float]:
     """The plan's blocks, with the penalty; and the rows' total curvature."""
     rows, decay = objective.problem.rows, objective.weight_decay

@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...._problem import Problem
-from ...._problem.gram import reciprocal
+from ...._problem.matrices import reciprocal
 from ...._rows.base import Block
 from ..sampling import centred_rows
 
@@ -26,7 +26,8 @@ class Features(NamedTuple):
     whitening: Tensor
 
     def read(self, block: Block, rows: ndarray) -> Tensor:
-        return centred_rows(block, rows, self.center, self.columns) @ self.whitening
+        X = centred_rows(block, rows, self.center, self.columns)
+        return torch.from_numpy(X) @ self.whitening
 
     def decorrelated(self, root: Tensor, sizes: Tensor) -> "Features":
         """Given their `sizes`, and the Cholesky factor of their correlations."""
@@ -42,7 +43,7 @@ def whitened_features(problem: Problem, columns: ndarray) -> Features:
     (gram,) = problem.rows.sum(_gram, columns, moments.center)
     if not problem.fit_intercept:
         gram[-1] = gram[:, -1] = 0
-    scale = reciprocal(gram.diagonal()).sqrt()
+    scale = torch.from_numpy(reciprocal(gram.numpy().diagonal())).sqrt()
     gram.mul_(scale).mul_(scale[:, None]).diagonal().fill_(1 + _RIDGE)
     root, _ = torch.linalg.cholesky_ex(gram)
     inverse = torch.linalg.solve_triangular(root, scale.diag(), upper=False)
@@ -52,9 +53,9 @@ def whitened_features(problem: Problem, columns: ndarray) -> Features:
 
 
 def _gram(block: Block, columns: ndarray, center: ndarray) -> tuple[Tensor]:
-    gram = torch.from_numpy(np.zeros((len(columns) + 1,) * 2))
+    gram = np.zeros((len(columns) + 1,) * 2)
     for rows in block.chunks(len(gram), 2**20):
         X = centred_rows(block, rows, center, columns)
-        X *= torch.from_numpy(np.sqrt(block.sample_weight[rows]))[:, None]
-        gram.addmm_(X.T, X)
-    return (gram,)
+        X *= np.sqrt(block.sample_weight[rows])[:, None]
+        gram += X.T @ X
+    return (torch.from_numpy(gram),)

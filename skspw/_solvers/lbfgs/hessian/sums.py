@@ -57,7 +57,8 @@ def hessian_sums(
             continue
         if plan.kind == "pooled":
             diagonal = diagonal.mean(0, keepdims=True)
-        add_grams(blocks, X, picks, factors * np.take_along_axis(diagonal, places, 1))
+        factors *= np.take_along_axis(diagonal, places, 1)
+        add_grams(blocks.numpy(), X.numpy(), picks, factors)
     return blocks, total
 
 

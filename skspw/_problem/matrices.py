@@ -1,0 +1,44 @@
+"""Linear algebra on a matrix, or on a stack of them."""
+
+import numpy as np
+from numpy import ndarray
+
+_MAX_DIRECT_WIDTH = 20
+"""LAPACK inverts larger triangles more slowly than matrix products do."""
+
+
+def diagonals(matrices: ndarray) -> ndarray:
+    """A view that can be written to."""
+    return np.einsum("...ii->...i", matrices)
+
+
+def reciprocal(values: ndarray) -> ndarray:
+    """1 / values, and 0 for a constant column without decay: it keeps no weight."""
+    inverses = 1 / values
+    inverses[~np.isfinite(inverses)] = 0
+    return inverses
+
+
+def invert(hessians: ndarray, ridge: float) -> ndarray:
+    """The inverses of positive semi-definite matrices, which are overwritten."""
+    diagonal = diagonals(hessians)
+    scale = np.sqrt(reciprocal(diagonal))[..., None, :]
+    # A unit diagonal makes the ridge, and so the factorisation, scale-free.
+    hessians *= scale
+    hessians *= scale.swapaxes(-1, -2)
+    diagonal[:] = 1 + ridge
+    roots = invert_lower(np.linalg.cholesky(hessians))
+    roots *= scale
+    return np.matmul(roots.swapaxes(-1, -2), roots, out=hessians)
+
+
+def invert_lower(triangles: ndarray) -> ndarray:
+    """The inverses of lower triangular matrices, in their place."""
+    if triangles.shape[-1] <= _MAX_DIRECT_WIDTH:
+        triangles[:] = np.linalg.inv(triangles)
+        return triangles
+    half = triangles.shape[-1] // 2
+    first = invert_lower(triangles[..., :half, :half])
+    second = invert_lower(triangles[..., half:, half:])
+    triangles[..., half:, :half] = -second @ triangles[..., half:, :half] @ first
+    return triangles
