@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from ._input.targets import check_labels
 from ._linear_model import LinearModel
 from ._solvers import SOLVERS, solvers_that_are
+from ._streaming import Streaming
 from ._training import Training
 
 if TYPE_CHECKING:
@@ -60,6 +61,11 @@ class BaseSurrogateClassifier(LinearModel, ABC):
     ) -> Self:
         """Make one pass of AdamW over these rows, at the constant `learning_rate`.
 
+        If X is sparse, wider than 1,000 columns and under a quarter full, the pass is
+        lazy. Each step then moves and decays only the weights of the columns in its
+        mini-batch, without momentum, and further while a column is new. `coef_`
+        starts at zero and is updated in place.
+
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
@@ -79,9 +85,9 @@ class BaseSurrogateClassifier(LinearModel, ABC):
                 "Pass a dict, from sklearn.utils.compute_class_weight, say."
             )
         resumes, classes = self.__sklearn_is_fitted__(), self._all_classes(classes)
-        training = Training(self, X, y, sample_weight, resumes=resumes, classes=classes)
-        if training.data.total_weight > 0:
-            self._become(training.fit_one_pass())
+        stream = Streaming(self, X, y, sample_weight, resumes=resumes, classes=classes)
+        if stream.data.total_weight > 0:
+            self._become(stream.fit_one_pass())
         return self
 
     def _all_classes(self, classes: Any) -> ndarray:
@@ -92,6 +98,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
                     "classes must be passed on the first call to partial_fit."
                 )
             return known
+        if known is not None and np.array_equal(classes, known):
+            return known  # Checking them again would be a fifth of a small call.
         classes = np.unique(check_labels(classes))
         if known is not None and classes.tolist() != known.tolist():
             raise ValueError(

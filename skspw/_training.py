@@ -87,27 +87,16 @@ class Training:
             pairs = zip(weight_decays, results, strict=True)
             return [Fitted(self._model(d, each), each.complaint) for d, each in pairs]
 
-    def fit_one_pass(self) -> Any:
-        """The model after the next iteration of an incremental solver."""
-        template, params = self._template, self.params | {"max_iter": 1}
-        decay, state = template.weight_decay, getattr(template, "_adam_state", None)
-        with self._trained([decay], params, state) as [trained]:
-            return self._model(decay, trained, getattr(template, "loss_curve_", ()))
-
     def widen(self, narrow: Any) -> Any:
         """The model of all columns that a narrow one stands for."""
-        template, columns = self._template, self.data.columns
+        columns, width = self.data.columns, self._template.n_features_in_
         if columns is None:
             return narrow
         from ._capacity import refuse_if_out_of_memory
 
-        model, width = copy.copy(narrow), template.n_features_in_
         with refuse_if_out_of_memory(width, self.data.n_scores):
-            model.coef_ = scatter(narrow.coef_.T, columns, width).T
-        model.n_features_in_ = width
-        if hasattr(template, "feature_names_in_"):
-            model.feature_names_in_ = template.feature_names_in_
-        return model
+            coef = scatter(narrow.coef_.T, columns, width).T
+        return self._with_all_columns(narrow, coef)
 
     def narrow(self, X: Any) -> Any:
         """Other rows, as a narrow model takes them."""
@@ -147,8 +136,12 @@ class Training:
             template.class_weight,
             classes=classes,
             canonical=self.solver.minimises,
-            narrow=self.solver.minimises,
+            narrow=self._narrows(X),
         )
+
+    def _narrows(self, X: Any) -> bool:
+        """Whether the solver can do without the empty columns of X."""
+        return self.solver.minimises
 
     def _require_weight(self) -> None:
         if self.data.total_weight == 0:
@@ -159,11 +152,8 @@ class Training:
         if self.data.columns is not None:
             from ._capacity import check_capacity
 
-            width, n_copies = (
-                self._template.n_features_in_,
-                self.data.dtype.itemsize / 8,
-            )
-            check_capacity(width, self.data.n_scores, n_copies)
+            n_copies = self.data.dtype.itemsize / 8
+            check_capacity(self._template.n_features_in_, self.data.n_scores, n_copies)
 
     @contextmanager
     def _trained(
@@ -178,10 +168,18 @@ class Training:
         template, start = self._template, None
         if self._resumes:
             columns = slice(None) if self.data.columns is None else self.data.columns
-            start = np.vstack([template.coef_.T[columns], template.intercept_])
+            start = np.vstack([self._last_coef().T[columns], template.intercept_])
         loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
         with open_problem(self.data, params) as problem:
             yield train_path(problem, loss, params, decays, start, state)
+
+    def _last_coef(self) -> ndarray:
+        """It is checked, as a user may have replaced it."""
+        coef = np.asarray(self._template.coef_)
+        shape = self.data.n_scores, self._template.n_features_in_
+        if coef.shape != shape:
+            raise ValueError(f"coef_ must have shape {shape}; got {coef.shape}.")
+        return coef
 
     def _resolve(self, weight_decay: float | None) -> float:
         return self.solver.weight_decay if weight_decay is None else float(weight_decay)
@@ -206,6 +204,13 @@ class Training:
         model.loss_curve_ = [*history, *trained.history]
         model.n_iter_ = len(model.loss_curve_)
         model._adam_state = solution.state if self.solver.incremental else None
+        return model
+
+    def _with_all_columns(self, narrow: Any, coef: ndarray) -> Any:
+        model = copy.copy(narrow)
+        model.coef_, model.n_features_in_ = coef, coef.shape[1]
+        if hasattr(self._template, "feature_names_in_"):
+            model.feature_names_in_ = self._template.feature_names_in_
         return model
 
     def _describe(self, abandoned_shares: ndarray) -> str:

@@ -51,5 +51,6 @@ def spread_out(X, width, seed=0):
     """X as CSR among empty columns, and where its own columns went."""
     X, random = sparse.csr_array(X), np.random.default_rng(seed)
     columns = np.sort(random.choice(width, X.shape[1], replace=False))
-    arrays = X.data.copy(), columns[X.indices].astype(np.int32), X.indptr.copy()
+    indices, indptr = columns[X.indices].astype(np.int32), X.indptr.astype(np.int32)
+    arrays = X.data.copy(), indices, indptr
     return sparse.csr_array(arrays, (X.shape[0], width)), columns

@@ -13,6 +13,7 @@ from models import blobs, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import run_code
 from reference import pairwise_definition
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_iris
 
@@ -54,6 +55,16 @@ def test_format_1_gains_the_solver_that_was_used(name):
 def test_released_moments_carry_on(path):
     stored = pickle.loads(path.read_bytes())
     X, y = load_iris(return_X_y=True)
+    y, fresh = stored.classes_[y], clone(stored)
+    fresh.partial_fit(X, y, stored.classes_).partial_fit(X, y)
+    assert_allclose(stored.partial_fit(X, y).coef_, fresh.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/lazy.pickle")))
+def test_released_lazy_moments_carry_on(path):
+    stored = pickle.loads(path.read_bytes())
+    X, y = load_iris(return_X_y=True)
+    X = sparse.csr_array(X) @ sparse.eye_array(4, 1024, k=9, format="csr")
     y, fresh = stored.classes_[y], clone(stored)
     fresh.partial_fit(X, y, stored.classes_).partial_fit(X, y)
     assert_allclose(stored.partial_fit(X, y).coef_, fresh.coef_, atol=1e-8)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from .._capacity import check_capacity
+from . import lazy_adamw
 from .batches import MeanLoss
 from .protocol import Iterate, Solution, Status, Task
 
@@ -33,6 +34,9 @@ def solve(task: Task) -> Iterator[Iterate]:
     problem, params, saved = task.problem, task.params, task.state or {}
     check_capacity(problem.rows.n_features, problem.n_scores, n_copies=7)
     generator = _generator(params["random_state"], int(saved.get("step", 0)))
+    if params.get("lazy"):
+        yield from lazy_adamw.solve(task, generator)
+        return
     objective = MeanLoss(problem, task.loss)
     weights = _first_weights(task, generator)
     state = AdamState.fresh(weights)

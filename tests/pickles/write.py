@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
@@ -13,7 +14,7 @@ from skspw._persistence import FORMAT_VERSION
 X, y = load_iris(return_X_y=True)
 y = np.array(["setosa", "versicolor", "virginica"])[y]
 # The same values, among columns that are mostly empty.
-wide = sparse.csr_array(X) @ sparse.eye_array(4, 64, k=9, format="csr")
+wide = sparse.csr_array(X) @ sparse.eye_array(4, 1024, k=9, format="csr")
 adamw = OvASharedPiecewiseClassifier(solver="adamw", random_state=0)
 MODELS = {
     "shared": OvASharedPiecewiseClassifier("hinge").fit(X, y),
@@ -22,6 +23,7 @@ MODELS = {
     "adamw": adamw.partial_fit(X, y, np.unique(y)),
     "search": WeightDecayCV(OvASharedPiecewiseClassifier(), [1e-3, 0.1, 10]).fit(X, y),
     "wide": SurrogateLinearClassifier().fit(wide, y),
+    "lazy": clone(adamw).partial_fit(wide, y, np.unique(y)),
 }
 
 folder = Path(__file__).parent / f"format{FORMAT_VERSION}"
@@ -32,4 +34,6 @@ for name, model in MODELS.items():
     outputs = {m: getattr(model, m)(rows) for m in methods if hasattr(model, m)}
     attributes = [name for name in vars(model) if not name.startswith("_")]
     (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
-    np.savez(folder / f"{name}.npz", X=rows, attributes=attributes, **outputs)
+    np.savez_compressed(
+        folder / f"{name}.npz", X=rows, attributes=attributes, **outputs
+    )
