@@ -59,6 +59,6 @@ def _positions(indices: ndarray, columns: ndarray, width: int) -> ndarray:
     """Where each index stands in `columns`."""
     if len(indices) < _MAX_SORTED_SHARE * width:
         return np.searchsorted(columns, indices).astype(indices.dtype)
-    table = np.empty(width, indices.dtype)
+    table = np.empty(width, np.min_scalar_type(len(columns)))
     table[columns] = np.arange(len(columns))
-    return table[indices]
+    return table[indices].astype(indices.dtype, copy=False)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-_MIN_BYTES_BETWEEN_WRITES = 48 * 2**10
-"""Closer than this, clearing whole huge pages is quicker than a fault for each row."""
+_MIN_BYTES_BETWEEN_WRITES = 2**14
+"""Closer than this, huge pages waste little, and beat a page fault for each row."""
 _MIN_ZERO_SHARE = 0.1
 """A fuller matrix is stored as it is, which lets joblib map it from the file."""
 
