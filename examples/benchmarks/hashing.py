@@ -1,0 +1,137 @@
+"""Hashed text: its empty columns in a fit and in a pickle, and a stream of it."""
+
+import pickle
+import time
+import tracemalloc
+from functools import partial
+from unittest import mock
+
+import numpy as np
+from real_data import MissingData, Part, load
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import normalize
+from timing import duration, header, row, side_by_side
+
+from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+from skspw._training import Training
+
+STREAMS = [  # Data, the bits of the hash, whether in two classes, and rows a call.
+    ("Banking77", 20, False, 100),
+    ("Banking77", 20, False, 2000),
+    ("Banking77", 14, False, 500),
+    ("Banking77", 20, True, 100),
+    ("Banking77", 20, True, 2000),
+    ("Banking77", 14, True, 500),
+    ("20 Newsgroups", 20, False, 100),
+    ("20 Newsgroups", 20, False, 2000),
+    ("20 Newsgroups", 14, False, 500),
+    ("20 Newsgroups", 20, True, 500),
+]
+
+
+def empty_columns(args):
+    columns = "Fit", "Compact fit", "Ratio", "Peak beyond coef_", "Compact peak"
+    header("2,000 × 2²⁰, with 5,000 columns in use", "Classes", *columns)
+    X, y = _banking77(args, ngram_range=(1, 2))[0]
+    X, y = X[:2000], y[:2000]
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+    used = np.sort(np.argsort(-counts, kind="stable")[:5000]).astype(np.int32)
+    compact = X[:, used]
+    X = sparse.csr_array((compact.data, used[compact.indices], compact.indptr), X.shape)
+    for n_classes in 2, 5, 20, 77:
+        fits = [
+            partial(SurrogateLinearClassifier().fit, each, y % n_classes)
+            for each in (X, compact)
+        ]
+        wide, narrow = side_by_side(*fits, rounds=3)
+        peaks = (_megabytes(_peak_beyond_coef(fit)) for fit in fits)
+        row(n_classes, duration(wide), duration(narrow), f"{wide / narrow:.2f}", *peaks)
+
+
+def pickles(args):
+    header("Banking77, hashed", "Model", "coef_", "Pickle", "Storing", "Loading")
+    X, y = _banking77(args)[0]
+    stream = SurrogateLinearClassifier(solver="adamw", random_state=0)
+    for title, model in (
+        ("fit", SurrogateLinearClassifier().fit(X, y)),
+        ("partial_fit", stream.partial_fit(X, y, np.unique(y))),
+    ):
+        stored = pickle.dumps(model)
+        times = side_by_side(
+            partial(pickle.dumps, model), partial(pickle.loads, stored), rounds=3
+        )
+        sizes = map(_megabytes, (model.coef_.nbytes, len(stored)))
+        row(title, *sizes, *map(duration, times))
+
+
+def streams(args):
+    models = {
+        "SGDClassifier": SGDClassifier(random_state=0),
+        "multinomial": SurrogateLinearClassifier(solver="adamw", random_state=0),
+        "shared logistic": OvASharedPiecewiseClassifier(solver="adamw", random_state=0),
+    }
+    title = "One pass of partial_fit: its time, and the test accuracy"
+    header(title, "Data", "Columns", "Classes", "Rows a call", *models)
+    for name, bits, is_binary, size in STREAMS:
+        read = _banking77 if name == "Banking77" else _news20
+        train, test = read(args, n_features=2**bits)
+        if is_binary:
+            middle = np.median(train.y)
+            train, test = (Part(X, y > middle) for X, y in (train, test))
+        cells = [_one_pass(model, train, test, size) for model in models.values()]
+        row(name, f"2^{bits}", len(np.unique(train.y)), f"{size:,}", *cells)
+
+
+def _one_pass(model, train, test, size):
+    classes, starts = np.unique(train.y), range(0, len(train.y), size)
+    parts = [(train.X[at : at + size], train.y[at : at + size]) for at in starts]
+    clone(model).partial_fit(*parts[0], classes)  # Load the kernel.
+    model, start = clone(model), time.perf_counter()
+    for part in parts:
+        model.partial_fit(*part, classes)
+    return f"{duration(time.perf_counter() - start)}, {model.score(*test):.3f}"
+
+
+def _banking77(args, **options):
+    """The training and test parts, through `HashingVectorizer`."""
+    if not (args.data and (path := args.data / "banking77_text.npz").exists()):
+        raise MissingData("Banking77 is missing: --data needs banking77_text.npz")
+    vectorizer = HashingVectorizer(**options)
+    with np.load(path) as file:
+        return [
+            Part(vectorizer.transform(file[f"X_{part}"]), file[f"y_{part}"].astype(int))
+            for part in ("train", "test")
+        ]
+
+
+def _news20(args, n_features):
+    """Its tf-idf, with a random column and sign for each word, as a hash gives."""
+    train, _, test = load("news20", args.data, standardise=False)
+    random, n_words = np.random.default_rng(0), train.X.shape[1]
+    places = np.arange(n_words), random.integers(n_features, size=n_words)
+    signs = random.choice([-1.0, 1.0], n_words)
+    hashing = sparse.csr_matrix((signs, places), (n_words, n_features))
+    return [Part(normalize(X @ hashing), y) for X, y in (train, test)]
+
+
+def _peak_beyond_coef(fit):
+    """The most that NumPy holds until the last step of a fit makes `coef_`."""
+    # That moment has no public name, so this reaches into the package.
+    peaks, widen = [], Training.widen
+
+    def note_peak(training, model):
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        return widen(training, model)
+
+    with mock.patch.object(Training, "widen", note_peak):
+        tracemalloc.start()
+        fit()
+        tracemalloc.stop()
+    return peaks[0]
+
+
+def _megabytes(size):
+    return f"{size / 1e6:,.1f} MB"
