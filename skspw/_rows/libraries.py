@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 
 def prepare_thread() -> ExitStack:
@@ -23,9 +23,8 @@ def prepare_thread() -> ExitStack:
     They hold from the call on, until the context that it returns is left.
     """
     torch.get_num_threads()  # torch resets the limits on its first use in a thread.
-    undo = ExitStack()
     # `torch.set_num_threads` would affect all threads.
-    undo.callback(_pools("openmp").limit(limits=1).restore_original_limits)
+    undo = _make_serial("openmp")
     # Once MKL has been given a count of its own, it ignores OpenMP's.
     if set_mkl_threads := _mkl_thread_setter():
         previous = set_mkl_threads(1)
@@ -47,14 +46,14 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if self._n_inside == 0:
-                self._limit = _pools("blas").limit(limits=1)
+                self._limit = _make_serial("blas")
             self._n_inside += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._n_inside -= 1
             if self._n_inside == 0:
-                self._limit.restore_original_limits()
+                self._limit.close()
 
 
 serial_blas = _SerialBlas()
@@ -62,9 +61,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=serial_blas.reset)
 
 
+def _make_serial(user_api: str) -> ExitStack:
+    """As threadpoolctl's `limit`, which spends most of its time on a description."""
+    undo = ExitStack()
+    for pool in _pools(user_api):
+        if (count := pool.get_num_threads()) is not None:
+            undo.callback(pool.set_num_threads, count)
+            pool.set_num_threads(1)
+    return undo
+
+
 @functools.cache
-def _pools(user_api: str) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api=user_api)
+def _pools(user_api: str) -> list[LibController]:
+    return ThreadpoolController().select(user_api=user_api).lib_controllers
 
 
 @functools.cache

@@ -4,9 +4,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import iadd
+from queue import SimpleQueue
 from typing import Any, Self
 
 import joblib
@@ -28,9 +28,8 @@ class Threads:
         self._stack = ExitStack()
         self._stack.enter_context(serial_blas)
         self._stack.enter_context(prepare_thread())
-        self._pool = self._stack.enter_context(
-            ThreadPoolExecutor(self._budget, "skspw", prepare_thread)
-        )
+        self._helpers = _Helpers()
+        self._stack.callback(self._helpers.dismiss)
         _running.add(self)
         return self
 
@@ -54,12 +53,62 @@ class Threads:
 
         # Fits that run side by side, as in a threaded search, share the budget.
         n_threads = min(len(items), self._budget // max(1, len(_running)))
-        helpers = [self._pool.submit(work) for _ in range(n_threads - 1)]
+        offers = self._helpers.offer(work, n_threads - 1)
         work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for offer in offers:
+            offer.close()
         return total.value
+
+
+class _Offer:
+    """Work that a helper may join in. One that comes too late finds none left."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work, self._at_work = work, threading.Lock()
+        self._error: BaseException | None = None
+
+    def take_up(self) -> None:
+        with self._at_work:
+            try:
+                self._work()
+            except BaseException as error:
+                self._error = error
+
+    def close(self) -> None:
+        """Wait for the helper if it has begun, and raise its error."""
+        with self._at_work:
+            if self._error is not None:
+                raise self._error
+
+
+class _Helpers:
+    """Threads that start when first needed. Futures would add 0.1 ms to each pass."""
+
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+        self._offers: SimpleQueue[_Offer | None] = SimpleQueue()
+
+    def offer(self, work: Callable[[], None], n_helpers: int) -> list[_Offer]:
+        while len(self._threads) < n_helpers:
+            thread = threading.Thread(target=self._serve, name="skspw", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        offers = [_Offer(work) for _ in range(n_helpers)]
+        for offer in offers:
+            self._offers.put(offer)
+        return offers
+
+    def dismiss(self) -> None:
+        self._offers.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        with prepare_thread():
+            while (offer := self._offers.get()) is not None:
+                offer.take_up()
+                del offer  # It holds a gradient.
+        self._offers.put(None)  # For the next helper.
 
 
 class _OrderedSum:
