@@ -7,12 +7,15 @@ import dask.array as da
 import numpy as np
 import pytest
 from models import blobs, make
+from numpy.linalg import inv
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from skspw import WeightDecayCV, _problem
 from skspw._fitting.loop import train_path
 from skspw._fitting.setting import open_problem
+from skspw._problem.matrices import invert
+from skspw._problem.predictions import unpredicted_shares
 from skspw._training import Training
 
 
@@ -51,3 +54,21 @@ def test_a_search_computes_one_gram_matrix_a_fold(monkeypatch):
     monkeypatch.setattr(_problem, "estimate_gram", spy)
     WeightDecayCV(make("logistic"), [0.1, 1, 10], cv=3).fit(*blobs(120))
     assert sizes == [80, 80, 80, 120]
+
+
+@pytest.mark.parametrize("width", [1, 20, 21, 95])
+def test_inverses_do_not_mind_the_scale_of_the_columns(width):
+    random = np.random.default_rng(0)
+    X, scale = random.normal(size=(3, 300, width)), np.logspace(-8, 8, width)
+    grams, scales = X.transpose(0, 2, 1) @ X, np.outer(scale, scale)
+    assert_allclose(invert(grams * scales, 0) * scales, inv(grams), atol=1e-14)
+
+
+@pytest.mark.parametrize("is_predicted", [True, False])
+def test_a_class_that_only_one_stranger_gets_is_still_predicted(is_predicted):
+    X, y = np.zeros((5000, 1)), np.arange(5000) % 2
+    X[y == 1], X[4321], y[:10] = -1, 2 * is_predicted, 2
+    training = Training(make("multinomial"), X, y, None)
+    with open_problem(training.data, training.params) as problem:
+        shares = unpredicted_shares(problem.rows, np.array([[0, -2, 1], [0, -1, -1.0]]))
+    assert_allclose(shares, [0, 0, 0 if is_predicted else 10 / 5000])

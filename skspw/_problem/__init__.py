@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -10,12 +11,15 @@ from torch import Tensor
 
 from .._engines import Engine
 from .._losses import Loss
-from .._rows.base import Rows, torch_dtype
+from .._rows.base import Rows
 from .gram import FullGram, LowRankGram, estimate_gram
 from .moments import Moments, column_moments
 from .row_basis import RowBasis
 from .row_span import RowSpan
 from .slopes import Slopes
+from .tails import outlier_ratio
+
+Point: TypeAlias = Tensor | ndarray
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,9 @@ class Problem:
     """Rows, an engine, and what is worth knowing about X, computed once if at all.
 
     *Weights* are a NumPy matrix with a column per score: W, with a row per feature,
-    and then the intercept. A *point* is a float64 tensor like that, whose last row
-    holds the scores at the centre of the data. Centring leaves the optimum alone, and
-    decouples the intercept from W.
+    and then the intercept. A *point* is a float64 tensor or array like that, whose
+    last row holds the scores at the centre of the data. Centring leaves the optimum
+    alone, and decouples the intercept from W.
     """
 
     rows: Rows
@@ -41,6 +45,10 @@ class Problem:
     @cached_property
     def gram(self) -> FullGram | LowRankGram:
         return estimate_gram(self.rows, self.moments)
+
+    @cached_property
+    def outlier_ratio(self) -> float:
+        return outlier_ratio(self.rows, self.moments)
 
     @cached_property
     def row_span(self) -> RowSpan:
@@ -67,7 +75,7 @@ class Problem:
         return replace(self, rows=self.rows.subset(index))
 
     def loss_and_gradient(
-        self, loss: Loss, point: Tensor, rows: Rows
+        self, loss: Loss, point: Point, rows: Rows
     ) -> tuple[float, Tensor]:
         """Σ s_i loss(y_i, scores_i) over `rows`, which are some or all of its own."""
         value, gradient = rows.sum(
@@ -78,26 +86,32 @@ class Problem:
             gradient[:-1].addr_(self.center, gradient[-1], alpha=-1)
         return value, gradient
 
-    def slopes(self, loss: Loss, point: Tensor) -> Slopes:
+    def loss(self, loss: Loss, point: Point, rows: Rows) -> float:
+        """That sum alone, which takes one matrix product less."""
+        return rows.sum(self.engine.loss, loss, *self._for_engine(point))[0]
+
+    def slopes(self, loss: Loss, point: Point) -> Slopes:
         return Slopes(self.engine, loss, *self._for_engine(point))
 
     def to_point(self, weights: ndarray) -> Tensor:
-        point = torch.from_numpy(np.array(weights, np.float64, order="C"))
-        point[-1] = (point[-1] + self.center @ point[:-1]) * self.fit_intercept
-        return point
+        point = np.array(weights, np.float64, order="C")
+        point[-1] = (point[-1] + self.moments.center @ point[:-1]) * self.fit_intercept
+        return torch.from_numpy(point)
 
-    def to_weights(self, point: Tensor, dtype: np.dtype) -> ndarray:
+    def to_weights(self, point: Point, dtype: np.dtype) -> ndarray:
+        exact = np.asarray(point)
+        weights, center = exact.astype(dtype), self.moments.center.astype(np.float64)
         # The intercept makes up for the rounding of W, which the centre magnifies.
-        weights = point.to(torch_dtype(dtype), copy=True)
-        weights[-1] = point[-1] - self.center @ weights[:-1].double()
-        return weights.numpy()
+        weights[-1] = exact[-1] - center @ weights[:-1]
+        return weights
 
     @cached_property
     def _double(self) -> "Problem":
         return replace(self, rows=self.rows.in_double(), engine=self.engine.in_double())
 
-    def _for_engine(self, point: Tensor) -> tuple[Tensor, ndarray]:
-        if self.rows.is_sparse:  # Centring them would fill in the zeros.
-            point = point.clone()
-            point[-1] -= self.center @ point[:-1]
-        return point.to(torch_dtype(self.rows.dtype)), self.moments.center
+    def _for_engine(self, point: Point) -> tuple[Tensor, ndarray]:
+        center, is_sparse = self.moments.center, self.rows.is_sparse
+        weights = np.asarray(point).astype(self.rows.dtype, copy=is_sparse)
+        if is_sparse:  # Centring them would fill in the zeros.
+            weights[-1] -= center @ weights[:-1]
+        return torch.from_numpy(weights), center

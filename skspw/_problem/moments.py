@@ -110,15 +110,21 @@ def _sample(
     block: Block, center: ndarray, rate: float, min_values: int
 ) -> Iterator[ndarray]:
     """Centred rows, drawn with the chance `rate` × weight and scaled to be unbiased."""
-    generator = np.random.default_rng(len(block.index))
+    drawn = block.index if rate == np.inf else _draw(block, rate)
     size = max(1, max(2**17, min_values) // len(center))
+    for start in range(0, len(drawn), size):
+        rows = drawn[start : start + size]
+        X = block.read(rows, center.dtype)
+        X -= center
+        X = X.astype(np.float64, copy=False)
+        X *= np.sqrt(np.maximum(block.sample_weight[rows], 1 / rate))[:, None]
+        yield X
+
+
+def _draw(block: Block, rate: float) -> ndarray:
+    generator, drawn = np.random.default_rng(len(block.index)), [block.index[:0]]
     for start in range(0, len(block.index), 2**14):
         rows = block.index[start : start + 2**14]
-        rows = rows[generator.random(len(rows)) < rate * block.sample_weight[rows]]
-        for at in range(0, len(rows), size):
-            chunk = rows[at : at + size]
-            scale = np.sqrt(np.maximum(block.sample_weight[chunk], 1 / rate))
-            X = block.read(chunk, center.dtype)
-            X -= center
-            X = X.astype(np.float64, copy=False)
-            yield np.multiply(X, scale[:, None], out=X)
+        chances = rate * block.sample_weight[rows]
+        drawn.append(rows[generator.random(len(rows)) < chances])
+    return np.concatenate(drawn)

@@ -91,6 +91,13 @@ class Rows(Protocol):
         """Any one row, as a dense vector."""
 
 
+def pass_values(rows: Rows) -> float:
+    """How many dense values take as long to multiply as a pass over these rows."""
+    # The loss costs as much as a few dozen features, and a sparse value as much as
+    # several dense ones.
+    return rows.n_values * (4 if rows.is_sparse else 1) + 32 * rows.n_rows
+
+
 def values_per_row(X: Any) -> float:
     """How many entries X stores in an average row."""
     return X.nnz / max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-from .base import Block, values_per_row, working_dtype
+from .base import Block, pass_values, values_per_row, working_dtype
 from .threads import Threads
 
 _MAX_SHARDS = 16
@@ -59,7 +59,9 @@ class MemoryRows:
     def _split(self, n_shards: int) -> list[ndarray]:
         """The index in pieces of about equal work."""
         X, index = self.block.X, self.block.index
-        if not self.is_sparse or n_shards == 1:
+        if n_shards == 1:
+            return [index]
+        if not self.is_sparse:
             return np.array_split(index, n_shards)
         work = np.cumsum(X.indptr[index + 1] - X.indptr[index] + 4)
         return np.split(
@@ -67,9 +69,7 @@ class MemoryRows:
         )
 
     def _n_shards(self) -> int:
-        # The loss costs as much as a few dozen features, and a sparse value as
-        # much as several dense ones.
-        values = self.n_values * (4 if self.is_sparse else 1) + 32 * self.n_rows
+        values = pass_values(self)
         products = values * max(4, self.n_scores)
         worth_a_thread = np.sqrt(products / _MIN_SHARD_PRODUCTS)
         # Each shard also fills and adds a whole gradient.

@@ -117,7 +117,7 @@ class CarefulDescent(Descent):
         other rows have to gain in its direction, until it has faded.
         """
         point = self.point - _OVERSHOOT * self._lbfgs.preconditioned
-        if not self.objective(point)[0] < self.value * (1 - ROUNDING):
+        if not self.objective.value(point) < self.value * (1 - ROUNDING):
             return False
         self._lbfgs.aim(self.objective, point)
         self._refresh()

@@ -1,5 +1,6 @@
 """Rough costs, in multiplications. Choices rest on these, and never on a clock."""
 
+from ..._rows.base import pass_values
 from .objective import Objective
 
 OVERHEAD = 2e6
@@ -9,8 +10,6 @@ OVERHEAD = 2e6
 def pass_cost(objective: Objective) -> float:
     """Of one value and gradient."""
     rows = objective.rows
-    # The loss costs as much as a few dozen features, a sparse value as much as several
-    # dense ones, and a weight as much as a few rows.
-    values = rows.n_values * (4 if rows.is_sparse else 1)
-    values += 32 * rows.n_rows + 16 * rows.n_features
+    # A weight costs as much as a few rows.
+    values = pass_values(rows) + 16 * rows.n_features
     return OVERHEAD + 2 * values * max(4, objective.problem.n_scores)

@@ -67,7 +67,7 @@ class Descent(ABC):
         if stage is self._stage:
             return
         point, penalty = self.point, self._whole.penalty
-        if self._last_minimum is not None and self.penalty_share() > _MOSTLY_SEPARATED:
+        if self._last_minimum is not None and self._is_mostly_separated():
             # The minimum then moves in proportion to the smoothing.
             point = point + COOLING * (point - self._last_minimum)
         self._last_minimum = self.point if self._stage.smoothing else None
@@ -134,6 +134,9 @@ class Descent(ABC):
     @property
     def _is_hinge(self) -> bool:
         return self._stage.loss.margin.kinked and not self._stage.is_warm_up
+
+    def _is_mostly_separated(self) -> bool:
+        return self.penalty_share() > _MOSTLY_SEPARATED
 
     def _check(self, may_start_screening: bool) -> bool:
         """Choose the decay and the rows anew. Returns whether little has changed."""

@@ -1,5 +1,6 @@
 """Follow a route: quickly at first, and with care if that leaves a doubt."""
 
+import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -60,7 +61,7 @@ def _set_out(task: Task) -> tuple[Objective, ndarray, list[Stage]]:
         point = objective.to_point(task.start)
     else:
         point = task.state["point"]
-    if not objective(point)[0] < _WORST_START * objective(origin)[0]:
+    if not objective.value(point) < _WORST_START * objective.value(origin):
         return objective, origin, cold_route(loss, decay)
     # A class that has been given up has no gradient to bring it back.
     is_sound = loss.convex or not unpredicted_shares(problem.rows, task.start).any()
@@ -136,7 +137,8 @@ class _Run:
         objective = self._descent.objective
         seen = [(objective, self._descent.point), (objective, self._descent.checked)]
         seen += filter(None, (self._rule.best, self._start))
-        solutions = (self._solution(*where) for where in seen)
+        distinct = {id(point): (coordinates, point) for coordinates, point in seen}
+        solutions = (self._solution(*where) for where in distinct.values())
         return min(solutions, key=_rank)
 
     def _solution(
@@ -157,4 +159,4 @@ class _Run:
 
 
 def _rank(solution: Solution) -> float:
-    return np.nan_to_num(solution.objective, nan=np.inf)
+    return math.inf if math.isnan(solution.objective) else solution.objective

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
 from numpy import ndarray
 
 from ..._losses import Loss
@@ -23,7 +22,7 @@ _REACH = 0.7
 class Objective:
     """Σ s_i loss(y_i, scores_i) + penalty(W), as a function of the problem's points.
 
-    They are NumPy arrays here: on small data an operation of torch costs several times
+    They are arrays here: on small data an operation of torch costs several times
     as much, and a step takes dozens.
     """
 
@@ -35,12 +34,14 @@ class Objective:
 
     def __call__(self, point: ndarray) -> tuple[float, ndarray]:
         """The value and the gradient."""
-        value, of_loss = self.problem.loss_and_gradient(
-            self.loss, torch.from_numpy(point), self.rows
-        )
+        value, of_loss = self.problem.loss_and_gradient(self.loss, point, self.rows)
         gradient = of_loss.numpy()
         self.penalty.add_gradient(point[:-1], gradient[:-1])
         return value + self.penalty_at(point), gradient
+
+    def value(self, point: ndarray) -> float:
+        value = self.problem.loss(self.loss, point, self.rows)
+        return value + self.penalty_at(point)
 
     @property
     def weight_decay(self) -> float:
@@ -73,7 +74,7 @@ class Objective:
         return point
 
     def to_weights(self, point: ndarray, dtype: np.dtype) -> ndarray:
-        return self.problem.to_weights(torch.from_numpy(point), dtype)
+        return self.problem.to_weights(point, dtype)
 
     def exact_value(self, weights: ndarray) -> float:
         """Of the weights as they are, rounding and all, on X as it is."""
@@ -84,7 +85,7 @@ class Objective:
         return None
 
     def slopes(self, point: ndarray) -> Slopes:
-        return self.problem.slopes(self.loss, torch.from_numpy(point))
+        return self.problem.slopes(self.loss, point)
 
     def steepest_slope(self, point: ndarray) -> float:
         """The largest derivative of any row's unweighted loss in any of its scores."""
@@ -120,4 +121,4 @@ class BasisObjective(Objective):
 
 def value_of(problem: Problem, loss: Loss, penalty: L2, weights: ndarray) -> float:
     point = problem.to_point(weights).numpy()
-    return Objective(problem, loss, penalty, problem.rows)(point)[0]
+    return Objective(problem, loss, penalty, problem.rows).value(point)

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
 from numpy import ndarray
 
 from ..._problem.gram import CURVATURE
-from ..._problem.tails import outlier_ratio
 from .careful import setup_cost
 from .costs import pass_cost
 from .descent import Descent
@@ -35,6 +33,10 @@ _MAX_STEPS_A_STAGE, _MAX_STEPS = 1500, 3500
 """However dear care is, it must get its turn before the default `max_iter`."""
 _SMOOTH_PACE, _HINGE_PACE = 10, 3
 """Of `tol` and of its root. Looking sooner wastes looks, and later wastes steps."""
+_ROUGH_PACE = 0.1
+"""Of the smoothing squared, about the share of the value that the next stage undoes."""
+_CLOSE = 90
+"""Of `tol`. At its default, such a gap is evidence enough for any convex loss."""
 
 
 class QuickDescent(Descent):
@@ -75,8 +77,17 @@ class QuickDescent(Descent):
             self._cautious_inverse, self._room = None, math.inf
 
     def is_slow(self) -> bool:
-        is_close = self.gain_left() <= WINDOW * self._tol * self.value
-        return is_close or self._lbfgs.is_slower_than(self._pace())
+        if self._lbfgs.is_slower_than(self._pace()):
+            return True
+        if not self._stage.loss.convex:
+            # A small gap says less here, as the next step may find better rivals.
+            return self.gain_left() <= WINDOW * self._tol * self.value
+        if self.gain_left() <= _CLOSE * self._tol * self.value:
+            return True
+        # Polishing is lost on the next stage, except where the margins shape them all.
+        rough_pace = _ROUGH_PACE * self._stage.smoothing**2
+        is_rough_enough = self._lbfgs.is_slower_than(rough_pace, window=1)
+        return is_rough_enough and not self._is_mostly_separated()
 
     def gain_left(self) -> float:
         gap, gradient = super().gain_left(), self._lbfgs.current.gradient
@@ -106,10 +117,7 @@ class QuickDescent(Descent):
     def _suits_a_sample(self) -> bool:
         rows, moments = self._whole.rows, self._whole.problem.moments
         is_broad = self.value > _MANY_ROWS * moments.total_weight / rows.n_rows
-        if not is_broad or sampling_cost(self._whole) == math.inf:
-            return False
-        ratio = outlier_ratio(rows, moments, np.arange(rows.n_features))
-        return ratio < _MAX_OUTLIER_RATIO
+        return is_broad and sampling_cost(self._whole) < math.inf
 
     def _be_patient(self, n_setups: int) -> None:
         self._work_limit = self.work + n_setups * self._setup_cost
@@ -130,8 +138,11 @@ class QuickDescent(Descent):
         return max(self._tol, _HINGE_PACE * math.sqrt(self._tol) / max(1, self.n_steps))
 
     def _sample_for_evidence(self) -> None:
+        self._sample_at = math.inf
+        if not self._whole.problem.outlier_ratio < _MAX_OUTLIER_RATIO:
+            return
         hessians = SampledHessians(self.objective, self.point)
-        self._cautious_inverse, self._sample_at = hessians.cautious_inverse(), math.inf
+        self._cautious_inverse = hessians.cautious_inverse()
         self._expiry = (1 - _SHELF_LIFE) * self.value
         if has_room_for_classes(self._whole) and self.gain_left() > self._room:
             self._lbfgs.precondition_with(hessians.preconditioner())

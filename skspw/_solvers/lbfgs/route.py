@@ -7,9 +7,8 @@ from ..._losses import Loss
 
 COOLING = 0.3
 """Each stage's smoothing, as a share of the last one's."""
-_COLD_SMOOTHING = 0.5
-"""It bends a hinge over twice its margin, so that zero weights meet curvature.
-After a warm-up half as much will do."""
+_COLD_SMOOTHING = 0.25
+"""It bends a hinge over the width of its margin. Twice as much adds 7% to the work."""
 _WARM_SMOOTHING = 0.17
 """More would lead away from a good start, and less would keep a poor one."""
 _MILD_SMOOTHING = 0.1
@@ -39,8 +38,7 @@ def cold_route(loss: Loss, weight_decay: float) -> list[Stage]:
     warm_ups = [
         Stage(easier, weight_decay, _WARM_UP_STEPS) for easier in loss.warm_ups()
     ]
-    smoothing = _COLD_SMOOTHING / 2 if warm_ups else _COLD_SMOOTHING
-    return warm_ups + _sharpening(loss, weight_decay, smoothing)
+    return warm_ups + _sharpening(loss, weight_decay, _COLD_SMOOTHING)
 
 
 def warm_route(loss: Loss, weight_decay: float) -> list[Stage]:

@@ -52,6 +52,9 @@ class SpanObjective(Objective):
         self.penalty.add_gradient(point[:n], gradient[n:-1])
         return value + self.penalty_at(point), gradient
 
+    def value(self, point: ndarray) -> float:
+        return self._loss_and_slopes(point)[0] + self.penalty_at(point)
+
     def gram_preconditioner(self, curvature: float) -> Preconditioner:
         """Only a multiple of the identity keeps W in the span."""
         return self._precondition

@@ -53,12 +53,12 @@ class Lbfgs:
             self.current = end
             self._values.append(end.value)
 
-    def is_slower_than(self, tol: float) -> bool:
+    def is_slower_than(self, tol: float, window: int = WINDOW) -> bool:
         """Whether the mean relative decrease of the latest steps is below `tol`."""
-        if len(self._values) <= WINDOW:
+        if len(self._values) <= window:
             return False
         value = self.current.value
-        return self._values[-1 - WINDOW] - value < WINDOW * tol * value
+        return self._values[-1 - window] - value < window * tol * value
 
     def decrement(self) -> float:
         """What is left to gain if the preconditioner is the inverse Hessian."""
@@ -70,6 +70,9 @@ class Lbfgs:
 
     def _search(self) -> Probe | None:
         start, direction = self.current, self._inverse.direction()
+        if not len(self._inverse) and not start.point.any():
+            # Nothing is known of the scale yet. The tangent's zero is a good guess.
+            direction /= max(1, -dot(start.gradient, direction) / start.value)
         return line_search(self._evaluate, start, direction, ROUNDING * start.value)
 
     def _start_measuring(self) -> None:

@@ -137,9 +137,9 @@ class StoppingRule:
         objective, point, value = descent.objective, descent.point, descent.value
         if not stage.smoothing:
             return value, value
-        exact, _ = replace(objective, loss=self._loss, penalty=self._penalty)(point)
+        exact = replace(objective, loss=self._loss, penalty=self._penalty).value(point)
         smoother = self._loss.smoothed((1 + _NUDGE) * stage.smoothing)
-        rise = replace(objective, loss=smoother)(point)[0] - value
+        rise = replace(objective, loss=smoother).value(point) - value
         return exact, value - rise / _NUDGE
 
 
