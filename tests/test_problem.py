@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from skspw import WeightDecayCV, _problem
 from skspw._fitting.loop import train_path
 from skspw._fitting.setting import open_problem
-from skspw._problem.matrices import invert
+from skspw._problem.matrices import add_own_products, invert
 from skspw._problem.predictions import unpredicted_shares
 from skspw._training import Training
 
@@ -62,6 +62,14 @@ def test_inverses_do_not_mind_the_scale_of_the_columns(width):
     X, scale = random.normal(size=(3, 300, width)), np.logspace(-8, 8, width)
     grams, scales = X.transpose(0, 2, 1) @ X, np.outer(scale, scale)
     assert_allclose(invert(grams * scales, 0) * scales, inv(grams), atol=1e-14)
+
+
+@pytest.mark.parametrize("width", [5, 1100])
+def test_products_are_added_in_place(width):
+    X = np.random.default_rng(0).normal(size=(2, 3, width))
+    grams = np.ones((2, width, width))
+    add_own_products(grams, X)
+    assert_allclose(grams, 1 + np.einsum("kij,kil->kjl", X, X), atol=1e-12)
 
 
 @pytest.mark.parametrize("is_predicted", [True, False])

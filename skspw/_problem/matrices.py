@@ -1,10 +1,22 @@
 """Linear algebra on a matrix, or on a stack of them."""
 
 import numpy as np
+import torch
 from numpy import ndarray
 
 _MAX_DIRECT_WIDTH = 20
 """LAPACK inverts larger triangles more slowly than matrix products do."""
+_MAX_COPIED_ENTRIES = 2**21
+"""16 MB."""
+
+
+def add_own_products(grams: ndarray, X: ndarray) -> None:
+    """Add XᵀX to each matrix of a stack, from a stack of as many X."""
+    if grams.size <= _MAX_COPIED_ENTRIES:
+        grams += X.swapaxes(1, 2) @ X
+    else:  # torch needs no copy, though it does not see that half is repeated.
+        rows = torch.from_numpy(X)
+        torch.from_numpy(grams).baddbmm_(rows.mT, rows)
 
 
 def diagonals(matrices: ndarray) -> ndarray:

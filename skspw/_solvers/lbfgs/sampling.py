@@ -3,6 +3,7 @@
 import numpy as np
 from numpy import ndarray
 
+from ..._problem.matrices import add_own_products
 from ..._rows.base import Block
 
 
@@ -20,7 +21,7 @@ def add_grams(grams: ndarray, X: ndarray, picks: ndarray, weights: ndarray) -> N
     """Add to each `grams[k]` that of the rows `picks[k]` of X, under `weights[k]`."""
     sample = X.take(picks, axis=0)
     sample *= np.sqrt(weights)[..., None]
-    grams += sample.transpose(0, 2, 1) @ sample
+    add_own_products(grams, sample)
 
 
 def priority_sample(

@@ -9,7 +9,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from ...._problem import Problem
-from ...._problem.matrices import reciprocal
+from ...._problem.matrices import add_own_products, reciprocal
 from ...._rows.base import Block
 from ..sampling import centred_rows
 
@@ -57,5 +57,5 @@ def _gram(block: Block, columns: ndarray, center: ndarray) -> tuple[Tensor]:
     for rows in block.chunks(len(gram), 2**20):
         X = centred_rows(block, rows, center, columns)
         X *= np.sqrt(block.sample_weight[rows])[:, None]
-        gram += X.T @ X
+        add_own_products(gram[None], X[None])
     return (torch.from_numpy(gram),)
