@@ -23,6 +23,8 @@ from .targets import (
 )
 
 _MAX_CANONICAL_ROWS = 1000
+_MAX_UNHASHED_COLUMNS = 100
+"""Such rows are copied and sorted sooner than they are hashed."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def make_dataset(
     weights = check_sample_weight(sample_weight, len(y))
 
     index = np.flatnonzero(weights)
-    if canonical and len(index) <= _MAX_CANONICAL_ROWS:
+    if canonical and 0 < len(index) <= _MAX_CANONICAL_ROWS:
         index = _merge_repeats(X, labels, weights, index)
     if class_weight is not None:
         totals = np.bincount(labels[index], weights[index], len(classes))
@@ -103,13 +105,19 @@ def _merge_repeats(
     X: Any, labels: ndarray, weights: ndarray, index: ndarray
 ) -> ndarray:
     """Move the weight of repeats to one of them, and order those by their content."""
-    kept: dict[tuple[bytes, int], int] = {}
-    for row in index.tolist():
-        first = kept.setdefault((_digest(X, row), labels[row]), row)
-        if first != row:
-            weights[first] += weights[row]
-            weights[row] = 0
-    return np.array([kept[key] for key in sorted(kept)], np.intp)
+    if sparse.issparse(X) or X.shape[1] > _MAX_UNHASHED_COLUMNS:
+        digests = b"".join(_digest(X, row) for row in index.tolist())
+        contents = np.frombuffer(digests, np.uint8).reshape(len(index), -1)
+    else:
+        contents = np.ascontiguousarray(X[index]).view(np.uint8)
+    keys = np.hstack([contents, labels[index, None].view(np.uint8)])
+    _, first, group = np.unique(
+        keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+    )
+    totals = np.bincount(group, weights[index])
+    weights[index] = 0
+    weights[index[first]] = totals
+    return index[first]
 
 
 def _digest(X: Any, row: int) -> bytes:

@@ -6,31 +6,34 @@ from numpy import ndarray
 from .._rows.base import Block, Rows
 from .._scores import predict_indices
 
-_ROWS_PER_CLASS = 40
-"""So many of each class's own rows show most models to predict every class."""
+_ROWS_PER_CLASS = 3, 40
+"""So many of each class's own rows show good models, and most, to predict them all."""
 
 
 def unpredicted_shares(rows: Rows, weights: ndarray) -> ndarray:
     """Each class's part of the total weight if no row is given to it, and else 0."""
     n_classes = max(2, weights.shape[1])
-    n_sampled = _ROWS_PER_CLASS * n_classes
-    if rows.n_rows > 4 * n_sampled:
-        _, predicted = rows.sum(_count_in_sample, weights, n_sampled / rows.n_rows)
-        if predicted.all():
+    is_missing = np.ones(n_classes, bool)
+    for n_sampled in _ROWS_PER_CLASS:
+        if rows.n_rows > 2 * n_sampled * is_missing.sum():
+            _, predicted = rows.sum(_count_in_sample, weights, is_missing, n_sampled)
+            is_missing &= predicted == 0
+        if not is_missing.any():
             return np.zeros(n_classes)
     labelled, predicted = rows.sum(_count_classes, weights)
     return (predicted == 0) * labelled / labelled.sum()
 
 
 def _count_in_sample(
-    block: Block, weights: ndarray, share: float
+    block: Block, weights: ndarray, classes: ndarray, n_rows: int
 ) -> tuple[ndarray, ndarray]:
-    """In a `share` of the rows, with about as many of a rare class as of any other."""
+    """In the first `n_rows` of each class that the mask `classes` marks."""
     labels = block.labels[block.index]
-    counts = np.bincount(labels, minlength=max(2, weights.shape[1]))
-    strides = 1 + (counts / max(1, share * counts.mean())).astype(np.intp)
-    is_drawn = np.arange(len(labels)) % strides[labels] == 0
-    return _count_classes(block.take(block.index[is_drawn]), weights)
+    order = np.argsort(labels.astype(np.min_scalar_type(len(classes))), kind="stable")
+    starts = np.searchsorted(labels, np.flatnonzero(classes), sorter=order)
+    picks = (starts[:, None] + np.arange(n_rows)).ravel()
+    sample = block.index[order[picks[picks < len(order)]]]
+    return _count_classes(block.take(sample), weights)
 
 
 def _count_classes(block: Block, weights: ndarray) -> tuple[ndarray, ndarray]:
