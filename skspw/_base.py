@@ -38,11 +38,11 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            float32 is kept. A memmap is streamed. A Dask array needs `lbfgs`.
+            float32 is kept. A memmap is streamed. A Dask array runs `lbfgs`.
         y : array-like of shape (n_samples,)
             Labels of two or more classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative. With `lbfgs`, a weight of k counts as k copies of a row.
+            Non-negative. A weight of k counts as k copies of a row, except in `adamw`.
 
         Returns
         -------

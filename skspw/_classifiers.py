@@ -11,24 +11,26 @@ if TYPE_CHECKING:
 _Class = TypeVar("_Class", bound=type)
 
 _COMMON_DOC = """weight_decay : float, default=None
-        The same number is a far stronger decay with `adamw` than with `lbfgs`.
-        With `lbfgs` it is scikit-learn's 1 / C, spares the intercept, and None
-        means 1.0. With `adamw` it is torch's decoupled decay on a *mean* loss,
-        shrinks the intercept too, and None means 0.01.
-    solver : {"lbfgs", "adamw"}, default="lbfgs"
+        scikit-learn's 1 / C. It spares the intercept, and None means 1.0.
+        With `adamw` the same number is a far stronger decay: torch's decoupled one on
+        a *mean* loss. That shrinks the intercept too, and None means 0.01.
+    solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
         "lbfgs" minimises the objective, whatever the scale of the features.
-        "adamw" is the paper's recipe, and offers `partial_fit`.
+        "dual" minimises it too, a few rows at a time, and is far faster on text and
+        embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
+        hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
+        and the parameters. "adamw" is the paper's recipe, and offers `partial_fit`.
     fit_intercept : bool, default=True
         Whether the scores have a constant term.
     class_weight : dict or "balanced", default=None
         Multiplies the sample weights. "balanced" gives each class the same total.
     max_iter : int, default=None
-        With `lbfgs`, the limit on iterations over all stages; None means 5000.
+        The limit on iterations over all stages; None means 5000.
         With `adamw`, the number of epochs; None means 50.
     tol : float, default=1e-5
-        How close `lbfgs` gets. By default it ends within 0.1% of the optimum for a
+        How close a fit gets. By default it ends within 0.1% of the optimum for a
         smooth convex loss and 1% for the others, or warns. That share goes with √tol,
-        and progress must also have slowed in step with `tol`.
+        and faster for a smooth convex loss. `adamw` ignores it.
     warm_start : bool, default=False
         Whether `fit` starts from the last model.
     learning_rate : float, default=0.01
@@ -42,7 +44,7 @@ _COMMON_DOC = """weight_decay : float, default=None
     engine : {"auto", "torch"}, default="auto"
         "torch" runs on torch alone. "auto" adds compiled kernels on the CPU.
     random_state : int or RandomState, default=None
-        Seeds the start and the shuffling of `adamw`. `lbfgs` is deterministic.
+        Seeds the start and the shuffling of `adamw`. The others need no seed.
     verbose : int, default=0
         1 shows a progress bar.
 
@@ -60,11 +62,13 @@ _COMMON_DOC = """weight_decay : float, default=None
         The column names of X, if it had any.
     weight_decay_ : float
         The decay that was used.
+    solver_ : str
+        The solver that ran. It stays "dual" after a hand-over.
     n_iter_ : int
-        The iterations of `lbfgs`, or the epochs of `adamw`.
+        The iterations, or the epochs of `adamw`.
     loss_curve_ : list of float
         The value after each of those. `lbfgs` passes through smoothed stages, and the
-        curve can jump between them.
+        curve can jump between them. `dual` gives estimates until it is nearly done.
     objective_ : float
         The exact objective of the model. With `adamw`, the weighted mean loss."""
 
@@ -78,7 +82,7 @@ def _with_common_doc(cls: _Class) -> _Class:
 class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
     """A linear classifier trained one-vs-all over shared piecewise linear scores.
 
-    With linear scores g and f_y = g_y - max over j ≠ y of g_j, `lbfgs` minimises ::
+    With linear scores g and f_y = g_y - max over j ≠ y of g_j, `fit` minimises ::
 
         Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay / 2 · ‖coef_‖²
 
@@ -109,7 +113,7 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
         loss: str = "logistic",
         *,
         weight_decay: float | None = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         max_iter: int | None = None,
@@ -149,7 +153,7 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
 class SurrogateLinearClassifier(BaseSurrogateClassifier):
     """A linear classifier trained with a multiclass surrogate loss ψ.
 
-    With linear scores g, which `decision_function` gives, `lbfgs` minimises ::
+    With linear scores g, which `decision_function` gives, `fit` minimises ::
 
         Σ_i s_i ψ(y_i, g(x_i)) + weight_decay / 2 · ‖coef_‖²
 
@@ -193,7 +197,7 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
         *,
         q: float = 0.7,
         weight_decay: float | None = None,
-        solver: str = "lbfgs",
+        solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
         max_iter: int | None = None,

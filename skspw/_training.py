@@ -199,7 +199,7 @@ class Training:
         if self.data.columns is not None:
             model.n_features_in_ = len(self.data.columns)
             vars(model).pop("feature_names_in_", None)
-        model.solver_ = self.params["solver"]
+        model.solver_ = trained.task.params["solver"]
         model.classes_, model.objective_ = self.data.classes, solution.objective
         model.loss_curve_ = [*history, *trained.history]
         model.n_iter_ = len(model.loss_curve_)

@@ -23,8 +23,13 @@ def failures(estimator):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_lbfgs(loss):
+def test_auto(loss):
     assert failures(make(loss)) == {}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "multinomial"])
+def test_dual(loss):
+    assert failures(make(loss, solver="dual")) == {}
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import reference
 import torch
-from models import CONVEX_HINGES, LOSSES, accuracy_of, blobs, make
+from models import CONVEX_HINGES, LOSSES, accuracy_of, blobs
+from models import make_lbfgs as make
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning

@@ -126,3 +126,18 @@ def test_real_errors_in_a_compile_get_through(error, monkeypatch):
     monkeypatch.setattr(first, "compile", fail)
     with pytest.raises(error):
         first(np.ones(1))
+
+
+def test_a_failed_compile_turns_auto_to_lbfgs_and_is_an_error_for_dual(tmp_path):
+    code = """
+        X, y = np.eye(200), np.arange(200) % 3
+        with warnings.catch_warnings(action="ignore"):
+            print(SurrogateLinearClassifier().fit(X, y).solver_)
+        try:
+            SurrogateLinearClassifier(solver="dual").fit(X, y)
+        except ValueError as error:
+            print(error)
+    """
+    breakage, cache = BREAKAGES["AttributeError"], str(tmp_path)
+    output = run_after_a_torch_fit(breakage, code, NUMBA_CACHE_DIR=cache)
+    assert output.startswith("lbfgs\nsolver='dual' needs numba")

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from models import accuracy_of, blobs, make
+from models import accuracy_of, blobs
+from models import make_lbfgs as make
 from scipy import sparse
 from sweep.check import excess
 

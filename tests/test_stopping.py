@@ -5,7 +5,8 @@ import warnings
 import numpy as np
 import pytest
 import reference
-from models import SMOOTH_CONVEX, accuracy_of, blobs, make
+from models import SMOOTH_CONVEX, accuracy_of, blobs
+from models import make_lbfgs as make
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning

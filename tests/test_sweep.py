@@ -5,16 +5,21 @@ from sweep.check import check
 from sweep.problems import FAMILIES
 
 
-@pytest.mark.parametrize("seed", range(8 * len(FAMILIES)))
-def test_reaches_the_optimum_without_a_warning(seed):
-    record = check(seed)
+@pytest.mark.parametrize(
+    ("solver", "seed"),
+    [("lbfgs", seed) for seed in range(8 * len(FAMILIES))]
+    + [("dual", seed) for seed in [*range(3 * len(FAMILIES)), 180]],
+)
+def test_reaches_the_optimum_without_a_warning(solver, seed):
+    record = check(seed, solver=solver)
     assert record.outcome == "ok", str(record)
     assert not record.has_weak_reference, str(record)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", [10_000, 10_500])
-def test_no_silent_miss_and_few_warnings(first):
-    records = [check(seed) for seed in range(first, first + 500)]
+@pytest.mark.parametrize("solver", ["lbfgs", "dual"])
+def test_no_silent_miss_and_few_warnings(solver, first):
+    records = [check(seed, solver=solver) for seed in range(first, first + 500)]
     assert [str(r) for r in records if r.outcome not in ("ok", "warned")] == []
     assert sum(r.outcome == "warned" for r in records) < 0.02 * len(records)

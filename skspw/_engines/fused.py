@@ -9,11 +9,10 @@ from torch import Tensor
 
 from .._losses import Loss
 from .._rows.base import Block, read_only
-from .kernel_table import kernel_for
+from .kernel_table import loss_routine
 from .kernels.csr import Csr, gram_product
 from .kernels.dense import Dense
 from .kernels.driver import fused_pass
-from .kernels.multiclass import differentiate_block
 
 _BLOCK_BYTES = 2**17
 """With the weights and their gradient, a block this size stays in L2 cache."""
@@ -60,16 +59,13 @@ def _run(
 ) -> float:
     X, labels, sample_weight, index = block
     row_values = 2 * weights.shape[1]
-    if not isinstance(X, ndarray):
-        X = _csr(X)
-    elif X.dtype == weights.dtype and X.flags.c_contiguous:
-        # Its loads need no alignment, which arrays that Dask has moved can lack.
+    if isinstance(X, ndarray):
+        if not (X.dtype == weights.dtype and X.flags.c_contiguous):
+            return _run_on_copies(block, loss, weights, center, gradient, slopes)
         row_values += X.shape[1]
-        X = Dense(read_only(X), center)
-    else:
-        return _run_on_copies(block, loss, weights, center, gradient, slopes)
+    X = kernel_format(X, center)
     block_rows = 64 if 64 * row_values * weights.itemsize <= _BLOCK_BYTES else 32
-    routine = differentiate_block(kernel_for(loss), weights.dtype)
+    routine = loss_routine(loss, weights.dtype)
     return fused_pass(
         X, labels, sample_weight, index, routine, weights, block_rows, gradient, slopes
     )
@@ -95,6 +91,12 @@ def _run_on_copies(
             slopes[:, start : start + len(rows)] = part
         start += len(rows)
     return value
+
+
+def kernel_format(X: Any, center: ndarray) -> Dense | Csr:
+    """A CSR matrix, or an array in C order, as the kernels take it."""
+    # Loads need no alignment, which arrays that Dask has moved can lack.
+    return Dense(read_only(X), center) if isinstance(X, ndarray) else _csr(X)
 
 
 def _csr(X: Any) -> Csr:

@@ -1,13 +1,20 @@
-"""Which kernel computes which loss."""
+"""Which kernel computes which loss, and which takes its dual steps."""
 
 import dataclasses
 import functools
 from typing import Any
 
+import numpy as np
+
 from .._losses import Loss, Margin, margins, multiclass
 from .errors import NoKernelError
+from .kernels import dual_steps
 from .kernels import margins as margin_kernels
 from .kernels import multiclass as multiclass_kernels
+from .kernels.routines import Routine
+
+_MAX_ROUTINES = 256
+"""Finding one takes longer than a pass over small data. Each smoothing has its own."""
 
 KERNELS: dict[type, type] = {
     margins.Logistic: margin_kernels.LogisticKernel,
@@ -24,6 +31,16 @@ KERNELS: dict[type, type] = {
 """A subclass does not inherit a kernel, as it may compute something else."""
 
 
+@functools.lru_cache(_MAX_ROUTINES)
+def loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
+    return multiclass_kernels.differentiate_block(kernel_for(loss), dtype)
+
+
+@functools.lru_cache(_MAX_ROUTINES)
+def step_routine(loss: Loss, loyalty: float, dtype: np.dtype) -> Routine:
+    return dual_steps.step_block(step_for(loss, loyalty), dtype)
+
+
 def kernel_for(loss: Loss | Margin) -> Any:
     """The kernel of `loss`, holding the values of its fields."""
     kernel = KERNELS.get(type(loss))
@@ -33,6 +50,25 @@ def kernel_for(loss: Loss | Margin) -> Any:
     return kernel(
         *[kernel_for(v) if isinstance(v, Margin) else float(v) for v in values]
     )
+
+
+def step_for(loss: Loss, loyalty: float) -> Any:
+    """The dual step of `loss`, which must not be smoothed."""
+    margin = kernel_for(loss).margin
+    match loss:
+        case multiclass.SharedPiecewise(share=1, temperature=0):
+            return dual_steps.SharedPiecewiseStep(margin, loyalty)
+        case multiclass.SharedPiecewise() if loss.share:
+            pass
+        case multiclass.AgainstRival(temperature=0):
+            return dual_steps.TopRivalStep(margin)
+        case multiclass.AgainstRival(temperature=1):
+            return dual_steps.SoftRivalStep(margin)
+        case multiclass.AgainstEach():
+            return dual_steps.AgainstEachStep(margin)
+        case multiclass.OneVsAll():
+            return dual_steps.OneVsAllStep(margin)
+    raise NoKernelError(f"{loss} has no dual step.")
 
 
 @functools.cache

@@ -8,10 +8,13 @@ from typing import Any
 
 from numpy import ndarray
 
+from .._engines.auto import give_up_kernels
+from .._engines.errors import NumbaUnusableError
 from .._losses import Loss
 from .._penalties import L2
 from .._problem import Problem
 from .._solvers import SOLVERS
+from .._solvers.choice import choose_solver
 from .._solvers.protocol import Solution, Status, Task
 
 
@@ -59,12 +62,26 @@ def train_path(
     """
     loss = loss.binary() if problem.n_scores == 1 else loss
     task = Task(problem, loss, L2(0.0), params, start, state)
+    last_solver = params["solver"]
     for weight_decay in weight_decays:
-        trained = train(replace(task, penalty=L2(weight_decay)))
+        task = replace(task, penalty=L2(weight_decay))
+        try:
+            trained = train(_with_solver(task, last_solver))
+        except NumbaUnusableError as error:  # It fails in a first step, if at all.
+            give_up_kernels(error)
+            trained = train(_with_solver(task, last_solver))
+        last_solver = trained.task.params["solver"]
         if loss.convex and SOLVERS[params["solver"]].minimises:
             last = trained.solution
             task = replace(task, start=last.weights, state=last.state)
         yield trained
+
+
+def _with_solver(task: Task, last_solver: str) -> Task:
+    """A solver can use no other's state."""
+    solver = choose_solver(task)
+    state = task.state if solver == last_solver else None
+    return replace(task, params={**task.params, "solver": solver}, state=state)
 
 
 @contextmanager

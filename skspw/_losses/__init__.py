@@ -8,6 +8,7 @@ __all__ = [
     "MARGINS",
     "Loss",
     "Margin",
+    "SharedPiecewise",
     "linear_losses",
     "multinomial",
     "shared_losses",

@@ -22,6 +22,9 @@ class Margin(ABC):
 
     convex = True
 
+    is_steep = False
+    """Whether the slope grows without bound as the lead falls."""
+
     max_curvature = 0.25
     """About the largest φ'' that a fit meets. It only guides the preconditioner."""
 
@@ -124,6 +127,7 @@ class SquaredHinge(Margin):
     """max(0, 1 - z)²."""
 
     vanishes = True
+    is_steep = True
     max_curvature = 2.0
 
     def __call__(self, z: Tensor) -> Tensor:
@@ -137,6 +141,7 @@ class SquaredHinge(Margin):
 class Exponential(Margin):
     """exp(-z)."""
 
+    is_steep = True
     max_curvature = 1.0
 
     def __call__(self, z: Tensor) -> Tensor:
@@ -150,6 +155,7 @@ class Exponential(Margin):
 class Squared(Margin):
     """(1 - z)²."""
 
+    is_steep = True
     max_curvature = 2.0
 
     def __call__(self, z: Tensor) -> Tensor:

@@ -7,11 +7,13 @@ from typing import TypeAlias
 import numpy as np
 import torch
 from numpy import ndarray
+from sklearn.utils.extmath import row_norms
 from torch import Tensor
 
 from .._engines import Engine
 from .._losses import Loss
 from .._rows.base import Rows
+from .._rows.memory import MemoryRows
 from .gram import FullGram, LowRankGram, estimate_gram
 from .moments import Moments, column_moments
 from .row_basis import RowBasis
@@ -49,6 +51,16 @@ class Problem:
     @cached_property
     def outlier_ratio(self) -> float:
         return outlier_ratio(self.rows, self.moments)
+
+    @cached_property
+    def row_sizes(self) -> ndarray:
+        """‖x‖² of each of the rows in memory. Dense ones are centred."""
+        assert isinstance(self.rows, MemoryRows)
+        block = self.rows.block
+        if self.rows.is_sparse:
+            return row_norms(block.X, squared=True)[block.index].astype(np.float64)
+        centered = (block.read(rows) - self.moments.center for rows in block.chunks())
+        return np.concatenate([row_norms(X, True) for X in centered], dtype=np.float64)
 
     @cached_property
     def row_span(self) -> RowSpan:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .protocol import Iterate, Task
 
@@ -26,14 +26,14 @@ class Solver:
         return importlib.import_module(self.module, __name__).solve(task)
 
 
+_LBFGS = Solver(
+    ".lbfgs.driver", weight_decay=1.0, max_iter=5000, minimises=True, distributed=True
+)
+
 SOLVERS = {
-    "lbfgs": Solver(
-        ".lbfgs.driver",
-        weight_decay=1.0,
-        max_iter=5000,
-        minimises=True,
-        distributed=True,
-    ),
+    "auto": _LBFGS,  # Until `choice` has seen the task.
+    "lbfgs": _LBFGS,
+    "dual": replace(_LBFGS, module=".dual.driver", distributed=False),
     "adamw": Solver(
         ".adamw", weight_decay=0.01, max_iter=50, minimises=False, incremental=True
     ),

@@ -23,6 +23,7 @@ MODELS = {
     "adamw": adamw.partial_fit(X, y, np.unique(y)),
     "search": WeightDecayCV(OvASharedPiecewiseClassifier(), [1e-3, 0.1, 10]).fit(X, y),
     "wide": SurrogateLinearClassifier().fit(wide, y),
+    "dual": SurrogateLinearClassifier(solver="dual", weight_decay=30).fit(wide, y),
     "lazy": clone(adamw).partial_fit(wide, y, np.unique(y)),
 }
 

@@ -24,15 +24,16 @@ def parse_arguments():
     parser.add_argument("--jobs", type=int, default=1, help="processes of one thread")
     parser.add_argument("--cache", type=Path, help="a directory for the convex optima")
     parser.add_argument("--family", choices=FAMILIES, help="only this family's seeds")
+    parser.add_argument("--solver", choices=["auto", "lbfgs", "dual"], default="auto")
     parser.add_argument("--json", type=Path, help="a file for all the records")
     return parser.parse_args()
 
 
-def check_all(seeds, n_jobs, cache):
+def check_all(seeds, n_jobs, cache, solver):
     torch.set_num_threads(1)
     with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
         parallel = Parallel(n_jobs, return_as="generator")
-        yield from parallel(delayed(check)(seed, cache) for seed in seeds)
+        yield from parallel(delayed(check)(seed, cache, solver) for seed in seeds)
 
 
 def summary(records):
@@ -54,7 +55,7 @@ def main():
         seeds = [seed for seed in seeds if family_of(seed) == arguments.family]
     print(f"Checking {Path(skspw.__file__).parent}", flush=True)
     records = []
-    for record in check_all(seeds, arguments.jobs, arguments.cache):
+    for record in check_all(seeds, arguments.jobs, arguments.cache, arguments.solver):
         records.append(record)
         if record.outcome != "ok" or record.has_weak_reference:
             print(record, flush=True)

@@ -76,12 +76,12 @@ class Record:
         return line if self.warning is None else f"{line}; {self.warning}"
 
 
-def check(seed, cache=None):
+def check(seed, cache=None, solver="auto"):
     """The `Record` of a seed. `cache` is a directory for the convex optima."""
     problem = draw(seed)
     record = blank_record(seed, problem)
     try:
-        model = starting_model(problem)
+        model = starting_model(problem, solver)
         start = time.perf_counter()
         record.warning = fit(model, problem.X, problem.y, problem.sample_weight)
         record.seconds = time.perf_counter() - start
@@ -120,9 +120,9 @@ def blank_record(seed, problem):
     )
 
 
-def starting_model(problem):
+def starting_model(problem, solver):
     """Ready for the fit under test: new, or fitted to the problem's warm start."""
-    model = make(problem.loss, **problem.params)
+    model = make(problem.loss, solver=solver, **problem.params)
     if start := problem.warm_start:
         model.set_params(weight_decay=start.weight_decay, warm_start=True)
         fit(model, start.X, start.y)

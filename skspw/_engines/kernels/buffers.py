@@ -1,10 +1,15 @@
 """Scratch arrays that suit the vectors."""
 
-import numpy as np
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 from numpy import ndarray
 
 from .jit import inlined
-from .vectors import VECTOR_BYTES, lanes
+from .vectors import VECTOR_BYTES, lanes, transpose_tile
 
 
 @inlined
@@ -13,8 +18,36 @@ def round_up(n: int, multiple: int) -> int:
 
 
 @inlined
-def aligned_zeros(like: ndarray, height: int, width: int) -> ndarray:
-    """A matrix that starts on a vector boundary: loads across one cost double."""
-    flat = np.zeros(height * width + lanes(like), like.dtype)
-    skip = -np.intp(flat.ctypes.data) % VECTOR_BYTES // like.itemsize
-    return flat[skip : skip + height * width].reshape(height, width)
+def transpose(source: ndarray, target: ndarray, height: int, width: int) -> None:
+    """That much of `source`, rounded up to whole vectors, for which both need room."""
+    for i in range(0, height, lanes(source)):
+        for j in range(0, width, lanes(source)):
+            transpose_tile(source, i, j, target)
+
+
+@intrinsic
+def _zeros(typing: Any, like: Any, shape: Any) -> Any:
+    kind = types.Array(like.dtype, len(shape), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(like.dtype)
+        sizes = cgutils.unpack_tuple(builder, args[1])
+        strides = [cgutils.intp_t(context.get_abi_sizeof(element))]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(size, strides[0]))
+        memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], VECTOR_BYTES)
+        data = context.nrt.meminfo_data(builder, memory)
+        cgutils.memset(builder, data, strides[0], 0)
+        array = context.make_array(kind)(context, builder)
+        data = builder.bitcast(data, element.as_pointer())
+        populate_array(array, data, sizes, strides[1:], strides[-1], memory)
+        return array._getvalue()
+
+    return kind(like, types.UniTuple(types.intp, len(shape))), emit
+
+
+aligned_zeros: Any = _zeros
+"""aligned_zeros(like, shape), from a vector boundary on: loads across one cost double.
+
+It compiles in a fraction of the time that `np.zeros` takes.
+"""

@@ -1,15 +1,13 @@
 """The matrix products of sparse rows."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from .buffers import aligned_zeros, round_up
+from .buffers import aligned_zeros, round_up, transpose
 from .jit import inlined, kernel
 from .vectors import Vector, anywhere, full, lanes, load, load_within, store
-
-_Entry: TypeAlias = tuple[int, Vector]
 
 
 class Csr(NamedTuple):
@@ -25,32 +23,34 @@ class Csr(NamedTuple):
 
     def prepare(self, weights: ndarray, gradient: ndarray, n_rows: int) -> Any:
         width = round_up(weights.shape[1], lanes(weights))
-        return aligned_zeros(weights, 2, width), np.empty(width, np.uintp)
+        by_row = aligned_zeros(weights, (n_rows, width))
+        return by_row, aligned_zeros(self.indices, (width,))
 
     def multiply(
         self, work: Any, rows: ndarray, weights: ndarray, scores: ndarray
     ) -> None:
         sums, n_scores, step = work[0], weights.shape[1], lanes(weights)
-        data, indices = self.data, self.indices
         for r in range(len(rows)):
-            if 2 * n_scores < step:
-                for k in range(n_scores):
-                    score = 0.0
-                    for i in _stored(self, rows[r]):
-                        score += data[i] * weights[np.uintp(indices[i]), k]
-                    scores[k, r] = score
-                continue
             for k in range(0, n_scores, step):
-                store(sums, 0, k, 0)
+                store(sums, r, k, 0)
             first, end = np.intp(self.indptr[rows[r]]), self.indptr[rows[r] + 1]
+            if 2 * n_scores < step:
+                summed = full(sums, 0)
+                for i in _stored(self, rows[r]):
+                    row = load_within(weights, self.indices[i], 0, n_scores)
+                    summed += self.data[i] * row
+                store(sums, r, 0, summed)
+                continue
             for i in range(first, end, 4):
-                a, b, c, d = _four(self, i, end, sums)
+                j0, x0 = _entry(self, i, end, sums)
+                j1, x1 = _entry(self, i + 1, end, sums)
+                j2, x2 = _entry(self, i + 2, end, sums)
+                j3, x3 = _entry(self, i + 3, end, sums)
                 for k in range(0, n_scores, step):
-                    ab = a[1] * load(weights, a[0], k) + b[1] * load(weights, b[0], k)
-                    cd = c[1] * load(weights, c[0], k) + d[1] * load(weights, d[0], k)
-                    store(sums, 0, k, load(sums, 0, k) + (ab + cd))
-            for k in range(n_scores):
-                scores[k, r] = sums[0, k]
+                    a = x0 * load(weights, j0, k) + x1 * load(weights, j1, k)
+                    b = x2 * load(weights, j2, k) + x3 * load(weights, j3, k)
+                    store(sums, r, k, load(sums, r, k) + (a + b))
+        transpose(sums, scores, len(rows), n_scores)
 
     def accumulate(
         self,
@@ -60,25 +60,25 @@ class Csr(NamedTuple):
         slopes: ndarray,
         gradient: ndarray,
     ) -> None:
-        (row, live), n_scores, step = work, gradient.shape[1], lanes(gradient)
-        for r in active:
+        (by_row, live), n_scores, step = work, gradient.shape[1], lanes(gradient)
+        transpose(slopes, by_row, n_scores, len(rows) if len(active) else 0)
+        for position in range(len(active)):
+            r = np.uintp(active[position])
             if 2 * n_scores < step:
                 for k in range(n_scores):
-                    slope = slopes[k, r]
+                    slope = by_row[r, k]
                     for i in _stored(self, rows[r]):
                         gradient[np.uintp(self.indices[i]), k] += self.data[i] * slope
                 continue
-            for k in range(n_scores):
-                row[1, k] = slopes[k, r]
             n_live = 0  # A hinge has slopes in few classes.
             for k in range(0, n_scores, step):
                 live[n_live] = k
-                n_live += anywhere(load(row, 1, k))
+                n_live += anywhere(load(by_row, r, k))
             for i in _stored(self, rows[r]):
-                j, value = self.indices[i], full(row, self.data[i])
+                j, value = self.indices[i], full(by_row, self.data[i])
                 for n in range(n_live):
                     at = live[n]
-                    summed = load(gradient, j, at) + value * load(row, 1, at)
+                    summed = load(gradient, j, at) + value * load(by_row, r, at)
                     store(gradient, j, at, summed)
 
     def collect(self, work: Any, gradient: ndarray) -> None:
@@ -96,8 +96,8 @@ def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> 
     step = lanes(vectors)
     is_wide = width > step
     tile = 3 * step if is_wide else step
-    source = aligned_zeros(vectors, height, tile)
-    target = aligned_zeros(vectors, height, tile)
+    source = aligned_zeros(vectors, (height, tile))
+    target = aligned_zeros(vectors, (height, tile))
     for k in range(0, width, tile):
         for j in range(height):
             for at in range(0, tile, step):
@@ -123,17 +123,7 @@ def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> 
 
 
 @inlined
-def _four(X: Csr, i: int, end: int, like: ndarray) -> tuple[_Entry, ...]:
-    return (
-        _entry(X, i, end, like),
-        _entry(X, i + 1, end, like),
-        _entry(X, i + 2, end, like),
-        _entry(X, i + 3, end, like),
-    )
-
-
-@inlined
-def _entry(X: Csr, i: int, end: int, like: ndarray) -> _Entry:
+def _entry(X: Csr, i: int, end: int, like: ndarray) -> tuple[int, Vector]:
     """The column and the value at position i, which is zero from `end` on."""
     within = np.uintp(min(i, end - 1))
     return X.indices[within], full(like, X.data[within] if i < end else 0)

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 from numpy import ndarray
 
 from .buffers import aligned_zeros, round_up
-from .jit import inlined
+from .jit import allocating, inlined
 from .vectors import Vector, full, lanes, load, load_within, store, store_totals
 
 _Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
@@ -25,8 +26,8 @@ class Dense(NamedTuple):
         n_features = self.X.shape[1]
         # The extra vector keeps a width of 2ᵏ from mapping a column to one cache set.
         width = round_up(n_features, 4 * lanes(weights)) + lanes(weights)
-        buffer = aligned_zeros(weights, n_rows, width)
-        center = aligned_zeros(weights, 1, width)
+        buffer = aligned_zeros(weights, (n_rows, width))
+        center = aligned_zeros(weights, (1, width))
         for j in range(n_features):
             center[0, j] = self.center[j]
         by_class = gradient_by_class = _by_class(weights, width)
@@ -71,7 +72,7 @@ class Dense(NamedTuple):
             for k in range(0, len(by_class), 2):
                 a = b = (zero, zero, zero, zero)
                 for i in range(len(active)):
-                    r = active[i]
+                    r = np.uintp(active[i])
                     x = _load_four(buffer, r, j, 0, step)
                     a = _add_scaled(a, full(zero, slopes[k, r]), x)
                     b = _add_scaled(b, full(zero, slopes[k + 1, r]), x)
@@ -85,9 +86,9 @@ class Dense(NamedTuple):
                 gradient[j, k] = by_class[k, j]
 
 
-@inlined
+@allocating
 def _by_class(weights: ndarray, width: int) -> ndarray:
-    by_class = aligned_zeros(weights, round_up(weights.shape[1], 2), width)
+    by_class = aligned_zeros(weights, (round_up(weights.shape[1], 2), width))
     for j in range(len(weights) - 1):
         for k in range(weights.shape[1]):
             by_class[k, j] = weights[j, k]

@@ -6,7 +6,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy import ndarray
 
 from .buffers import aligned_zeros, round_up
@@ -16,7 +15,7 @@ from .routines import Routine, call
 from .vectors import full, lanes, load, store, total
 
 # The methods of each format of X.
-prepare = dispatched("prepare")
+prepare = dispatched("prepare", allocates=True)
 multiply = dispatched("multiply")
 accumulate = dispatched("accumulate")
 collect = dispatched("collect")
@@ -41,10 +40,10 @@ def fused_pass(
     """
     n_scores, step = weights.shape[1], lanes(weights)
     work = prepare(X, weights, gradient, block_rows)
-    scores = aligned_zeros(weights, round_up(n_scores, 2), block_rows + step)
-    slopes = aligned_zeros(weights, len(scores), block_rows + step)
-    samples = aligned_zeros(weights, 3, block_rows)
-    active = np.empty(block_rows, np.uintp)
+    scores = aligned_zeros(weights, (round_up(n_scores, step), block_rows + step))
+    slopes = aligned_zeros(weights, (len(scores), block_rows + step))
+    samples = aligned_zeros(weights, (3, block_rows))
+    active = aligned_zeros(index, (block_rows,))
     real_scores = scores[:n_scores]
 
     value = 0.0

@@ -10,20 +10,33 @@ from numba.extending import overload, register_jitable
 
 from ..guard import guarded
 from .cache import KernelCache
+from .inlining import InliningCompiler
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
 }
+_INLINED: dict[str, Any] = {
+    "forceinline": True,
+    "pipeline_class": InliningCompiler,
+    **_OPTIONS,
+}
+BORROWS: dict[str, Any] = {"_nrt": False}
+"""For code that makes no arrays. Counting references can cost more than its work."""
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make `function` callable from a kernel, at no cost per call."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return register_jitable(**_INLINED, **BORROWS)(function)
 
 
-def dispatched(name: str) -> Callable[..., Any]:
+def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`inlined`, for a function that makes arrays."""
+    return register_jitable(**_INLINED)(function)
+
+
+def dispatched(name: str, allocates: bool = False) -> Callable[..., Any]:
     """A function that calls the method `name` of its first argument, a NamedTuple.
 
     The tuple's class is part of a kernel's signature. So only the methods that a
@@ -34,7 +47,7 @@ def dispatched(name: str) -> Callable[..., Any]:
     def call(self: Any, *args: Any) -> Any:
         return getattr(self, name)(*args)
 
-    options: Any = {"forceinline": True, **_OPTIONS}
+    options: Any = _INLINED if allocates else _INLINED | BORROWS
 
     @overload(call, strict=False, jit_options=options)
     def select(self: Any, *args: Any) -> Callable[..., Any]:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from numpy import ndarray
 
 from ..guard import guarded
-from .jit import kernel
+from .jit import BORROWS, kernel
 
 
 class Routine(NamedTuple):
@@ -30,7 +30,7 @@ def routine(function: Callable[..., None]) -> Callable[[Any, np.dtype], Routine]
 
     It takes a pointer to that kernel, three matrices and a number of rows.
     """
-    compiled: Any = kernel(function, no_cpython_wrapper=True)
+    compiled: Any = kernel(function, no_cpython_wrapper=True, **BORROWS)
 
     @functools.cache
     def address(kind: Any, dtype: np.dtype) -> int:
@@ -40,25 +40,19 @@ def routine(function: Callable[..., None]) -> Callable[[Any, np.dtype], Routine]
         result = compiled.overloads[signature]
         return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
 
-    # Kernels of two classes are equal tuples if their fields are.
-    @functools.lru_cache(256)
-    def bound(classes: tuple, loss: Any, dtype: np.dtype) -> Routine:
-        fields = np.array([part for part in _parts(loss) if isinstance(part, float)])
-        return Routine(address(numba.typeof(loss), dtype), fields)
+    def bind(loss: Any, dtype: np.dtype) -> Routine:
+        return Routine(address(numba.typeof(loss), dtype), np.array([*_floats(loss)]))
 
-    return lambda loss, dtype: bound(tuple(map(type, _parts(loss))), loss, dtype)
+    return bind
 
 
-def _parts(loss: Any) -> Iterator[Any]:
-    yield loss
-    if isinstance(loss, tuple):
-        for field in loss:
-            yield from _parts(field)
+def _floats(loss: tuple) -> Iterator[float]:
+    for field in loss:
+        yield from _floats(field) if isinstance(field, tuple) else [field]
 
 
 @intrinsic
-def call(typing: Any, routine: Any, a: Any, b: Any, c: Any, n_rows: Any) -> Any:
-    """call(routine, a, b, c, n_rows), from a kernel."""
+def _call(typing: Any, routine: Any, a: Any, b: Any, c: Any, n_rows: Any) -> Any:
     kinds = types.voidptr, a, b, c, types.intp
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -72,3 +66,7 @@ def call(typing: Any, routine: Any, a: Any, b: Any, c: Any, n_rows: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(routine, *kinds[1:]), emit
+
+
+call: Any = _call
+"""call(routine, a, b, c, n_rows), from a kernel."""

@@ -63,19 +63,17 @@ class _Call:
         )
         return self.builder.shuffle_vector(first, first, zeros)
 
-    def address(self) -> ir.Value:
-        """Where the arguments (array, row, column) point."""
-        array = self.context.make_array(self.types[0])(
-            self.context, self.builder, self.args[0]
+    def address(self, at: tuple[int, int, int] = (0, 1, 2), down: int = 0) -> ir.Value:
+        """Where the arguments at these positions, (array, row, column), point."""
+        context, builder, kind = self.context, self.builder, self.types[at[0]]
+        array = context.make_array(kind)(context, builder, self.args[at[0]])
+        row, column = (
+            context.cast(builder, self.args[i], self.types[i], types.intp)
+            for i in at[1:]
         )
-        index = [
-            self.context.cast(self.builder, self.args[i], self.types[i], types.intp)
-            for i in (1, 2)
-        ]
-        element = cgutils.get_item_pointer(
-            self.context, self.builder, self.types[0], array, index
-        )
-        return self.builder.bitcast(element, self.floats.as_pointer())
+        index = [builder.add(row, row.type(down)), column]
+        element = cgutils.get_item_pointer(context, builder, kind, array, index)
+        return builder.bitcast(element, self.floats.as_pointer())
 
     def intrinsic(self, name: str, returns: ir.Type, *args: ir.Value) -> ir.Value:
         """Call one of LLVM's built-in functions."""
@@ -220,6 +218,22 @@ def store_totals(call: _Call) -> ir.Value:
         totals = call.add_neighbours(totals)
     address = call.builder.bitcast(call.address(), totals.type.as_pointer())
     call.builder.store(totals, address, align=1)
+    return call.context.get_dummy_value()
+
+
+@_primitive(lambda vector: types.none)
+def transpose_tile(call: _Call) -> ir.Value:
+    """transpose_tile(source, i, j, target): a square from [i, j] on, to [j, i] on."""
+    n, picks = call.type.lanes, ir.VectorType(cgutils.int32_t, call.type.lanes)
+    rows = [call.builder.load(call.address(down=k), align=1) for k in range(n)]
+    for _ in range(n.bit_length() - 1):
+        rows = [
+            call.builder.shuffle_vector(a, b, picks([*range(first, 2 * n, 2)]))
+            for first in (0, 1)
+            for a, b in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    for k, row in enumerate(rows):
+        call.builder.store(row, call.address((3, 2, 1), down=k), align=1)
     return call.context.get_dummy_value()
 
 

@@ -14,15 +14,11 @@ from dataclasses import replace
 
 from numpy import ndarray
 
+from ..accuracy import AIM, Accuracy
 from .descent import Descent
 from .objective import Objective
 from .route import Stage
 
-_DEFAULT_TOL = 1e-5
-_SMOOTH_ACCURACY, _KINKED_ACCURACY = 1e-3, 1e-2
-"""What the default `tol` promises. Only with kinks is it dear to get closer."""
-_AIM = 0.95
-"""The rest of the accuracy is left for rounding the weights."""
 _SMOOTHING_SHARE = 0.55
 """How much of the accuracy the smoothing may use up. The gain left gets the rest."""
 _EARLY_ERROR, _EARLY_GAIN = 6.0, 0.3
@@ -43,10 +39,7 @@ class StoppingRule:
     def __init__(self, objective: Objective, tol: float) -> None:
         loss = self._loss = objective.loss
         self._penalty, self._negligible = objective.penalty, _negligible(objective)
-        is_smooth = loss.convex and not loss.kinked
-        default = _SMOOTH_ACCURACY if is_smooth else _KINKED_ACCURACY
-        self._accuracy = default * math.sqrt(tol / _DEFAULT_TOL)
-        self._promise = max(default, self._accuracy)
+        self._accuracy, self._promise = Accuracy.of(loss, tol)
         self._floor, self._has_early_floor = 0.0, False
         self._room, self._value_seen, self._lowest = math.inf, 0.0, math.inf
         self.best: tuple[Objective, ndarray] | None = None
@@ -85,7 +78,7 @@ class StoppingRule:
             self._lowest, self.best = exact, (descent.objective, descent.point)
         if not (self._has_early_floor and self._floor < exact):
             self._floor = 0.0
-        needed = exact / (1 + _AIM * self._accuracy)
+        needed = exact / (1 + AIM * self._accuracy)
         if self._floor >= needed or exact <= self._negligible:
             return Verdict.DONE
 
@@ -95,7 +88,7 @@ class StoppingRule:
         allowed, error = self._accuracy * exact, exact - scale * tangent
         is_sharp = error <= _SMOOTHING_SHARE * allowed
         # A sharper stage is far cheaper than a higher floor, if it would suffice.
-        would_suffice = scale * tangent <= self._floor * (1 + _AIM * self._accuracy)
+        would_suffice = scale * tangent <= self._floor * (1 + AIM * self._accuracy)
         is_last_stage = not stage.smoothing or (is_sharp and not would_suffice)
         if is_last_stage:
             self._room = tangent - needed / scale

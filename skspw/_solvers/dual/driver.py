@@ -1,0 +1,162 @@
+"""Raise the floor until the objective is within reach of it, or hand over to L-BFGS.
+
+For a non-convex loss the floor is that of a convex function which touches the objective
+from above, as it was at each row's last step. So its minimum is a local one.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+from numpy import ndarray
+
+from ..._losses import SharedPiecewise
+from ..._problem.predictions import unpredicted_shares
+from ..accuracy import AIM
+from ..lbfgs import driver as lbfgs
+from ..protocol import Iterate, Solution, Status, Task
+from .ascent import Ascent
+from .progress import Progress
+from .route import Stage, warm_up
+
+_WARM_GAP = 0.6
+"""A warm-up has found the basin once its gap is this share of the objective."""
+_DRIFT, _OVERHANG = 1.5, 0.12
+"""Shares of the accuracy: how far the floor of a non-convex loss may move, at its
+present pace, in as many iterations again; and how far its planes may lie too high."""
+_COOLING = 0.3
+_COLLAPSE = 0.2
+"""The share of the training weight in classes that are never predicted."""
+
+
+def solve(task: Task) -> Iterator[Iterate]:
+    best = yield from _Run(task).ascend()
+    if best is None:
+        return
+    # Where dual steps are slow, they are also a poor guide to a local minimum.
+    if task.loss.convex and best.weights.any():
+        task = replace(task, start=best.weights)
+    for iterate in lbfgs.solve(replace(task, state=None)):
+        if iterate.status is Status.RUNNING:
+            iterate = iterate._replace(solution=partial(_better, best, iterate))
+        yield iterate
+
+
+def _better(best: Solution, iterate: Iterate) -> Solution:
+    return min(iterate.solution(), best, key=lambda solution: solution.objective)
+
+
+class _Run:
+    def __init__(self, task: Task) -> None:
+        self._task, self._ascent = task, Ascent(task)
+        self._planes = self._ascent.planes
+        self._accuracy = self._ascent.accuracy
+        self._floor, self._convex_start = 0.0, np.empty(0)
+        self._best = Solution(np.empty(0), math.inf)
+        if task.start is not None and task.state is None:
+            start = task.start.astype(task.problem.model_dtype)
+            start[-1] *= task.problem.fit_intercept
+            self._consider(start)
+
+    def ascend(self) -> Generator[Iterate, None, Solution | None]:
+        """Take the steps. Returns the best model if they stall."""
+        is_ready = self._ascent.is_in_range
+        if is_ready and not self._task.loss.convex:
+            is_ready = yield from self._warm_up()
+        if is_ready and (yield from self._close_the_gap()):
+            return None
+        return replace(self._best_solution(), state=None, convex_start=None)
+
+    def _warm_up(self) -> Generator[Iterate, None, bool]:
+        ascent, stage = self._ascent, warm_up(self._task.loss)
+        progress = Progress(self._task, self._accuracy._replace(wanted=_WARM_GAP / 2))
+        while not progress.has_stalled():
+            ascent.iterate(stage)
+            progress.record(ascent)
+            yield Iterate(ascent.value, Status.RUNNING, self._best_solution)
+            if ascent.gap < _WARM_GAP * ascent.value:
+                self._convex_start = self._planes.weights.copy()
+                if isinstance(stage.loss, SharedPiecewise) and not stage.loss.share:
+                    self._planes.begin_other_terms()
+                return True
+        return False
+
+    def _close_the_gap(self) -> Generator[Iterate, None, bool]:
+        ascent, stage = self._ascent, Stage(self._task.loss, self._task.loss.convex)
+        progress = Progress(self._task, self._accuracy)
+        for n_iterations in count(1):
+            ascent.iterate(stage)
+            progress.record(ascent)
+            value, holds = ascent.value, self._lay_floor(n_iterations)
+            if holds and progress.is_worth_a_look() and not self._is_done():
+                value = self._consider(self._present_weights())
+                progress.correct(1 - np.divide(self._floor, value))
+            if holds and self._is_done():
+                if self._has_collapsed():
+                    return False
+                yield Iterate(self._best.objective, Status.FINISHED, self._solution)
+                return True
+            yield Iterate(value, Status.RUNNING, self._best_solution)
+            if progress.has_stalled():
+                break
+            stage = self._cooled(stage)
+        return False
+
+    def _lay_floor(self, n_iterations: int) -> bool:
+        """Returns whether it is evidence."""
+        last, floor = self._floor, self._planes.floor()
+        if not math.isfinite(floor):
+            return False
+        if self._task.loss.convex:
+            self._floor = max(last, floor)
+            return True
+        self._floor, allowed = floor, self._accuracy.wanted * floor
+        is_steady = abs(floor - last) * n_iterations <= _DRIFT * allowed
+        return is_steady and self._ascent.overhang <= _OVERHANG * allowed
+
+    def _cooled(self, stage: Stage) -> Stage:
+        """Less loyal, if that keeps the planes too high and the noise has died down."""
+        ascent, allowed = self._ascent, self._accuracy.wanted * self._floor
+        if ascent.overhang > max(_OVERHANG * allowed, _OVERHANG * ascent.gap):
+            return stage._replace(loyalty=_COOLING * stage.loyalty)
+        return stage
+
+    def _has_collapsed(self) -> bool:
+        """Whether a non-convex loss has given up many classes.
+
+        That can lower the objective, and noisy steps get there over ridges that hold
+        L-BFGS back. Its model is the more useful one.
+        """
+        if self._task.loss.convex:
+            return False
+        shares = unpredicted_shares(self._task.problem.rows, self._best.weights)
+        return bool(shares.sum() > _COLLAPSE)
+
+    def _is_done(self) -> bool:
+        return self._best.objective <= self._floor * (1 + AIM * self._accuracy.wanted)
+
+    def _present_weights(self) -> ndarray:
+        return self._planes.to_model(self._planes.weights, self._ascent.inflation)
+
+    def _consider(self, weights: ndarray) -> float:
+        objective = self._planes.objective(weights)
+        if objective < self._best.objective:
+            self._best = Solution(weights, objective)
+        return objective
+
+    def _best_solution(self) -> Solution:
+        """Early in an ascent, the weights can be worse than none."""
+        weights = self._present_weights()
+        self._consider(np.zeros_like(weights))
+        self._consider(weights)
+        return self._solution()
+
+    def _solution(self) -> Solution:
+        solution = replace(self._best, state=self._planes.state())
+        if not self._convex_start.size:
+            return solution
+        start = partial(self._planes.to_model, self._convex_start)
+        return replace(solution, convex_start=start)

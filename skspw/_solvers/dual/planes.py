@@ -1,0 +1,175 @@
+"""A plane below each row's loss, and the weights and the floor that these imply."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+from ..._capacity import check_capacity
+from ..._engines.kernels.dual_steps import OFFSET, SLOPES
+from ..._engines.kernels.multiclass import LABEL, WEIGHT
+from ..._engines.kernels.vectors import VECTOR_BYTES
+from ..protocol import Task
+from .rows import memory_block, n_slopes
+
+_CACHE_LINE = 64
+_SUMMED_AT_ONCE = 2**13
+"""A longer sum of squares would lose digits in float32."""
+_START_SMOOTHING = 0.05
+"""A row on the kink of a hinge then has half its slope."""
+
+
+class Planes:
+    """`weights` is -Σ s_i x_i slopes_iᵀ / decay at all times, with dense rows centred.
+
+    `imbalance` is the same for a feature that is always 1. It is zero at the optimum,
+    as the intercept has no penalty.
+    """
+
+    def __init__(self, task: Task, dtype: np.dtype, mean_size: float) -> None:
+        problem, block = task.problem, memory_block(task.problem)
+        self._task, self._mean_size = task, mean_size
+        self.decay = task.penalty.weight_decay
+        self.sample_weight = block.sample_weight[block.index]
+        self.center = np.empty(0) if problem.rows.is_sparse else problem.moments.center
+
+        shape = len(block.index), SLOPES + n_slopes(task)
+        height, n_scores = problem.rows.n_features + 1, problem.n_scores
+        n_copies = 3 + shape[0] * shape[1] / (height * n_scores)
+        check_capacity(height - 1, n_scores, n_copies)
+        self.states = _zeros(*shape, dtype, is_padded=True)
+        """A row's label, plane and so on, in the order of `dual_steps`."""
+        self.states[:, LABEL] = block.labels[block.index]
+        self.states[:, WEIGHT] = self.sample_weight / self.decay
+        is_padded = (
+            problem.rows.is_sparse and 2 * n_scores * dtype.itemsize >= VECTOR_BYTES
+        )
+        self.padded_weights = _zeros(height, n_scores, dtype, is_padded)
+        self._slopes = self.states[:, SLOPES : shape[1]]
+        self.weights = self.padded_weights[:, :n_scores]
+        self.imbalance = np.zeros(n_scores)
+        self.penalty = 0.0
+
+    def total(self, values: ndarray) -> float:
+        """Of a value for each row, weighted."""
+        return float(self.sample_weight @ values)
+
+    def update_penalty(self) -> None:
+        flat = self.padded_weights[:-1].reshape(-1)
+        pieces = np.split(flat, range(_SUMMED_AT_ONCE, len(flat), _SUMMED_AT_ONCE))
+        self.penalty = self.decay / 2 * sum(float(piece @ piece) for piece in pieces)
+
+    def height(self) -> float:
+        """The sum of the planes at zero W, and the present intercept."""
+        at_intercept = self.decay * float(self.imbalance @ self.weights[-1])
+        return self.total(self.states[:, OFFSET]) - at_intercept
+
+    def floor(self) -> float:
+        """The minimum of the planes and the penalty, which is below the objective's."""
+        return self.height() - self.penalty - self.intercept_gain()
+
+    def intercept_gain(self) -> float:
+        """The most that another intercept can gain on the planes.
+
+        It moves no further than to make up for what W does to the score of a row, plus
+        about one margin of its own.
+        """
+        if not self._task.problem.fit_intercept:
+            return 0.0
+        with_weights = self._mean_size * (self.imbalance @ self.imbalance) / 2
+        return self.decay * float(with_weights + np.abs(self.imbalance).sum())
+
+    def to_model(self, point: ndarray, factor: float = 1.0) -> ndarray:
+        """A model's weights, from a multiple of `weights` or of a copy of them."""
+        problem = self._task.problem
+        weights = np.multiply(point, factor, dtype=problem.model_dtype, order="C")
+        if not problem.rows.is_sparse:
+            weights[-1] = factor * point[-1] - self._at_center(weights)
+        return weights
+
+    def objective(self, weights: ndarray) -> float:
+        """Of a model's weights as they are, rounding and all."""
+        problem, loss, point = self._task.problem, self._task.loss, self._point(weights)
+        (value,) = problem.rows.sum(problem.engine.loss, loss, point, self.center)
+        return value + self._task.penalty.value(np.asarray(point[:-1], np.float64))
+
+    def clear(self) -> None:
+        self.states[:, OFFSET] = self._slopes[:] = 0
+        self.weights[:] = self.imbalance[:] = self.penalty = 0
+
+    def begin_other_terms(self) -> None:
+        """After steps on the first term of a shared loss, which own all the slopes."""
+        n = len(self.imbalance)
+        self._slopes[:, n : 2 * n] = self._slopes[:, :n]
+
+    def state(self) -> dict[str, ndarray]:
+        return {
+            "offsets": self.states[:, OFFSET],
+            "slopes": self._slopes,
+            "weights": self.weights,
+            "imbalance": self.imbalance,
+            "decay": np.array(self.decay),
+        }
+
+    def resume(self, state: dict[str, ndarray]) -> None:
+        """From the `state` at another decay, shrunk to give the highest floor."""
+        ratio = float(state["decay"]) / self.decay
+        self.states[:, OFFSET] = state["offsets"]
+        self._slopes[:] = state["slopes"]
+        self.weights[:], self.imbalance[:] = (
+            state["weights"],
+            ratio * state["imbalance"],
+        )
+        self.weights[:-1] *= ratio
+        self.update_penalty()
+        self._shrink(np.divide(self.total(self.states[:, OFFSET]), 2 * self.penalty))
+
+    def start_from(self, weights: ndarray, intercept_size: float) -> None:
+        """From the slopes at `weights`, shrunk to imply weights most like those.
+
+        The offsets are missing until each row has had its step.
+        """
+        problem, point = self._task.problem, self._point(weights)
+        at = self._task.loss.smoothed(_START_SMOOTHING), point, self.center
+        slopes = problem.engine.slopes(memory_block(problem), *at)
+        gradient = problem.rows.sum(problem.engine.loss_and_gradient, *at)[1].numpy()
+        implied, start = gradient / -self.decay, point.numpy()
+        self._slopes[:] = (slopes / self.sample_weight).T
+        self.weights[:-1], self.weights[-1] = implied[:-1], start[-1]
+        self.imbalance[:] = implied[-1]
+        likeness = np.vdot(implied[:-1], start[:-1]) / np.vdot(
+            implied[:-1], implied[:-1]
+        )
+        # The first sweep moves the intercept by this, which should be within a margin.
+        jump = intercept_size * np.abs(self.imbalance).max()
+        self._shrink(np.minimum(likeness, 1 / jump))
+
+    def _shrink(self, share: float) -> None:
+        """No loss is negative, so a share of a plane is still below it."""
+        if not share > 0:
+            self.clear()
+        elif share < 1:
+            for part in (self._slopes, self.weights[:-1], self.imbalance):
+                part *= float(share)
+            self.states[:, OFFSET] *= float(share)
+        self.update_penalty()
+
+    def _point(self, weights: ndarray) -> torch.Tensor:
+        """A model's weights as the engine takes them."""
+        problem = self._task.problem
+        point = np.asarray(weights, problem.rows.dtype, order="C")
+        if not problem.rows.is_sparse:
+            point = point.copy()
+            point[-1] = weights[-1] + self._at_center(weights)
+        return torch.from_numpy(point)
+
+    def _at_center(self, weights: ndarray) -> ndarray:
+        return self.center.astype(np.float64) @ weights[:-1]
+
+
+def _zeros(height: int, width: int, dtype: np.dtype, is_padded: bool) -> ndarray:
+    """A matrix whose rows, if it `is_padded`, are whole vectors in few cache lines."""
+    if is_padded:
+        width += -width % (VECTOR_BYTES // dtype.itemsize)
+    flat = np.zeros(height * width + _CACHE_LINE, dtype)
+    skip = -flat.ctypes.data % _CACHE_LINE // dtype.itemsize
+    return flat[skip : skip + height * width].reshape(height, width)
