@@ -49,6 +49,8 @@ SOURCES = {
 TITLES = {name: source.title for name, source in SOURCES.items()} | {
     "news20": "20 Newsgroups",
     "letter_noisy": "Letter, 20% noise",
+    "banking77_minilm": "Banking77's embeddings",
+    **{name: name for name in ("vowel", "marketing", "magic", "phoneme")},
 }
 IMAGE_SCALES = {"usps": 1, "mnist": 255, "cifar10": 255}
 
@@ -94,6 +96,13 @@ def load(
     return Split(*parts)
 
 
+def load_sentences(folder: Path | None) -> Split:
+    """Banking77, from a folder only. X holds the sentences."""
+    if not (folder and (folder / "banking77_text.npz").exists()):
+        raise MissingData("Banking77 is missing: the folder needs banking77_text.npz")
+    return Split(*(Part(X, y.astype(int)) for X, y in _read("banking77_text", folder)))
+
+
 def _read(name: str, folder: Path) -> list[Part]:
     if name == "news20":
         with np.load(folder / "news20_counts.npz") as file:
@@ -109,6 +118,8 @@ def _download(name: str) -> list[Part]:
         train, test = (fetch_20newsgroups(subset=part) for part in ("train", "test"))
         counts = CountVectorizer().fit(train.data).transform(train.data + test.data)
         return _split_text(counts, np.r_[train.target, test.target], len(train.target))
+    if name not in SOURCES:
+        raise ValueError("it can only be read from a folder")
     source = SOURCES[name]
     if source.openml:
         X, y = fetch_openml(source.openml, return_X_y=True, as_frame=False)

@@ -7,7 +7,7 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
-from real_data import MissingData, Part, load
+from real_data import Part, load, load_sentences
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -97,14 +97,9 @@ def _one_pass(model, train, test, size):
 
 def _banking77(args, **options):
     """The training and test parts, through `HashingVectorizer`."""
-    if not (args.data and (path := args.data / "banking77_text.npz").exists()):
-        raise MissingData("Banking77 is missing: --data needs banking77_text.npz")
+    train, _, test = load_sentences(args.data)
     vectorizer = HashingVectorizer(**options)
-    with np.load(path) as file:
-        return [
-            Part(vectorizer.transform(file[f"X_{part}"]), file[f"y_{part}"].astype(int))
-            for part in ("train", "test")
-        ]
+    return [Part(vectorizer.transform(X), y) for X, y in (train, test)]
 
 
 def _news20(args, n_features):

@@ -7,6 +7,9 @@ from torch.nn.functional import cross_entropy, one_hot, softplus
 
 def row_losses(name, g, y):
     """The loss of each row of the scores g, in plain torch."""
+    if g.shape[1] == 1:
+        z = (2 * y - 1) * g[:, 0]
+        return softplus(-z) if name == "multinomial" else (1 - z).relu()
     if name == "multinomial":
         return cross_entropy(g, y, reduction="none")
     is_true = one_hot(y, g.shape[1]).bool()
@@ -18,14 +21,16 @@ def row_losses(name, g, y):
         top = g.topk(2).values
         g = g - torch.where(g == top[:, :1], top[:, 1:], top[:, :1])
     z = torch.where(is_true, g, -g)
+    if name.endswith("squared_hinge"):
+        return (1 - z).relu().square().sum(1)
     return ((1 - z).relu() if name.endswith("hinge") else softplus(-z)).sum(1)
 
 
 def objective(name, model, X, y, weight_decay):
     """Of any fitted linear model, in float64."""
-    coef = np.asarray(model.coef_, np.float64)
+    coef = np.atleast_2d(np.asarray(model.coef_, np.float64))
     if coef.shape[1] != X.shape[1]:  # cyanure has a row per feature.
         coef = coef.T
     g = X @ coef.T + np.ravel(getattr(model, "intercept_", 0))
     loss = row_losses(name, torch.from_numpy(g), torch.from_numpy(y)).sum()
-    return float(loss) + weight_decay / 2 * np.square(coef).sum()
+    return float(loss) + weight_decay / 2 * np.einsum("ij,ij", coef, coef)

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from fits import training_sets
 from objectives import row_losses
-from real_data import load
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 from timing import duration, header, row, side_by_side
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
 
 _EPOCHS = 5
+_PASS_SHAPES = [(8000, 784, 10), (8000, 384, 77), (8000, 768, 300), (8000, 100, 1000)]
 _DECAYS = [1e-3, 1e-2, 0.1, 1, 10, 100]
 
 
@@ -32,22 +33,26 @@ def adamw(args):
 def one_pass(args):
     # A pass has no public name, so this reaches into the package.
     from skspw._engines.fused import FusedEngine
-    from skspw._input.dataset import make_dataset
-    from skspw._rows.threads import Threads
+    from skspw._losses import multinomial
+    from skspw._rows.base import Block
 
-    header("One pass over MNIST in float32", "Loss", "Pass", "Reading X", "Ratio")
-    X, y = load("mnist", args.data, standardise=False, dtype=np.float32).train
-    for model in SurrogateLinearClassifier(), OvASharedPiecewiseClassifier("hinge"):
-        weights = torch.from_numpy(model.set_params(tol=1e-2).fit(X, y)._weights())
-        call = model._make_loss().smoothed(0.1), weights.contiguous(), 0 * X[0]
-
-        with Threads() as threads:
-            rows = make_dataset(X, y, None, None).rows(10, threads)
-            (ours,) = side_by_side(
-                partial(rows.sum, FusedEngine().loss_and_gradient, *call)
+    columns = "Pass", "X @ W and Xᵀ @ S", "Ratio"
+    header("One pass, on one thread", "Rows × features × classes", *columns)
+    random = np.random.default_rng(0)
+    for n_rows, n_features, n_classes in _PASS_SHAPES:
+        X = random.standard_normal((n_rows, n_features), np.float32)
+        W = random.standard_normal((n_features + 1, n_classes), np.float32) / 10
+        labels = random.integers(n_classes, size=n_rows)
+        block = Block(X, labels, np.ones(n_rows), np.arange(n_rows))
+        call = block, multinomial(), torch.from_numpy(W), 0 * X[0]
+        with threadpool_limits(1):
+            ours, plain = side_by_side(
+                partial(FusedEngine().loss_and_gradient, *call),
+                lambda X=X, W=W: X.T @ (X @ W[:-1]),
+                rounds=3,
             )
-        (read,) = side_by_side(torch.from_numpy(X).sum)
-        row(model.loss, duration(ours), duration(read), f"{ours / read:.1f}")
+        shape = f"{n_rows:,} × {n_features} × {n_classes:,}"
+        row(shape, duration(ours), duration(plain), f"{ours / plain:.2f}")
 
 
 def predict(args):

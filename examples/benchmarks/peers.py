@@ -19,16 +19,16 @@ def scikit_learn(weight_decay, solvers=("newton-cg", "newton-cholesky", "lbfgs")
     }
 
 
-def cyanure(weight_decay, n_rows):
+def cyanure(weight_decay, y):
     if not find_spec("cyanure"):
         return {}
     from cyanure.estimators import Classifier
 
     return {
         f"cyanure {solver}": Classifier(
-            loss="multiclass-logistic",
+            loss="logistic" if y.max() == 1 else "multiclass-logistic",
             penalty="l2",
-            lambda_1=weight_decay / n_rows,
+            lambda_1=weight_decay / len(y),
             solver=solver,
             duality_gap_interval=2,
             max_iter=10**4,
@@ -39,9 +39,16 @@ def cyanure(weight_decay, n_rows):
     }
 
 
-def liblinear(weight_decay, fit_intercept):
-    model = LinearSVC(C=1 / weight_decay, multi_class="crammer_singer", random_state=0)
-    return {"liblinear": model.set_params(fit_intercept=fit_intercept)}
+def liblinear(loss, fit_intercept, is_binary):
+    """At a decay of 1."""
+    model = LinearSVC(fit_intercept=fit_intercept, max_iter=10**6, random_state=0)
+    if loss == "ova_squared_hinge":
+        return {
+            "liblinear": clone(model).set_params(dual=True),
+            "liblinear's primal": model.set_params(dual=False),
+        }
+    params = {"loss": "hinge"} if is_binary else {"multi_class": "crammer_singer"}
+    return {"liblinear": model.set_params(**params)}
 
 
 def fastest(peers, X, y, objective, goal, cap):

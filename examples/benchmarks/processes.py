@@ -35,6 +35,22 @@ _THEIRS = _SCRIPT.format(
     imports="from sklearn.linear_model import LogisticRegression",
     model="LogisticRegression(max_iter=1000)",
 )
+_LOSSES = "multinomial", "hinge", "generalized_cross_entropy", "logistic"
+_EACH_LOSS = """
+import time, numba, torch
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits
+from skspw import OvASharedPiecewiseClassifier as Shared, SurrogateLinearClassifier
+X, y = load_digits(return_X_y=True)
+X = {X} / 64
+for loss in {losses}:
+    kind = Shared if loss in ("hinge", "logistic") else SurrogateLinearClassifier
+    marks = [time.perf_counter()]
+    for _ in range(2):
+        kind(loss, solver="{solver}").fit(X, y)
+        marks.append(time.perf_counter())
+    print(2 * marks[1] - marks[0] - marks[2])
+"""
 
 
 def cold_start(args):
@@ -47,6 +63,14 @@ def cold_start(args):
         ):
             runs = [_run(script, cache) for _ in range(repeats)]
             row(title, *(duration(max(0, seconds)) for seconds in min(runs)))
+
+
+def compiling(args):
+    header("The first fit of each loss in turn, less its second", "Solver", *_LOSSES)
+    for solver, convert in ("lbfgs", "X"), ("dual", "csr_array(X)"):
+        script = _EACH_LOSS.format(solver=solver, X=convert, losses=_LOSSES)
+        with tempfile.TemporaryDirectory() as cache:
+            row(solver, *map(duration, _numbers_from(script, cache)))
 
 
 def sharing_cores(args):
@@ -77,7 +101,12 @@ def sharing_cores(args):
 
 
 def _run(script, cache):
-    start, environment = time.time(), os.environ | {"NUMBA_CACHE_DIR": cache}
-    output = subprocess.check_output([sys.executable, "-c", script], env=environment)
-    fitted, _, once = map(float, output.split())
+    start = time.time()
+    fitted, _, once = _numbers_from(script, cache)
     return fitted - start, once
+
+
+def _numbers_from(script, cache):
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    output = subprocess.check_output([sys.executable, "-c", script], env=environment)
+    return map(float, output.split())

@@ -21,16 +21,26 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import cluster
 import fits
 import growth
+import hashing
 import operations
 import processes
 import quality
+import text
 from real_data import MissingData
 
 SECTIONS = {
     "multinomial": fits.multinomial,
     "crammer_singer": fits.crammer_singer,
     "shared": fits.shared,
-    "text": fits.text,
+    "small": fits.small,
+    "text": text.multinomial,
+    "text_hinges": text.hinges,
+    "text_non_convex": text.non_convex,
+    "embeddings": text.embeddings,
+    "embedding_searches": text.searches,
+    "empty_columns": hashing.empty_columns,
+    "pickles": hashing.pickles,
+    "streams": hashing.streams,
     "quality": quality.unscaled,
     "adamw": operations.adamw,
     "pass": operations.one_pass,
@@ -38,6 +48,7 @@ SECTIONS = {
     "search": operations.search,
     "growth": growth.tenfold,
     "cold": processes.cold_start,
+    "compiling": processes.compiling,
     "cores": processes.sharing_cores,
     "dask": cluster.overhead,
 }
