@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -74,9 +75,13 @@ class Training:
         from ._fitting.lost_classes import abandoned_shares
 
         self._require_room_to_widen()
-        with self._trained([weight_decay], self.params) as [trained]:
-            shares = abandoned_shares(trained.task, trained.solution)
-        model = self.widen(self._model(weight_decay, trained))
+        # The page faults of a wide coef_ can take as long as the fit, so they overlap.
+        with ThreadPoolExecutor(1, "skspw-coef") as pool:
+            is_wide = self.data.columns is not None
+            zeros = pool.submit(self._wide_zeros) if is_wide else None
+            with self._trained([weight_decay], self.params) as [trained]:
+                shares = abandoned_shares(trained.task, trained.solution)
+        model = self.widen(self._model(weight_decay, trained), zeros and zeros.result())
         return Fitted(model, trained.complaint, self._describe(shares))
 
     def fit_path(self, weight_decays: Sequence[float]) -> list[Fitted]:
@@ -87,16 +92,13 @@ class Training:
             pairs = zip(weight_decays, results, strict=True)
             return [Fitted(self._model(d, each), each.complaint) for d, each in pairs]
 
-    def widen(self, narrow: Any) -> Any:
+    def widen(self, narrow: Any, zeros: ndarray | None = None) -> Any:
         """The model of all columns that a narrow one stands for."""
-        columns, width = self.data.columns, self._template.n_features_in_
-        if columns is None:
+        if self.data.columns is None:
             return narrow
-        from ._capacity import refuse_if_out_of_memory
-
-        with refuse_if_out_of_memory(width, self.data.n_scores):
-            coef = scatter(narrow.coef_.T, columns, width).T
-        return self._with_all_columns(narrow, coef)
+        weights = self._wide_zeros() if zeros is None else zeros
+        weights[self.data.columns] = narrow.coef_.T
+        return self._with_all_columns(narrow, weights.T)
 
     def narrow(self, X: Any) -> Any:
         """Other rows, as a narrow model takes them."""
@@ -142,6 +144,17 @@ class Training:
     def _narrows(self, X: Any) -> bool:
         """Whether the solver can do without the empty columns of X."""
         return self.solver.minimises
+
+    def _wide_zeros(self) -> ndarray:
+        """A row for each feature, with memory behind those of the columns in use."""
+        from ._capacity import refuse_if_out_of_memory
+
+        data, width = self.data, self._template.n_features_in_
+        assert data.columns is not None
+        with refuse_if_out_of_memory(width, data.n_scores):
+            return scatter(
+                np.zeros((1, data.n_scores), data.dtype), data.columns, width
+            )
 
     def _require_weight(self) -> None:
         if self.data.total_weight == 0:

@@ -4,7 +4,6 @@ import pickle
 import time
 import tracemalloc
 from functools import partial
-from unittest import mock
 
 import numpy as np
 from real_data import Part, load, load_sentences
@@ -16,7 +15,6 @@ from sklearn.preprocessing import normalize
 from timing import duration, header, row, side_by_side
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
-from skspw._training import Training
 
 STREAMS = [  # Data, the bits of the hash, whether in two classes, and rows a call.
     ("Banking77", 20, False, 100),
@@ -113,19 +111,12 @@ def _news20(args, n_features):
 
 
 def _peak_beyond_coef(fit):
-    """The most that NumPy holds until the last step of a fit makes `coef_`."""
-    # That moment has no public name, so this reaches into the package.
-    peaks, widen = [], Training.widen
-
-    def note_peak(training, model):
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        return widen(training, model)
-
-    with mock.patch.object(Training, "widen", note_peak):
-        tracemalloc.start()
-        fit()
-        tracemalloc.stop()
-    return peaks[0]
+    """The most that NumPy holds in a fit, less what it still holds at the end."""
+    tracemalloc.start()
+    fit()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak - kept
 
 
 def _megabytes(size):
