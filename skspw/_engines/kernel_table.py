@@ -8,7 +8,7 @@ import numpy as np
 
 from .._losses import Loss, Margin, margins, multiclass
 from .errors import NoKernelError
-from .kernels import dual_steps
+from .kernels import dual_steps, leader_steps
 from .kernels import margins as margin_kernels
 from .kernels import multiclass as multiclass_kernels
 from .kernels.routines import Routine
@@ -57,7 +57,7 @@ def step_for(loss: Loss, loyalty: float) -> Any:
     margin = kernel_for(loss).margin
     match loss:
         case multiclass.SharedPiecewise(share=1, temperature=0):
-            return dual_steps.SharedPiecewiseStep(margin, loyalty)
+            return leader_steps.SharedPiecewiseStep(margin, loyalty)
         case multiclass.SharedPiecewise() if loss.share:
             pass
         case multiclass.AgainstRival(temperature=0):
@@ -65,7 +65,7 @@ def step_for(loss: Loss, loyalty: float) -> Any:
         case multiclass.AgainstRival(temperature=1):
             return dual_steps.SoftRivalStep(margin)
         case multiclass.AgainstEach():
-            return dual_steps.AgainstEachStep(margin)
+            return leader_steps.AgainstEachStep(margin)
         case multiclass.OneVsAll():
             return dual_steps.OneVsAllStep(margin)
     raise NoKernelError(f"{loss} has no dual step.")

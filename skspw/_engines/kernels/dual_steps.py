@@ -2,11 +2,12 @@
 
 A row's slopes a add -reach · a to its own scores. A step takes the old ones out, and
 finds the tangent plane of the loss, offset + a · scores, that touches it at the scores
-which its own slopes bring about. A rough search only slows the descent: each plane is
+which its own slopes bring about. A rough search only slows the ascent: each plane is
 built from tangents of the margin loss, and so always lies below the loss.
 
 `state` has a column per sample, like `scores`. A step handles the vector of samples
 from column `at` on: it writes their new `slopes`, and returns their offsets.
+Their old slopes start at the row `old` of `state`.
 """
 
 from math import inf
@@ -16,7 +17,7 @@ from numpy import ndarray
 
 from .elementary import exp, log1p
 from .jit import dispatched, inlined
-from .margins import is_unsettled, settle
+from .margins import settle
 from .multiclass import LABEL
 from .routines import routine
 from .vectors import Vector, anywhere, full, lanes, load, maximum, minimum, store, where
@@ -27,7 +28,7 @@ GAP, MOVE, OFFSET, REACH, SLOPES = range(3, 8)
 At a row's last step, its loss was GAP above its plane, and it gained MOVE or more.
 """
 
-_MAX_ROUNDS = 30
+MAX_ROUNDS = 30
 _ABSENT = -1e30
 """The score of the label among its rivals. Unlike -inf, it can be multiplied by 0."""
 _SMALL_SHIFT = 0.03
@@ -40,7 +41,7 @@ step = dispatched("step")
 def step_block(
     kind: Any, scores: ndarray, slopes: ndarray, state: ndarray, n_rows: int
 ) -> None:
-    """It may overwrite `scores`, and as many rows of `slopes` again."""
+    """A step may overwrite `scores`, and needs twice as many rows of `slopes`."""
     for at in range(0, n_rows, lanes(scores)):
         store(state, OFFSET, at, step(kind[0], scores, slopes, state, at, SLOPES))
 
@@ -87,7 +88,7 @@ class TopRivalStep(NamedTuple):
         # that rival keeps the digits of a small force.
         top, count, mean = level, full(label, 1), full(label, 0)
         force = offset = level = mean
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             base, joint_reach = true_base - top - mean, reach * (1 + 1 / count)
             force, offset, _ = settle(
                 self.margin, base, joint_reach, true_score - top_score
@@ -137,7 +138,7 @@ class SoftRivalStep(NamedTuple):
         # before they are scaled to a sum of 1.
         force = offset = scale = log_total = lead = full(label, 0)
         is_last = False
-        for round_ in range(_MAX_ROUNDS):
+        for round_ in range(MAX_ROUNDS):
             total = squares = pull = full(label, 0)
             for k in range(n):
                 log_part = load(scores, k, at) - top
@@ -153,7 +154,7 @@ class SoftRivalStep(NamedTuple):
             rival = pull * scale + log_total
             joint_reach = reach * (1 + squares * scale * scale)
             force, offset, _ = settle(self.margin, true_base - rival, joint_reach, lead)
-            if is_last or round_ == _MAX_ROUNDS - 1:
+            if is_last or round_ == MAX_ROUNDS - 1:
                 break
             top, shift = _move_parts(scores, slopes, at, reach * force * scale)
             is_last = not anywhere(shift > _SMALL_SHIFT)
@@ -192,149 +193,3 @@ def _move_parts(
         top = maximum(top, log_part + rise)
         shift += (pushed + (rise > 1)) * rise * rise
     return top, shift
-
-
-class AgainstEachStep(NamedTuple):
-    margin: Any
-
-    def step(
-        self, scores: ndarray, slopes: ndarray, state: ndarray, at: int, old: int
-    ) -> Vector:
-        label = load(state, LABEL, at)
-        return _lead(self.margin, scores, slopes, state, at, old, label)
-
-
-@inlined
-def _lead(
-    margin: Any,
-    scores: ndarray,
-    slopes: ndarray,
-    state: ndarray,
-    at: int,
-    old: int,
-    leader: Vector,
-) -> Vector:
-    """The step for Σ φ(leader's score - score) over all classes but it and the label.
-
-    The forces add up to one on the leader, which a bracketed Newton search finds.
-    """
-    label, reach = load(state, LABEL, at), load(state, REACH, at)
-    own_score = guess = offset = total = full(label, 0)
-    for k in range(len(scores)):
-        own_score = where(leader == k, load(scores, k, at), own_score)
-        guess = where(leader == k, 0 - load(state, old + k, at), guess)
-    own_base = own_score - reach * guess
-    low, high = full(label, 0), full(label, inf)
-    for round_ in range(_MAX_ROUNDS):
-        offset = total = stiffness = full(label, 0)
-        for k in range(len(scores)):
-            score, counts = load(scores, k, at), 1 - maximum(label == k, leader == k)
-            base = own_base + reach * (guess - load(state, old + k, at)) - score
-            base, lead = where(counts, base, 30), where(counts, own_score - score, 30)
-            tangent = settle(margin, base, reach, lead)
-            store(slopes, k, at, counts * tangent.force)
-            total += counts * tangent.force
-            offset += counts * tangent.offset
-            stiffness += counts * tangent.stiffness
-        goes_on = is_unsettled(10 * reach * (total - guess))
-        if not anywhere(goes_on):
-            break
-        # The total falls as the guess rises, so the answer lies between the two.
-        low = maximum(low, minimum(guess, total))
-        high = minimum(high, maximum(guess, total))
-        newton = guess + (total - guess) / (1 + reach * stiffness)
-        better = minimum(high, maximum(low, newton))
-        if round_ % 4 == 3:  # Newton's method can cycle.
-            better = 0.5 * (low + high)
-        guess = where(goes_on, better, guess)
-    for k in range(len(scores)):
-        store(slopes, k, at, where(leader == k, 0 - total, load(slopes, k, at)))
-    return offset
-
-
-class SharedPiecewiseStep(NamedTuple):
-    """With the two leading classes fixed, the loss is a sum of three convex terms.
-
-    They are the label's against its rival, the leader's against the other classes, and
-    the second's against a leader that is not the label. Their sum lies above the loss,
-    whichever classes are taken to lead. Each term takes its step in turn, and keeps
-    slopes of its own in `state`, after their sum and before the two classes.
-    """
-
-    margin: Any
-    loyalty: float
-    """How far a class may fall behind before it loses its place."""
-
-    def step(
-        self, scores: ndarray, slopes: ndarray, state: ndarray, at: int, old: int
-    ) -> Vector:
-        n = len(scores)
-        of_label, of_leader, of_second = old + n, old + 2 * n, old + 3 * n
-        leader, second = _leaders(scores, state, at, old + 4 * n, self.loyalty)
-        offset = _catch_up(
-            self.margin, scores, slopes, state, at, of_second, leader, second
-        )
-        _adopt(scores, slopes, state, at, of_second)
-        offset += _lead(self.margin, scores, slopes, state, at, of_leader, leader)
-        _adopt(scores, slopes, state, at, of_leader)
-        offset += step(TopRivalStep(self.margin), scores, slopes, state, at, of_label)
-        _adopt(scores, slopes, state, at, of_label)
-
-        for k in range(n):
-            total = load(state, of_label + k, at) + load(state, of_leader + k, at)
-            store(slopes, k, at, total + load(state, of_second + k, at))
-        return offset
-
-
-@inlined
-def _leaders(
-    scores: ndarray, state: ndarray, at: int, kept: int, loyalty: float
-) -> tuple[Vector, Vector]:
-    """The two classes that lead, with a bonus for those that did at the last visit."""
-    first = second = load(state, LABEL, at)
-    for place in range(2):
-        # They are kept relative to the label, so that it leads in a state of zeros.
-        last = load(state, LABEL, at) + load(state, kept + place, at)
-        top = full(last, -inf)
-        first = second if place else full(last, -1)
-        for k in range(len(scores)):
-            score = load(scores, k, at) + where(last == k, loyalty, 0)
-            score = where(first == k, -inf, score)
-            second = where(score > top, k, second)
-            top = maximum(top, score)
-        store(state, kept + place, at, second - load(state, LABEL, at))
-    return first, second
-
-
-@inlined
-def _catch_up(
-    margin: Any,
-    scores: ndarray,
-    slopes: ndarray,
-    state: ndarray,
-    at: int,
-    old: int,
-    leader: Vector,
-    second: Vector,
-) -> Vector:
-    """The step for φ(second's score - leader's), unless the leader is the label."""
-    reach, is_wrong = load(state, REACH, at), 1 - (leader == load(state, LABEL, at))
-    lead = push = full(reach, 0)
-    for k in range(len(scores)):
-        sign = (second == k) - (leader == k)
-        lead += sign * load(scores, k, at)
-        push += sign * load(state, old + k, at)
-    force, offset, _ = settle(margin, lead + reach * push, 2 * reach, lead)
-    for k in range(len(scores)):
-        store(slopes, k, at, is_wrong * force * ((leader == k) - (second == k)))
-    return is_wrong * offset
-
-
-@inlined
-def _adopt(scores: ndarray, slopes: ndarray, state: ndarray, at: int, old: int) -> None:
-    """Keep the new slopes of one term, and move the scores with them."""
-    reach = load(state, REACH, at)
-    for k in range(len(scores)):
-        change = load(slopes, k, at) - load(state, old + k, at)
-        store(scores, k, at, load(scores, k, at) - reach * change)
-        store(state, old + k, at, load(slopes, k, at))

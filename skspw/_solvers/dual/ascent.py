@@ -76,9 +76,10 @@ class Ascent:
 
     @property
     def is_in_range(self) -> bool:
-        """Whether the sample weights and the decay suit the precision."""
-        limit = np.sqrt(np.finfo(self.planes.states.dtype).max)
-        return bool(1 / limit < self._rates.max() < limit)
+        """Whether the precision can hold the rows' weights, and see their steps."""
+        limits = np.finfo(self.planes.states.dtype)
+        is_moderate = limits.tiny**0.5 < self._rates.max() < limits.max**0.5
+        return bool(is_moderate and self.planes.states[:, REACH].max() < 1 / limits.eps)
 
     def iterate(self, stage: Stage) -> None:
         """Sweep all the rows, and then again those that moved most."""
