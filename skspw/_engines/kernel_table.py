@@ -31,14 +31,14 @@ KERNELS: dict[type, type] = {
 """A subclass does not inherit a kernel, as it may compute something else."""
 
 
-@functools.lru_cache(_MAX_ROUTINES)
 def loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
-    return multiclass_kernels.differentiate_block(kernel_for(loss), dtype)
+    kernel, bind = kernel_for(loss), multiclass_kernels.differentiate_block
+    return _bound(bind, kernel, kernel.margin, dtype)
 
 
-@functools.lru_cache(_MAX_ROUTINES)
 def step_routine(loss: Loss, loyalty: float, dtype: np.dtype) -> Routine:
-    return dual_steps.step_block(step_for(loss, loyalty), dtype)
+    step = step_for(loss, loyalty)
+    return _bound(dual_steps.step_block, step, step.margin, dtype)
 
 
 def kernel_for(loss: Loss | Margin) -> Any:
@@ -69,6 +69,12 @@ def step_for(loss: Loss, loyalty: float) -> Any:
         case multiclass.OneVsAll():
             return dual_steps.OneVsAllStep(margin)
     raise NoKernelError(f"{loss} has no dual step.")
+
+
+@functools.lru_cache(_MAX_ROUTINES, typed=True)
+def _bound(bind: Any, kernel: Any, margin: Any, dtype: np.dtype) -> Routine:
+    """`margin` is here for its type: tuples of two classes can be equal."""
+    return bind(kernel, dtype)
 
 
 @functools.cache
