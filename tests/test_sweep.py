@@ -4,11 +4,14 @@ import pytest
 from sweep.check import check
 from sweep.problems import FAMILIES
 
+# A leader that is kept for too long, and an intercept that is thrown far out.
+TRAPS = 180, 30702
+
 
 @pytest.mark.parametrize(
     ("solver", "seed"),
     [("lbfgs", seed) for seed in range(8 * len(FAMILIES))]
-    + [("dual", seed) for seed in [*range(3 * len(FAMILIES)), 180]],
+    + [("dual", seed) for seed in [*range(3 * len(FAMILIES)), *TRAPS]],
 )
 def test_reaches_the_optimum_without_a_warning(solver, seed):
     record = check(seed, solver=solver)

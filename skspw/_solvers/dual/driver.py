@@ -94,7 +94,7 @@ class _Run:
             if holds and progress.is_worth_a_look() and not self._is_done():
                 value = self._consider(self._present_weights())
                 progress.correct(1 - np.divide(self._floor, value))
-            if holds and self._is_done():
+            if holds and progress.is_near() and self._is_done():
                 if self._has_collapsed():
                     return False
                 yield Iterate(self._best.objective, Status.FINISHED, self._solution)
@@ -107,14 +107,12 @@ class _Run:
 
     def _lay_floor(self, n_iterations: int) -> bool:
         """Returns whether it is evidence."""
-        last, floor = self._floor, self._planes.floor()
-        if not math.isfinite(floor):
-            return False
-        if self._task.loss.convex:
-            self._floor = max(last, floor)
-            return True
-        self._floor, allowed = floor, self._accuracy.wanted * floor
-        is_steady = abs(floor - last) * n_iterations <= _DRIFT * allowed
+        # An earlier floor may be higher, but rests on a worse intercept.
+        last, self._floor = self._floor, self._planes.floor()
+        if self._task.loss.convex or not math.isfinite(self._floor):
+            return math.isfinite(self._floor)
+        allowed = self._accuracy.wanted * self._floor
+        is_steady = abs(self._floor - last) * n_iterations <= _DRIFT * allowed
         return is_steady and self._ascent.overhang <= _OVERHANG * allowed
 
     def _cooled(self, stage: Stage) -> Stage:

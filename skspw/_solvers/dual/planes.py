@@ -71,12 +71,14 @@ class Planes:
         """The most that another intercept can gain on the planes.
 
         It moves no further than to make up for what W does to the score of a row, plus
-        about one margin of its own.
+        about one margin of its own. As a sweep can throw it far, it may also go back
+        all the way to zero.
         """
         if not self._task.problem.fit_intercept:
             return 0.0
         with_weights = self._mean_size * (self.imbalance @ self.imbalance) / 2
-        return self.decay * float(with_weights + np.abs(self.imbalance).sum())
+        alone = np.maximum(np.abs(self.imbalance), -self.imbalance * self.weights[-1])
+        return self.decay * float(with_weights + alone.sum())
 
     def to_model(self, point: ndarray, factor: float = 1.0) -> ndarray:
         """A model's weights, from a multiple of `weights` or of a copy of them."""

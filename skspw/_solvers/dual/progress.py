@@ -11,6 +11,8 @@ from .ascent import Ascent
 
 _OPTIMISM = 0.7
 """An iteration is taken to close the gap at this power of the last one's pace."""
+_NEAR = 10
+"""In multiples of the accuracy. The floor settles well before the weights do."""
 _SMOOTH_SWEEPS, _KINKED_SWEEPS, _SPARSE_FACTOR = 40, 200, 3
 """About what L-BFGS costs in all. On sparse rows its vectors outweigh its passes."""
 _SEPARATED, _SEPARABLE_FACTOR = 0.8, 5
@@ -29,7 +31,7 @@ class _Mark(NamedTuple):
 
 
 class Progress:
-    """It only steers. Nothing here is evidence that a fit is done."""
+    """Estimates, which can hold a fit back, but never show that it is done."""
 
     def __init__(self, task: Task, accuracy: Accuracy) -> None:
         self._wanted, self._marks = accuracy.wanted, [_Mark(0.0, 1.0)]
@@ -52,6 +54,10 @@ class Progress:
         self._last_gap, self._expected = gap, gap * pace**_OPTIMISM + intercept_gain
         least = min(self._marks[-1].gap, self._bias * self._expected)
         self._marks.append(_Mark(ascent.n_sweeps, least))
+
+    def is_near(self) -> bool:
+        """Whether the ascent has come far enough to judge a model that it was given."""
+        return self._bias * self._expected <= _NEAR * self._wanted
 
     def is_worth_a_look(self) -> bool:
         return self._bias * self._expected <= self._wanted
