@@ -35,7 +35,7 @@ def tenfold(args):
 
 
 def _measure(shape):
-    X, y = _problem(*shape)
+    X, y = make_problem(*shape)
     model = SurrogateLinearClassifier()
     model.fit(X[:300, :50], y[:300] % 3)  # Load the kernel.
     Path("/proc/self/clear_refs").write_text("5")  # Linux: reset the peak.
@@ -52,7 +52,7 @@ def _measure(shape):
     ]
 
 
-def _problem(n_rows, n_features, n_classes, row_values):
+def make_problem(n_rows, n_features, n_classes, row_values):
     """Labels drawn from a multinomial model."""
     random = np.random.default_rng(0)
     if row_values:

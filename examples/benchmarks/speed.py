@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import cluster
 import fits
+import gpu
 import growth
 import hashing
 import operations
@@ -50,6 +51,7 @@ SECTIONS = {
     "cold": processes.cold_start,
     "compiling": processes.compiling,
     "cores": processes.sharing_cores,
+    "gpu": gpu.beside_the_cpu,
     "dask": cluster.overhead,
 }
 
