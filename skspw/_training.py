@@ -78,10 +78,10 @@ class Training:
         # The page faults of a wide coef_ can take as long as the fit, so they overlap.
         with ThreadPoolExecutor(1, "skspw-coef") as pool:
             is_wide = self.data.columns is not None
-            zeros = pool.submit(self._wide_zeros) if is_wide else None
+            zeros = pool.submit(self._wide_zeros).result if is_wide else lambda: None
             with self._trained([weight_decay], self.params) as [trained]:
                 shares = abandoned_shares(trained.task, trained.solution)
-        model = self.widen(self._model(weight_decay, trained), zeros and zeros.result())
+        model = self.widen(self._model(weight_decay, trained), zeros())
         return Fitted(model, trained.complaint, self._describe(shares))
 
     def fit_path(self, weight_decays: Sequence[float]) -> list[Fitted]:
