@@ -182,6 +182,7 @@ class Training:
         if self._resumes:
             columns = slice(None) if self.data.columns is None else self.data.columns
             start = np.vstack([self._last_coef().T[columns], template.intercept_])
+            start[-1] *= params["fit_intercept"]
         loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
         with open_problem(self.data, params) as problem:
             yield train_path(problem, loss, params, decays, start, state)

@@ -195,3 +195,13 @@ def test_needs_no_seed_and_ignores_the_thread_count():
     finally:
         torch.set_num_threads(before)
     assert_array_equal(models[0].coef_, models[1].coef_)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_warm_start_loses_its_intercept_when_told_to(form):
+    X, y = documents()
+    X, y = FORMATS[form](X), y % 3
+    model = dual("multinomial", warm_start=True).fit(X, y)
+    model.set_params(fit_intercept=False).fit(X, y)
+    assert not model.intercept_.any()
+    assert excess(model, X, y) < 1e-3

@@ -22,7 +22,7 @@ class Task:
     params: Mapping[str, Any]
     """The estimator's parameters, with a number for `max_iter`."""
     start: ndarray | None = None
-    """Weights that are thought to be near the minimum."""
+    """Weights that are thought to be near the minimum, with no forbidden intercept."""
     state: dict[str, ndarray] | None = None
     """That of the solution which `start` comes from."""
 

@@ -57,9 +57,7 @@ class _Run:
         self._floor, self._convex_start = 0.0, np.empty(0)
         self._best = Solution(np.empty(0), math.inf)
         if task.start is not None and task.state is None:
-            start = task.start.astype(task.problem.model_dtype)
-            start[-1] *= task.problem.fit_intercept
-            self._consider(start)
+            self._consider(task.start.astype(task.problem.model_dtype))
 
     def ascend(self) -> Generator[Iterate, None, Solution | None]:
         """Take the steps. Returns the best model if they stall."""
