@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .._engines import Engine
 from .._losses import Loss
-from .._rows.base import Rows
+from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .gram import FullGram, LowRankGram, estimate_gram
 from .moments import Moments, column_moments
@@ -40,6 +40,12 @@ class Problem:
     fit_intercept: bool
     model_dtype: np.dtype
 
+    @property
+    def block(self) -> Block:
+        """All the rows, for a solver that needs them in this process."""
+        assert isinstance(self.rows, MemoryRows)
+        return self.rows.block
+
     @cached_property
     def moments(self) -> Moments:
         return column_moments(self.rows, self.fit_intercept)
@@ -55,8 +61,7 @@ class Problem:
     @cached_property
     def row_sizes(self) -> ndarray:
         """‖x‖² of each of the rows in memory. Dense ones are centred."""
-        assert isinstance(self.rows, MemoryRows)
-        block = self.rows.block
+        block = self.block
         if self.rows.is_sparse:
             return row_norms(block.X, squared=True)[block.index].astype(np.float64)
         centered = (block.read(rows) - self.moments.center for rows in block.chunks())

@@ -8,19 +8,17 @@ from torch import Tensor
 
 from .._losses import Loss
 from .._problem import Problem
-from .._rows.memory import MemoryRows
 
 
 class MeanLoss:
     """A function of W and the intercept, uncentred as in `torch.nn.Linear`."""
 
     def __init__(self, problem: Problem, loss: Loss) -> None:
-        rows = problem.rows
-        assert isinstance(rows, MemoryRows)
-        self._block, self._engine, self._loss = rows.block, problem.engine, loss
-        self.index = rows.block.index
+        rows, block = problem.rows, problem.block
+        self._block, self._engine, self._loss = block, problem.engine, loss
+        self.index = block.index
         self._fit_intercept = problem.fit_intercept
-        self._mean_weight = float(rows.block.sample_weight[self.index].mean())
+        self._mean_weight = float(block.sample_weight[self.index].mean())
         self._center = np.zeros(rows.n_features, rows.dtype)
 
     def batches(self, size: int, generator: np.random.Generator) -> Iterator[ndarray]:

@@ -16,7 +16,6 @@ from numpy import ndarray
 from scipy import sparse
 
 from .._rows.base import Block
-from .._rows.memory import MemoryRows
 from .protocol import Iterate, Solution, Status, Task
 
 _BETA2, _EPSILON = 0.999, 1e-8
@@ -40,8 +39,7 @@ class _Batch(NamedTuple):
 def solve(task: Task, generator: np.random.Generator) -> Iterator[Iterate]:
     """The one iterate. Without a start the weights begin at zero, to stay sparse."""
     problem, params, saved = task.problem, task.params, task.state or {}
-    assert isinstance(problem.rows, MemoryRows)
-    block, engine = problem.rows.block, problem.engine
+    block, engine = problem.block, problem.engine
     shape = block.X.shape[1] + 1, problem.n_scores
     weights, moments = _copy(task.start, shape), _copy(saved.get("exp_avg_sq"), shape)
     weights[-1] *= problem.fit_intercept

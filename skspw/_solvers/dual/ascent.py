@@ -15,7 +15,6 @@ from ..protocol import Task
 from .inflation import best_inflation
 from .planes import Planes
 from .route import Stage
-from .rows import memory_block
 
 _INTERCEPT_SHARE = 0.07
 """Of a typical row's size. More slows the weights, and less the intercept."""
@@ -45,7 +44,7 @@ class Ascent:
     """
 
     def __init__(self, task: Task) -> None:
-        problem, block = task.problem, memory_block(task.problem)
+        problem, block = task.problem, task.problem.block
         self.accuracy = _accuracy(task)
         self._index, self._sizes = block.index, problem.row_sizes
         sample_weight = block.sample_weight[block.index]

@@ -9,7 +9,7 @@ from ..._engines.kernels.dual_steps import OFFSET, SLOPES
 from ..._engines.kernels.multiclass import LABEL, WEIGHT
 from ..._engines.kernels.vectors import VECTOR_BYTES
 from ..protocol import Task
-from .rows import memory_block, n_slopes
+from .route import n_slopes
 
 _CACHE_LINE = 64
 _SUMMED_AT_ONCE = 2**13
@@ -26,7 +26,7 @@ class Planes:
     """
 
     def __init__(self, task: Task, dtype: np.dtype, mean_size: float) -> None:
-        problem, block = task.problem, memory_block(task.problem)
+        problem, block = task.problem, task.problem.block
         self._task, self._mean_size = task, mean_size
         self.decay = task.penalty.weight_decay
         self.sample_weight = block.sample_weight[block.index]
@@ -83,10 +83,9 @@ class Planes:
     def to_model(self, point: ndarray, factor: float = 1.0) -> ndarray:
         """A model's weights, from a multiple of `weights` or of a copy of them."""
         problem = self._task.problem
-        weights = np.multiply(point, factor, dtype=problem.model_dtype, order="C")
-        if not problem.rows.is_sparse:
-            weights[-1] = factor * point[-1] - self._at_center(weights)
-        return weights
+        if problem.rows.is_sparse:
+            return np.multiply(point, factor, dtype=problem.model_dtype, order="C")
+        return problem.to_weights(factor * point, problem.model_dtype)
 
     def objective(self, weights: ndarray) -> float:
         """Of a model's weights as they are, rounding and all."""
@@ -132,7 +131,7 @@ class Planes:
         """
         problem, point = self._task.problem, self._point(weights)
         at = self._task.loss.smoothed(_START_SMOOTHING), point, self.center
-        slopes = problem.engine.slopes(memory_block(problem), *at)
+        slopes = problem.engine.slopes(problem.block, *at)
         gradient = problem.rows.sum(problem.engine.loss_and_gradient, *at)[1].numpy()
         implied, start = gradient / -self.decay, point.numpy()
         self._slopes[:] = (slopes / self.sample_weight).T
@@ -158,14 +157,8 @@ class Planes:
     def _point(self, weights: ndarray) -> torch.Tensor:
         """A model's weights as the engine takes them."""
         problem = self._task.problem
-        point = np.asarray(weights, problem.rows.dtype, order="C")
-        if not problem.rows.is_sparse:
-            point = point.copy()
-            point[-1] = weights[-1] + self._at_center(weights)
-        return torch.from_numpy(point)
-
-    def _at_center(self, weights: ndarray) -> ndarray:
-        return self.center.astype(np.float64) @ weights[:-1]
+        point = weights if problem.rows.is_sparse else problem.to_point(weights).numpy()
+        return torch.from_numpy(np.asarray(point, problem.rows.dtype, order="C"))
 
 
 def _zeros(height: int, width: int, dtype: np.dtype, is_padded: bool) -> ndarray:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..._losses import Loss, SharedPiecewise
+from ..protocol import Task
 
 _LOYALTY = 0.3
 """In margins. Rivals tie at a minimum, so without it the noise of the steps would
@@ -31,3 +32,9 @@ def warm_up(loss: Loss) -> Stage:
         # Such a loss gives up few rows, so every label may be taken to lead.
         return Stage(loss, is_convex=True, loyalty=_FOR_GOOD)
     return Stage(loss.warm_ups()[0], is_convex=True)
+
+
+def n_slopes(task: Task) -> int:
+    """How many numbers a row's step keeps."""
+    n_scores = task.problem.n_scores
+    return 4 * n_scores + 2 if isinstance(task.loss, SharedPiecewise) else n_scores

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._input.features import is_memmap
 from ..protocol import Task
-from .rows import memory_block, n_slopes
+from .route import n_slopes
 
 _MIN_FEATURES = 100
 """With fewer, L-BFGS can afford nearly exact Hessians, and rows are too alike."""
@@ -24,7 +24,7 @@ _MIN_WARM_ITERATIONS = 100
 
 
 def is_worth_it(task: Task) -> bool:
-    problem, rows, block = task.problem, task.problem.rows, memory_block(task.problem)
+    problem, rows, block = task.problem, task.problem.rows, task.problem.block
     n_weights = rows.n_features * problem.n_scores
     room = max(_SPARE_VALUES, _SLOPES_A_VALUE * (rows.n_values + n_weights))
     is_on_disk = is_memmap(block.X)
