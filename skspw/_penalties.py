@@ -1,6 +1,8 @@
 """Penalties on the weights W. None sees the intercept, or the data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -27,3 +29,8 @@ class L2:
     def prox(self, weights: Tensor, step: float) -> Tensor:
         """The V that minimises step · value(V) + ‖V - weights‖² / 2."""
         return weights / (1 + step * self.weight_decay)
+
+
+def make_penalty(params: Mapping[str, Any], weight_decay: float) -> L2:
+    """The penalty that an estimator's parameters ask for, at this strength."""
+    return L2(weight_decay)

@@ -11,7 +11,7 @@ from numpy import ndarray
 from .._engines.auto import give_up_kernels
 from .._engines.errors import NumbaUnusableError
 from .._losses import Loss
-from .._penalties import L2
+from .._penalties import make_penalty
 from .._problem import Problem
 from .._solvers import SOLVERS
 from .._solvers.choice import choose_solver
@@ -61,10 +61,10 @@ def train_path(
     never win back the classes that it gave up at a strong decay.
     """
     loss = loss.binary() if problem.n_scores == 1 else loss
-    task = Task(problem, loss, L2(0.0), params, start, state)
+    task = Task(problem, loss, make_penalty(params, 0.0), params, start, state)
     last_solver = params["solver"]
     for weight_decay in weight_decays:
-        task = replace(task, penalty=L2(weight_decay))
+        task = replace(task, penalty=make_penalty(params, weight_decay))
         try:
             trained = train(_with_solver(task, last_solver))
         except NumbaUnusableError as error:  # It fails in a first step, if at all.
