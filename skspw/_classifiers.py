@@ -14,8 +14,15 @@ _COMMON_DOC = """weight_decay : float, default=None
         scikit-learn's 1 / C. It spares the intercept, and None means 1.0.
         With `adamw` the same number is a far stronger decay: torch's decoupled one on
         a *mean* loss. That shrinks the intercept too, and None means 0.01.
+    l1_ratio : float in [0, 1], default=0.0
+        The penalty is (1 - l1_ratio) / 2 · ‖coef_‖² + l1_ratio · Σ|coef_|. Above 0 it
+        sets weights to exactly zero, and needs the solver "auto" or "lbfgs".
+    group_lasso : bool, default=False
+        Whether Σ|coef_| gives way to the sum of the 2-norms of the columns of `coef_`,
+        which drops a feature for all classes at once.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
-        "lbfgs" minimises the objective, whatever the scale of the features.
+        "lbfgs" minimises the objective, whatever the scale of the features. With an
+        `l1_ratio` it takes proximal steps, on the weights that are in use.
         "dual" minimises it too, a few rows at a time, and is far faster on text and
         embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
         hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
@@ -84,7 +91,7 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
 
     With linear scores g and f_y = g_y - max over j ≠ y of g_j, `fit` minimises ::
 
-        Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay / 2 · ‖coef_‖²
+        Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay · penalty(coef_)
 
     Unlike one-vs-all over g, this recovers a linear model from its labels (Zhang and
     Agarwal, NeurIPS 2020). It is not convex, and can abandon classes under strong
@@ -113,6 +120,8 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
         loss: str = "logistic",
         *,
         weight_decay: float | None = None,
+        l1_ratio: float = 0.0,
+        group_lasso: bool = False,
         solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -129,6 +138,8 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
     ) -> None:
         self.loss = loss
         self.weight_decay = weight_decay
+        self.l1_ratio = l1_ratio
+        self.group_lasso = group_lasso
         self.solver = solver
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -155,7 +166,7 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
 
     With linear scores g, which `decision_function` gives, `fit` minimises ::
 
-        Σ_i s_i ψ(y_i, g(x_i)) + weight_decay / 2 · ‖coef_‖²
+        Σ_i s_i ψ(y_i, g(x_i)) + weight_decay · penalty(coef_)
 
     Two classes have one score z, and every ψ reduces to its margin loss φ(±z).
 
@@ -197,6 +208,8 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
         *,
         q: float = 0.7,
         weight_decay: float | None = None,
+        l1_ratio: float = 0.0,
+        group_lasso: bool = False,
         solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -214,6 +227,8 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
         self.loss = loss
         self.q = q
         self.weight_decay = weight_decay
+        self.l1_ratio = l1_ratio
+        self.group_lasso = group_lasso
         self.solver = solver
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight

@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
+from scipy import sparse
 from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
@@ -19,6 +20,7 @@ from ._persistence import VersionedEstimator
 from ._scores import best_class, map_scores
 
 _SOFTMAX_LOSSES = ("logistic", "multinomial")
+_CHUNK_VALUES = 2**20
 
 
 def _has_probabilities(model: "LinearModel") -> bool:
@@ -34,9 +36,18 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
     """Predicts from the linear scores g = X @ coef_.T + intercept_."""
 
     loss: str
-    coef_: ndarray
+    coef_: Any
+    """An array, or after `sparsify` a sparse matrix."""
     intercept_: ndarray
     classes_: ndarray
+
+    @property
+    def penalty(self) -> str:
+        """The name of the penalty that `l1_ratio` sets: "l2", "l1" or "elasticnet".
+
+        `SelectFromModel` reads this. Under "l1" it keeps the features in use.
+        """
+        return {0: "l2", 1: "l1"}.get(getattr(self, "l1_ratio", 0), "elasticnet")
 
     def predict(self, X: Any) -> ndarray:
         """The class with the highest score.
@@ -66,7 +77,9 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
             With two classes, one score that is positive for `classes_[1]`.
         """
         check_is_fitted(self)
-        return self._map_scores(X, np.ravel if len(self.coef_) == 1 else self._decide)
+        return self._map_scores(
+            X, np.ravel if len(self.classes_) == 2 else self._decide
+        )
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> ndarray:
@@ -98,6 +111,30 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         is_softmax = self.loss in _SOFTMAX_LOSSES
         return self._map_scores(X, functools.partial(_log_probabilities, is_softmax))
 
+    def sparsify(self) -> Self:
+        """Store `coef_` as a SciPy CSR array, which saves memory if most of it is zero.
+
+        The model can still do all that it could. A fit makes `coef_` dense again.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as a NumPy array again, after `sparsify`.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        self.coef_ = _dense(self.coef_)
+        return self
+
     def to_linear_(self) -> LogisticRegression | LinearSVC:
         """A plain scikit-learn model with the same predictions.
 
@@ -108,7 +145,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         Returns
         -------
         model : LogisticRegression or LinearSVC
-            Fitted, with copies of the weights. It is a `LogisticRegression` where
+            Fitted, with dense copies of the weights. It is a `LogisticRegression` where
             that has the same probabilities.
         """
         check_is_fitted(self)
@@ -120,7 +157,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         )
         for name in ("coef_", "intercept_", "classes_", "feature_names_in_"):
             if hasattr(self, name):
-                setattr(model, name, np.array(getattr(self, name)))
+                setattr(model, name, np.array(_dense(getattr(self, name))))
         model.n_features_in_ = self.n_features_in_
         model.n_iter_ = np.array([self.n_iter_]) if is_softmax else self.n_iter_
         return model
@@ -139,19 +176,47 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         return g
 
     def _map_scores(self, X: Any, function: Callable[[ndarray], ndarray]) -> Any:
-        coef, intercept = np.asarray(self.coef_), np.asarray(self.intercept_)
+        intercept = np.asarray(self.intercept_)
+        if sparse.issparse(self.coef_):
+            apply = functools.partial(
+                _map_columns, *_in_use(self.coef_), intercept, function
+            )
+        else:
+            coef = np.asarray(self.coef_)
+            apply = functools.partial(
+                map_scores, coef=coef, intercept=intercept, function=function
+            )
         if is_dask(X):
             from ._input.distributed import map_rows
 
-            return map_rows(
-                self,
-                X,
-                functools.partial(
-                    map_scores, coef=coef, intercept=intercept, function=function
-                ),
-            )
-        X = check_features(self, X, reset=False, to_fit=False)
-        return map_scores(X, coef, intercept, function)
+            return map_rows(self, X, apply)
+        return apply(check_features(self, X, reset=False, to_fit=False))
+
+
+def _dense(array: Any) -> Any:
+    # In Fortran order, as a fit leaves it.
+    return array.toarray(order="F") if sparse.issparse(array) else array
+
+
+def _in_use(coef: Any) -> tuple[ndarray, ndarray]:
+    """The columns in which a sparse `coef_` stores anything, and their weights."""
+    coef = sparse.csr_array(coef)
+    columns, positions = np.unique(coef.indices, return_inverse=True)
+    shape = coef.shape[0], len(columns)
+    return columns, _dense(sparse.csr_array((coef.data, positions, coef.indptr), shape))
+
+
+def _map_columns(
+    columns: ndarray,
+    coef: ndarray,
+    intercept: ndarray,
+    function: Callable[[ndarray], ndarray],
+    X: Any,
+) -> ndarray:
+    """`map_scores` of those columns of X, copied a chunk of rows at a time."""
+    size = X.shape[0] if sparse.issparse(X) else 1 + _CHUNK_VALUES // (1 + len(columns))
+    chunks = (X[at : at + size, columns] for at in range(0, X.shape[0], size))
+    return np.concatenate([map_scores(c, coef, intercept, function) for c in chunks])
 
 
 def _best_label(classes: ndarray, g: ndarray) -> ndarray:

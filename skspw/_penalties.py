@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 from torch import Tensor
+
+_MAX_SCALING_STEPS = 50
+"""Newton's method on a piecewise linear function. It ends by itself in a few."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,9 @@ class L2:
     """weight_decay / 2 · ‖W‖²."""
 
     weight_decay: float
+
+    is_sparse = False
+    """Whether it has a kink at zero, which makes weights vanish."""
 
     def value(self, weights: ndarray | Tensor) -> float:
         array = np.asarray(weights)
@@ -26,11 +32,76 @@ class L2:
         total = np.asarray(gradient)
         total += self.weight_decay * np.asarray(weights)
 
-    def prox(self, weights: Tensor, step: float) -> Tensor:
-        """The V that minimises step · value(V) + ‖V - weights‖² / 2."""
-        return weights / (1 + step * self.weight_decay)
+
+@dataclass(frozen=True)
+class ElasticNet:
+    """l2 / 2 · ‖W‖² + l1 · Σ ‖group‖.
+
+    A *group* is a set of weights that vanish together: a single one, or `by_feature` a
+    row of W. The methods take W, or some of its groups as the rows of a matrix.
+    """
+
+    weight_decay: float
+    l1_ratio: float
+    by_feature: bool = False
+
+    is_sparse = True
+
+    @property
+    def l1(self) -> float:
+        return self.weight_decay * self.l1_ratio
+
+    @property
+    def l2(self) -> float:
+        return self.weight_decay * (1 - self.l1_ratio)
+
+    def norms(self, weights: ndarray) -> ndarray:
+        """Of each group."""
+        if self.by_feature and weights.shape[1] > 1:
+            return np.sqrt(np.einsum("ij,ij->i", weights, weights))
+        return np.abs(weights).ravel()
+
+    def value(self, weights: ndarray) -> float:
+        norms = self.norms(weights)
+        return float(self.l1 * norms.sum() + self.l2 / 2 * (norms @ norms))
+
+    def prox(self, groups: ndarray, steps: ndarray) -> ndarray:
+        """The V that minimises value(V) + Σ ‖V_i - groups_i‖² / (2 steps_i)."""
+        norms = self.norms(groups)
+        kept = np.maximum(norms - self.l1 * steps, 0)
+        if self.l2:
+            kept /= 1 + self.l2 * steps
+        if groups.shape[1] == 1:
+            return np.copysign(kept[:, None], groups)
+        return groups * np.divide(kept, norms, out=kept, where=kept > 0)[:, None]
+
+    def floor(self, height: float, slopes: ndarray) -> float:
+        """A lower bound on loss + penalty, if loss(W) ≥ `height` + ⟨`slopes`, W⟩.
+
+        No loss is negative, so any share of that plane lies below it too. This is the
+        least value of plane + penalty, for the best share.
+        """
+        pulls = self.norms(slopes)
+        pulls = pulls[pulls > self.l1]
+        if height <= 0 or not len(pulls):
+            return max(height, 0.0)
+        if not self.l2:
+            return height * self.l1 / float(pulls.max())
+        for _ in range(_MAX_SCALING_STEPS):
+            share = (height * self.l2 + self.l1 * pulls.sum()) / (pulls @ pulls)
+            share, n_before = min(1.0, share), len(pulls)
+            pulls = pulls[share * pulls > self.l1]
+            if len(pulls) in (0, n_before):
+                break
+        excess = share * pulls - self.l1
+        return float(share * height - excess @ excess / (2 * self.l2))
 
 
-def make_penalty(params: Mapping[str, Any], weight_decay: float) -> L2:
+Penalty: TypeAlias = L2 | ElasticNet
+
+
+def make_penalty(params: Mapping[str, Any], weight_decay: float) -> Penalty:
     """The penalty that an estimator's parameters ask for, at this strength."""
-    return L2(weight_decay)
+    if weight_decay * params["l1_ratio"] == 0:
+        return L2(weight_decay)
+    return ElasticNet(weight_decay, float(params["l1_ratio"]), params["group_lasso"])

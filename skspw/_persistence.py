@@ -1,6 +1,7 @@
 """What a pickle stores, and how earlier formats are read.
 
-Format 2 adds `solver_`, and leaves out the features whose weights are all zero.
+Format 2 adds `solver_`, `l1_ratio` and `group_lasso`, and leaves out the features whose
+weights are all zero.
 """
 
 from collections.abc import Callable
@@ -33,6 +34,8 @@ class VersionedEstimator(BaseEstimator):
         state = {name: value for name, value in state.items() if name != _KEY}
         if version < 2 and "coef_" in state:
             state["solver_"] = state["solver"]
+        if "weight_decay" in state:  # A classifier, fitted or not.
+            state = {"l1_ratio": 0.0, "group_lasso": False} | state
         self.__dict__.update(_map_weights(unpack, state))
 
     def __copy__(self) -> Self:

@@ -5,7 +5,6 @@ import pytest
 import torch
 from models import LOSSES, make
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
 
 from skspw._penalties import L2
 
@@ -43,6 +42,3 @@ def test_l2_penalty():
     penalty.add_gradient(weights, gradient)
     assert penalty.value(weights) == 28
     assert gradient.tolist() == [[13, -3], [1, 9]]
-    flat = weights.numpy().ravel()
-    nearest = minimize(lambda v: 0.5 * 2 * v @ v + (v - flat) @ (v - flat) / 2, flat).x
-    assert_allclose(penalty.prox(weights, 0.5).ravel(), nearest, atol=1e-5)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._solvers import SOLVERS
+from .._solvers import SOLVERS, solvers_that_are
 
 
 def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
@@ -32,6 +32,8 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
             lambda v: v is None or is_nonnegative(v),
             "None or a finite number >= 0",
         ),
+        ("l1_ratio", lambda v: is_nonnegative(v) and v <= 1, "in [0, 1]"),
+        ("group_lasso", _is_flag, "True or False"),
         ("tol", is_nonnegative, "a finite number >= 0"),
         ("learning_rate", _is_positive, "a finite number > 0"),
         ("q", lambda v: _is_positive(v) and v <= 1, "in (0, 1]"),
@@ -50,6 +52,12 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
     ):
         if name in params:
             require(is_valid(params[name]), name, params[name], expected)
+
+    if params["l1_ratio"] and not SOLVERS[params["solver"]].sparse_module:
+        raise ValueError(
+            f"solver={params['solver']!r} needs l1_ratio=0; got "
+            f"{params['l1_ratio']!r}. For a sparse model use {solvers_that_are('sparse_module')}."
+        )
 
 
 def require(condition: object, name: str, value: Any, expected: str) -> None:

@@ -14,6 +14,7 @@ from .._engines import Engine
 from .._losses import Loss
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
+from .columns import copy_columns
 from .gram import FullGram, LowRankGram, estimate_gram
 from .moments import Moments, column_moments
 from .row_basis import RowBasis
@@ -90,6 +91,21 @@ class Problem:
     def subset(self, index: ndarray) -> "Problem":
         """The problem of those of its rows that `index` names. X is not copied."""
         return replace(self, rows=self.rows.subset(index))
+
+    def narrowed(self, columns: ndarray) -> "Problem":
+        """The problem of a copy of these columns, which must be in memory."""
+        assert isinstance(self.rows, MemoryRows)
+        narrow = replace(
+            self, rows=self.rows.with_block(copy_columns(self.block, columns))
+        )
+        moments = self.moments
+        scatter = moments.scatter.numpy()[columns]
+        vars(narrow)["moments"] = moments._replace(
+            center=moments.center[columns],
+            scatter=torch.from_numpy(scatter),
+            total_scatter=float(scatter.sum()),
+        )
+        return narrow
 
     def loss_and_gradient(
         self, loss: Loss, point: Point, rows: Rows

@@ -17,6 +17,7 @@ from .moments import Moments, gram_matrix
 
 Preconditioner: TypeAlias = Callable[[ndarray], ndarray]
 """The product of a guess at the inverse Hessian with a gradient."""
+Product: TypeAlias = Callable[[ndarray], ndarray]
 
 CURVATURE = 0.05
 """κ, until a fit has measured it."""
@@ -41,6 +42,12 @@ class FullGram:
         diagonals(hessian)[:] += weight_decay
         return invert(hessian, self.ridge).dot
 
+    def correlations(self, columns: ndarray) -> Product | None:
+        """The product with the correlation matrix of columns that vary."""
+        matrix = self.matrix[np.ix_(columns, columns)]
+        scale = 1 / np.sqrt(matrix.diagonal())
+        return (matrix * scale * scale[:, None]).dot
+
 
 @dataclass(frozen=True)
 class LowRankGram:
@@ -59,6 +66,15 @@ class LowRankGram:
         diagonals(core)[:] += 1 / curvature
         root = invert_lower(np.linalg.cholesky(core)) @ scaled.T
         return lambda g: base * g - root.T @ (root @ g)
+
+    def correlations(self, columns: ndarray) -> Product | None:
+        """As that of `FullGram`, and None if nothing is known of them."""
+        if self.factor.shape[1] == 0:
+            return None
+        factor, own = self.factor[columns], self.diagonal[columns, None]
+        variances = own + np.square(factor).sum(1, keepdims=True)
+        factor, own = factor / np.sqrt(variances), own / variances
+        return lambda v: own * v + factor @ (factor.T @ v)
 
 
 def estimate_gram(rows: Rows, moments: Moments) -> FullGram | LowRankGram:

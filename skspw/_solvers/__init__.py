@@ -20,20 +20,28 @@ class Solver:
     """Whether it can resume from its `state`, for `partial_fit`."""
     distributed: bool = False
     """Whether it takes rows on Dask's workers."""
+    sparse_module: str = ""
+    """The module that takes over under a penalty with an L1 part, if there is one."""
 
     def solve(self, task: Task) -> Iterator[Iterate]:
         """An iterate after each iteration, until one is no longer `RUNNING`."""
-        return importlib.import_module(self.module, __name__).solve(task)
+        module = self.sparse_module if task.penalty.is_sparse else self.module
+        return importlib.import_module(module, __name__).solve(task)
 
 
 _LBFGS = Solver(
-    ".lbfgs.driver", weight_decay=1.0, max_iter=5000, minimises=True, distributed=True
+    ".lbfgs.driver",
+    weight_decay=1.0,
+    max_iter=5000,
+    minimises=True,
+    distributed=True,
+    sparse_module=".proximal.driver",
 )
 
 SOLVERS = {
     "auto": _LBFGS,  # Until `choice` has seen the task.
     "lbfgs": _LBFGS,
-    "dual": replace(_LBFGS, module=".dual.driver", distributed=False),
+    "dual": replace(_LBFGS, module=".dual.driver", distributed=False, sparse_module=""),
     "adamw": Solver(
         ".adamw", weight_decay=0.01, max_iter=50, minimises=False, incremental=True
     ),

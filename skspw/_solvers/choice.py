@@ -28,6 +28,8 @@ def _obstacle(task: Task) -> str:
         )
     if task.penalty.weight_decay == 0:
         return "needs a weight_decay above 0"
+    if task.penalty.is_sparse:
+        return "needs l1_ratio=0"
     if not isinstance(rows, MemoryRows):
         return "needs all of X in one process"
     X = rows.block.X

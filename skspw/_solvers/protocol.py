@@ -10,7 +10,7 @@ from numpy import ndarray
 
 if TYPE_CHECKING:
     from .._losses import Loss
-    from .._penalties import L2
+    from .._penalties import Penalty
     from .._problem import Problem
 
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Task:
     problem: "Problem"
     loss: "Loss"
-    penalty: "L2"
+    penalty: "Penalty"
     params: Mapping[str, Any]
     """The estimator's parameters, with a number for `max_iter`."""
     start: ndarray | None = None

@@ -25,15 +25,16 @@ def parse_arguments():
     parser.add_argument("--cache", type=Path, help="a directory for the convex optima")
     parser.add_argument("--family", choices=FAMILIES, help="only this family's seeds")
     parser.add_argument("--solver", choices=["auto", "lbfgs", "dual"], default="auto")
+    parser.add_argument("--l1", action="store_true", help="penalties with an L1 part")
     parser.add_argument("--json", type=Path, help="a file for all the records")
     return parser.parse_args()
 
 
-def check_all(seeds, n_jobs, cache, solver):
+def check_all(seeds, n_jobs, *options):
     torch.set_num_threads(1)
     with threadpool_limits(1), parallel_config("loky", inner_max_num_threads=1):
         parallel = Parallel(n_jobs, return_as="generator")
-        yield from parallel(delayed(check)(seed, cache, solver) for seed in seeds)
+        yield from parallel(delayed(check)(seed, *options) for seed in seeds)
 
 
 def summary(records):
@@ -55,7 +56,8 @@ def main():
         seeds = [seed for seed in seeds if family_of(seed) == arguments.family]
     print(f"Checking {Path(skspw.__file__).parent}", flush=True)
     records = []
-    for record in check_all(seeds, arguments.jobs, arguments.cache, arguments.solver):
+    options = arguments.cache, arguments.solver, arguments.l1
+    for record in check_all(seeds, arguments.jobs, *options):
         records.append(record)
         if record.outcome != "ok" or record.has_weak_reference:
             print(record, flush=True)

@@ -17,6 +17,8 @@ def cached_optimum(problem, seed, directory):
             problem.loss,
             problem.weight_decay,
             problem.fit_intercept,
+            problem.l1_ratio,
+            problem.group_lasso,
         )
     )
     path = Path(directory, f"{seed}-{digest}.joblib")

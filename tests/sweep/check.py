@@ -76,9 +76,9 @@ class Record:
         return line if self.warning is None else f"{line}; {self.warning}"
 
 
-def check(seed, cache=None, solver="auto"):
+def check(seed, cache=None, solver="auto", l1=False):
     """The `Record` of a seed. `cache` is a directory for the convex optima."""
-    problem = draw(seed)
+    problem = draw(seed, l1)
     record = blank_record(seed, problem)
     try:
         model = starting_model(problem, solver)
@@ -142,7 +142,8 @@ def fit(model, X, y, sample_weight=None):
 
 def excess(model, X, y, sample_weight=None):
     """Of any fitted model over the optimum, or over its local one. y is 0, 1, ..."""
-    params = {name: getattr(model, name) for name in ("fit_intercept", "class_weight")}
+    names = "fit_intercept", "class_weight", "l1_ratio", "group_lasso"
+    params = {name: getattr(model, name) for name in names}
     params["q"] = getattr(model, "q", None)
     problem = Problem("", X, y, sample_weight, model.loss, model.weight_decay_, params)
     weights = model.coef_, model.intercept_

@@ -95,12 +95,7 @@ def linearise(problem, state):
     # Eliminating all but the point leaves each row a curvature in its margins.
     stiffness = alpha / room
     own = beta / xi + power * (power - 1) * problem.weights
-    pivots = own + problem.by_group(np.add, stiffness)
-    curvature = -problem.outer_within_groups(stiffness / np.sqrt(pivots[:, groups]))
-    # The diagonal is summed from positive terms, as the direct formula cancels.
-    diagonal = np.einsum("imm->im", curvature)
-    diagonal[:] = 0
-    diagonal[:] = stiffness * (own / pivots)[:, groups] - curvature.sum(2)
+    curvature, pivots = problem.without_slacks(stiffness, own)
     solve = problem.inverse_hessian(curvature)
 
     def step_towards(room_target, xi_target):

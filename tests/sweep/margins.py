@@ -42,6 +42,19 @@ class MarginProblem:
         same_group = self.groups[:, None] == self.groups
         return values[:, :, None] * values[:, None, :] * same_group
 
+    def without_slacks(self, stiffness, own):
+        """Each row's curvature in its margins, once its groups' ξ follow them.
+
+        It takes that in each ξ + margin, and in each ξ alone. It gives the pivots too.
+        """
+        groups, pivots = self.groups, own + self.by_group(np.add, stiffness)
+        curvature = -self.outer_within_groups(stiffness / np.sqrt(pivots[:, groups]))
+        # The diagonal is summed from positive terms, as the direct formula cancels.
+        diagonal = np.einsum("imm->im", curvature)
+        diagonal[:] = 0
+        diagonal[:] = stiffness * (own / pivots)[:, groups] - curvature.sum(2)
+        return curvature, pivots
+
     def gap_from(self, gradient, point):
         """The part of the duality gap that is due to the Lagrangian's gradient.
 
@@ -54,6 +67,14 @@ class MarginProblem:
 
     def inverse_hessian(self, curvature):
         """As a function, given each row's second derivatives in its margins."""
+        factor, n_scores = (
+            damped_cholesky(self.hessian(curvature)),
+            self.origin().shape[1],
+        )
+        return lambda v: cho_solve(factor, v.T.ravel()).reshape(n_scores, -1).T
+
+    def hessian(self, curvature):
+        """Its upper triangle, with the scores outermost."""
         by_score = self.contrasts.transpose(0, 2, 1) @ curvature @ self.contrasts
         n_features, n_scores = self.origin().shape
         blocks = np.zeros((n_scores, n_features, n_scores, n_features))
@@ -61,8 +82,7 @@ class MarginProblem:
             blocks[j, :, k] = self.Z.T @ (by_score[:, j, k, None] * self.Z)
         hessian = blocks.reshape(n_scores * n_features, -1)
         hessian[np.diag_indices_from(hessian)] += np.tile(self.decays[:, 0], n_scores)
-        factor = damped_cholesky(hessian)
-        return lambda v: cho_solve(factor, v.T.ravel()).reshape(n_scores, -1).T
+        return hessian
 
 
 def damped_cholesky(upper):

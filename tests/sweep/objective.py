@@ -27,7 +27,12 @@ def objective(problem, coef, intercept):
     weights = problem.row_weights
     with np.errstate(over="ignore"):
         losses = row_losses(problem, scores(problem, coef, intercept))
-    penalty = problem.weight_decay / 2 * np.square(coef, dtype=float).sum()
+    squares = np.square(coef, dtype=float)
+    norms = np.sqrt(squares.sum(0) if problem.group_lasso else squares)
+    penalty = (
+        1 - problem.l1_ratio
+    ) / 2 * squares.sum() + problem.l1_ratio * norms.sum()
+    penalty *= problem.weight_decay
     return float(weights[weights > 0] @ losses[weights > 0] + penalty)
 
 

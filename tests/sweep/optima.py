@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import helmert, svd
 
+from .barrier import Barrier, follow_central_path
 from .interior_point import POWERS, interior_point
 from .margins import MarginProblem
 from .newton import newton
@@ -29,6 +30,7 @@ class Coordinates:
 
     The penalty keeps its form, there are no more axes than rows, and what is left of
     bad conditioning is the scale of each axis, to which Newton's method is blind.
+    An L1 part keeps its form only on the columns themselves.
     """
 
     def __init__(self, problem):
@@ -36,9 +38,13 @@ class Coordinates:
         self.rows = problem.row_weights > 0
         X, weights = problem.dense_X[self.rows], problem.row_weights[self.rows]
         self.center = np.average(X, axis=0, weights=weights) * problem.fit_intercept
-        self.axes = svd((X - self.center).T, full_matrices=False)[0]
+        if problem.l1_ratio:
+            self.axes = np.eye(X.shape[1])
+        else:
+            self.axes = svd((X - self.center).T, full_matrices=False)[0]
         self.Z = (X - self.center) @ self.axes
-        self.decays = np.full((self.Z.shape[1], 1), problem.weight_decay)
+        decay = problem.weight_decay * (1 - problem.l1_ratio)
+        self.decays = np.full((self.Z.shape[1], 1), decay)
         if problem.fit_intercept:
             self.Z = np.c_[self.Z, np.ones(len(X))]
             self.decays = np.r_[self.decays, [[0]]]
@@ -49,6 +55,14 @@ class Coordinates:
         return MarginProblem(
             self.Z, self.decays, weights, contrasts[self.rows], groups, phi
         )
+
+    def barrier(self, part, is_hard=False):
+        problem, n_scores = self.problem, part.contrasts.shape[2]
+        l1, size = (
+            problem.weight_decay * problem.l1_ratio,
+            n_scores if problem.group_lasso else 1,
+        )
+        return Barrier(part, l1, self.axes.shape[1], size, is_hard)
 
     def to_point(self, coef, intercept):
         point = (coef @ self.axes).T
@@ -67,12 +81,15 @@ class Coordinates:
 def optimum(problem):
     """Of a convex problem."""
     coordinates = Coordinates(problem)
-    if problem.loss.startswith("ova_") and problem.n_classes > 2:
+    is_ova = problem.loss.startswith("ova_") and problem.n_classes > 2
+    if is_ova and problem.l1_ratio and problem.group_lasso:
+        parts, basis = [each_against_all(coordinates)], np.eye(problem.n_classes)
+    elif is_ova:
         classes, basis = range(problem.n_classes), np.eye(problem.n_classes)
         parts = [one_against_all(coordinates, label) for label in classes]
     else:
         parts, basis = [true_against_others(coordinates)], score_basis(problem)
-    points, gaps = zip(*map(minimise, parts), strict=True)
+    points, gaps = zip(*(minimise(coordinates, p) for p in parts), strict=True)
     found = coordinates.to_reference(np.hstack(points) @ basis.T)
     return found._replace(gap=float(sum(gaps) / found.value))
 
@@ -89,12 +106,16 @@ def local_optimum(problem, coef, intercept, n_rounds=4):
     for _ in range(n_rounds):
         g = scores(problem, best.coef, best.intercept)
         point = coordinates.to_point(best.coef, best.intercept) @ basis
-        if problem.loss == "generalized_cross_entropy":
-            point, _ = newton(tangent_bound(coordinates, g), point)
+        is_shared = problem.loss != "generalized_cross_entropy"
+        bound = (fixed_rivals_bound if is_shared else tangent_bound)(coordinates, g)
+        if problem.l1_ratio:
+            barrier = coordinates.barrier(bound, is_shared)
+            point, _ = follow_central_path(barrier, point, tol=1e-4, first_gap=0.1)
+        elif not is_shared:
+            point, _ = newton(bound, point)
         elif problem.loss in POWERS:
-            point, _ = interior_point(fixed_rivals_bound(coordinates, g), tol=1e-5)
+            point, _ = interior_point(bound, tol=1e-5)
         else:
-            bound = fixed_rivals_bound(coordinates, g)
             for temperature in (1e-1, 1e-2, 1e-3):
                 point, _ = newton(bound, point, temperature, tol=1e-5, max_iter=30)
         found = coordinates.to_reference(point @ basis.T)
@@ -105,13 +126,26 @@ def local_optimum(problem, coef, intercept, n_rounds=4):
     return best
 
 
-def minimise(part):
+def minimise(coordinates, part):
+    if coordinates.problem.l1_ratio:
+        return follow_central_path(coordinates.barrier(part), part.origin())
     return interior_point(part) if part.phi in POWERS else newton(part, part.origin())
 
 
 def score_basis(problem):
-    """Where only differences of scores matter, the best scores sum to zero."""
-    return np.eye(1) if problem.n_classes == 2 else helmert(problem.n_classes).T
+    """Where only differences of scores matter, the best scores sum to zero under L2."""
+    if problem.n_classes == 2:
+        return np.eye(1)
+    return (
+        np.eye(problem.n_classes) if problem.l1_ratio else helmert(problem.n_classes).T
+    )
+
+
+def each_against_all(coordinates):
+    identity = np.eye(coordinates.problem.n_classes)
+    signs = 2 * identity[coordinates.problem.y] - 1
+    contrasts = signs[:, :, None] * identity
+    return coordinates.margin_problem(contrasts, np.arange(len(identity)))
 
 
 def one_against_all(coordinates, label):

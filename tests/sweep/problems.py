@@ -28,6 +28,8 @@ CONVEX = SMOOTH_CONVEX + CONVEX_HINGES
 NOT_CONVEX = [loss for loss in LOSSES if loss not in CONVEX]
 # A local descent takes several convex solves, too slow with more unknowns than this.
 LARGEST_DESCENT = 2000
+# An L1 part ties the reference to the columns as they are, with a Hessian of this size.
+LARGEST_BARRIER = 1200
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,14 @@ class Problem:
         return self.params.get("q", 0.7)
 
     @property
+    def l1_ratio(self):
+        return self.params.get("l1_ratio", 0)
+
+    @property
+    def group_lasso(self):
+        return self.params.get("group_lasso", False)
+
+    @property
     def is_convex(self):
         return self.loss in CONVEX or (self.loss in SHARED and self.n_classes == 2)
 
@@ -89,10 +99,13 @@ def family_of(seed):
     return list(FAMILIES)[seed % len(FAMILIES)]
 
 
-def draw(seed):
+def draw(seed, l1=False):
+    """With `l1`, the penalty has an L1 part."""
     random = np.random.default_rng(seed)
     family = family_of(seed)
     X, y = FAMILIES[family](random)
+    if l1:
+        X, y = within_reach_of_the_barrier(X, y)
 
     is_small = min(X.shape) * y.max() <= LARGEST_DESCENT
     loss = str(
@@ -113,7 +126,19 @@ def draw(seed):
         X = sparse.csr_array(X)
     weights = skewed_weights(random, y) if family == "skewed_weights" else None
     start = warm_start(random, X, y, weight_decay) if family == "warm_start" else None
+    if l1:
+        params["l1_ratio"] = float(random.choice([0.05, 0.5, 0.9, 1, 1, 1]))
+        params["group_lasso"] = bool(random.random() < 0.4)
     return Problem(family, X, y, weights, loss, weight_decay, params, start)
+
+
+def within_reach_of_the_barrier(X, y):
+    """Two classes if there are many rows and columns, or else the fullest columns."""
+    if len(X) > 1000 and X.shape[1] > 1000:
+        return X, np.minimum(y, 1)
+    n_scores = y.max() + 1 if y.max() > 1 else 1
+    by_fullness = np.argsort(np.count_nonzero(X, axis=0), kind="stable")
+    return X[:, np.sort(by_fullness[-LARGEST_BARRIER // n_scores :])], y
 
 
 def skewed_weights(random, y):

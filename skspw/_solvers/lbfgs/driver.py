@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..._capacity import check_capacity
+from ..._penalties import L2
 from ..._problem.predictions import unpredicted_shares
 from ..protocol import Iterate, Solution, Status, Task
 from .careful import CarefulDescent, careful_objective
@@ -38,7 +39,7 @@ def solve(task: Task) -> Iterator[Iterate]:
         return
 
     weights, value, work = run.hand_over()
-    objective = careful_objective(problem, task.loss, task.penalty)
+    objective = careful_objective(problem, task.loss, objective.penalty)
     _check_room(objective, len(objective.origin()))
     point = objective.to_point(weights)
     route = second_route(route, reached, value / problem.moments.total_weight)
@@ -50,17 +51,15 @@ def solve(task: Task) -> Iterator[Iterate]:
 def _set_out(task: Task) -> tuple[Objective, ndarray, list[Stage]]:
     """The coordinates, the first point, and the route from there."""
     problem, loss, decay = task.problem, task.loss, task.penalty.weight_decay
-    in_span = suits_span(problem) if task.start is None else task.state is not None
+    span_point = (task.state or {}).get("point")
+    in_span = suits_span(problem) if task.start is None else span_point is not None
     kind = SpanObjective if in_span else Objective
-    objective = kind(problem, loss, task.penalty, problem.rows)
+    objective = kind(problem, loss, L2(decay), problem.rows)
     origin = objective.origin()
     _check_room(objective, len(origin))
     if task.start is None:
         return objective, origin, cold_route(loss, decay)
-    if task.state is None:
-        point = objective.to_point(task.start)
-    else:
-        point = task.state["point"]
+    point = objective.to_point(task.start) if span_point is None else span_point
     if not objective.value(point) < _WORST_START * objective.value(origin):
         return objective, origin, cold_route(loss, decay)
     # A class that has been given up has no gradient to bring it back.
@@ -147,7 +146,9 @@ class _Run:
         task, dtype = self._task, self._task.problem.model_dtype
         if weights is None:
             weights = objective.to_weights(point, dtype)
-        exact = replace(objective, loss=task.loss, penalty=task.penalty)
+        exact = replace(
+            objective, loss=task.loss, penalty=L2(task.penalty.weight_decay)
+        )
         coordinates, start = self._convex_start
         return Solution(
             weights,

@@ -51,13 +51,13 @@ def line_search(
             break
         else:
             rise = high_value - (best or start).value
-            length = low + (high - low) * _parabola_minimum(
+            length = low + (high - low) * parabola_minimum(
                 low_slope * (high - low), rise
             )
     return best
 
 
-def _parabola_minimum(slope: float, rise: float) -> float:
+def parabola_minimum(slope: float, rise: float) -> float:
     """On [0, 1], given the slope at 0 and the rise to 1, and kept off the ends."""
     if not slope < rise < math.inf:
         return 0.1

@@ -1,0 +1,31 @@
+"""Copies of a few columns of X, over which passes are cheap."""
+
+import mmap
+
+import numpy as np
+from numpy import ndarray
+
+from .._rows.base import Block, Rows, working_dtype
+from .._rows.memory import MemoryRows
+
+
+def can_copy_columns(rows: Rows) -> bool:
+    """Whether X is in memory. A mapped file may be far larger than that."""
+    if not isinstance(rows, MemoryRows):
+        return False
+    owner = rows.block.X
+    while isinstance(owner, ndarray):
+        owner = owner.base
+    return not isinstance(owner, mmap.mmap)
+
+
+def copy_columns(block: Block, columns: ndarray) -> Block:
+    X, labels, sample_weight, index = block
+    if not isinstance(X, ndarray):
+        return Block(X[:, columns], labels, sample_weight, index)
+    copy = np.empty((len(index), len(columns)), working_dtype(X))
+    start = 0
+    for rows in block.chunks():
+        copy[start : start + len(rows)] = block.read(rows).take(columns, axis=1)
+        start += len(rows)
+    return Block(copy, labels[index], sample_weight[index], np.arange(len(index)))
