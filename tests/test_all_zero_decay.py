@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from models import CONVEX_HINGES, LOSSES, SMOOTH_CONVEX, blobs, make
+from models import CONVEX_HINGES, LOSSES, SHARED, SMOOTH_CONVEX, blobs, make
 
 from skspw._fitting.all_zero import all_zero_decay
 from skspw._fitting.setting import open_problem
@@ -34,6 +34,8 @@ def test_it_is_where_the_first_weight_enters(loss, n_classes, params):
     X, weights = (X + 1) * [1, 30, 0.1, 5], 1.0 + y
     model = make(loss, **params)
     decay = threshold(model, X, y, weights)
+    if loss in SHARED and not model.fit_intercept:
+        decay *= 2  # All classes tie, and it pays to break the tie in any direction.
     assert not model.set_params(weight_decay=decay).fit(X, y, weights).coef_.any()
     if loss in SMOOTH_CONVEX + CONVEX_HINGES:
         model.weight_decay = decay * (0.98 if loss in SMOOTH_CONVEX else 0.5)

@@ -56,7 +56,8 @@ def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
     if params["l1_ratio"] and not SOLVERS[params["solver"]].sparse_module:
         raise ValueError(
             f"solver={params['solver']!r} needs l1_ratio=0; got "
-            f"{params['l1_ratio']!r}. For a sparse model use {solvers_that_are('sparse_module')}."
+            f"{params['l1_ratio']!r}. For a sparse model use "
+            f"{solvers_that_are('sparse_module')}."
         )
 
 

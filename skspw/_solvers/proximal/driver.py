@@ -12,6 +12,7 @@ from numpy import ndarray
 from ..._capacity import check_capacity
 from ..._penalties import ElasticNet
 from ..._problem import Problem
+from ..._problem.null_model import NullModel
 from ..._problem.predictions import unpredicted_shares
 from ..._rows.base import pass_values
 from ..lbfgs.route import Stage, cold_route, warm_route
@@ -25,6 +26,8 @@ from .stopping import StoppingRule
 
 _WORST_START = 2
 _WORKING_COPIES = 8
+_NEARLY_NULL = 1.01
+_NULL_SMOOTHINGS = 1e-3, 1e-5
 _PATIENCE = 10
 
 
@@ -126,7 +129,16 @@ class _Run:
         return stage
 
     def _final_solution(self) -> Solution:
-        return self._solution(self.descent.problem, self.descent.point)
+        problem, point = self.descent.problem, self.descent.point
+        solution, loss = self._solution(problem, point), self._task.loss
+        null = NullModel(problem.rows, problem.n_scores)
+        if null.value(loss, point[-1]) > _NEARLY_NULL * solution.objective:
+            return solution
+        point[:-1] = 0
+        for smoothing in _NULL_SMOOTHINGS * problem.fit_intercept:
+            smooth = loss.smoothed(smoothing) if loss.kinked else loss
+            point[-1] = null.best_intercept(smooth, point[-1])
+        return min(self._solution(problem, point), solution, key=_rank)
 
     def best_solution(self) -> Solution:
         seen = [(self.descent.problem, self.descent.point), self._start]

@@ -1,0 +1,45 @@
+"""Models without weights. To them all rows of a class are alike."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy.optimize import minimize
+from torch import Tensor
+
+from .._losses import Loss
+from .._rows.base import Block, Rows
+
+_OPTIONS = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 200}
+"""As far as float64 goes. There are only as many rows as classes."""
+
+
+class NullModel:
+    """The loss as a function of the intercept alone."""
+
+    def __init__(self, rows: Rows, n_scores: int) -> None:
+        self._totals = torch.from_numpy(rows.sum(_class_totals, max(2, n_scores))[0])
+
+    def value(self, loss: Loss, intercept: ndarray) -> float:
+        return self._total(loss, torch.tensor(intercept)).item()
+
+    def best_intercept(self, loss: Loss, start: ndarray) -> ndarray:
+        """For a loss without kinks."""
+
+        def mean_and_gradient(intercept: ndarray) -> tuple[float, ndarray]:
+            with torch.enable_grad():
+                scores = torch.tensor(intercept, requires_grad=True)
+                mean = self._total(loss, scores) / self._totals.sum()
+                return mean.item(), torch.autograd.grad(mean, scores)[0].numpy()
+
+        return minimize(
+            mean_and_gradient, start, jac=True, method="L-BFGS-B", options=_OPTIONS
+        ).x
+
+    def _total(self, loss: Loss, intercept: Tensor) -> Tensor:
+        labels = self._totals.nonzero()[:, 0]
+        return loss(intercept.expand(len(labels), -1), labels) @ self._totals[labels]
+
+
+def _class_totals(block: Block, n_classes: int) -> tuple[ndarray]:
+    labels, weights = block.labels[block.index], block.sample_weight[block.index]
+    return (np.bincount(labels, weights, n_classes).astype(np.float64),)
