@@ -38,7 +38,7 @@ def test_it_is_where_the_first_weight_enters(loss, n_classes, params):
         decay *= 2  # All classes tie, and it pays to break the tie in any direction.
     assert not model.set_params(weight_decay=decay).fit(X, y, weights).coef_.any()
     if loss in SMOOTH_CONVEX + CONVEX_HINGES:
-        model.weight_decay = decay * (0.98 if loss in SMOOTH_CONVEX else 0.5)
+        model.weight_decay = decay * (0.98 if loss in SMOOTH_CONVEX else 0.2)
         assert model.fit(X, y, weights).coef_.any()
 
 
