@@ -1,7 +1,8 @@
 """Reach the classifier at the end of a Pipeline, however deeply it is nested."""
 
 import copy
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
@@ -27,37 +28,49 @@ def with_final_step(model: Any, final: Any) -> Any:
     return pipeline
 
 
+class Preprocessed(NamedTuple):
+    """What reaches the last step of a pipeline."""
+
+    preprocessing: Any
+    """The fitted steps before it. Its `predict` gives the preprocessed X."""
+    X: Any
+    y: Any
+    sample_weight: Any
+
+
 def fit_preprocessing(
-    model: Any, X: Any, y: Any, sample_weight: Any
-) -> tuple[Any, Any, Any]:
-    """Fit a clone up to its last step. Return it, and the X and y that reach that step.
-
-    Its `predict` then gives the preprocessed X. Every step that takes sample weights
-    gets them.
-    """
-    tap = _Tap()
-    fitted = with_final_step(clone(model), tap)
-    names = [] if sample_weight is None else _weight_parameters(fitted)
-    fitted.fit(X, y, **dict.fromkeys(names, sample_weight))
-    return fitted, tap.X_, tap.y_
+    model: Any, X: Any, y: Any, params: Mapping[str, Any]
+) -> Preprocessed:
+    """As `clone(model).fit(X, y, **params)`, short of the last step."""
+    model = clone(model)
+    tap = _Tap(final_step(model)[1])
+    fitted = with_final_step(model, tap).fit(X, y, **params)
+    return Preprocessed(fitted, *tap.received_)
 
 
-def _weight_parameters(model: Any) -> list[str]:
+def weight_parameters(model: Any) -> list[str]:
+    """The names under which each step takes sample weights, if nothing is routed."""
     if not isinstance(model, Pipeline):
         return ["sample_weight"] if has_fit_parameter(model, "sample_weight") else []
     return [
         f"{name}__{inner}"
         for name, step in model.steps
-        for inner in _weight_parameters(step)
+        for inner in weight_parameters(step)
     ]
 
 
 class _Tap(BaseEstimator):
     """Stands in for the classifier, to see what the pipeline hands it."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        self.X_, self.y_ = X, y
+    def __init__(self, classifier: Any) -> None:
+        self.classifier = classifier
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self.received_ = X, y, sample_weight
         return self
 
     def predict(self, X: Any) -> Any:
         return X
+
+    def get_metadata_routing(self) -> Any:
+        return self.classifier.get_metadata_routing()

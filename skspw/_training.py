@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ._input.features import check_features, is_dask
@@ -17,7 +19,8 @@ from ._scattered import scatter
 from ._solvers import SOLVERS, solvers_that_are
 
 if TYPE_CHECKING:
-    from ._fitting.loop import Trained
+    from ._fitting.loop import Start, Trained
+    from ._fitting.setting import Setting
     from ._input.dataset import Dataset
 
 
@@ -26,14 +29,15 @@ class Fitted(NamedTuple):
     complaint: str
     """What to change, if the solver did not converge."""
     lost_classes: str = ""
-    """What to change, if the model has abandoned classes."""
+    """Which classes the model has abandoned, if any."""
 
-    def warn(self) -> None:
-        """On behalf of the caller's caller."""
+    def warn(self, remedy: str = "") -> None:
+        """On behalf of the caller's caller. `remedy` is for lost classes."""
         if self.complaint:
             warnings.warn(self.complaint, ConvergenceWarning, stacklevel=3)
         if self.lost_classes:
-            warnings.warn(self.lost_classes, stacklevel=3)
+            remedy = remedy or _remedy(self.model.loss)
+            warnings.warn(f"{self.lost_classes} {remedy}.", stacklevel=3)
 
 
 class Training:
@@ -56,11 +60,30 @@ class Training:
         resumes: bool = False,
         classes: ndarray | None = None,
     ) -> None:
-        self.params = checked_params(estimator)
-        self.solver = SOLVERS[self.params["solver"]]
-        self.params["max_iter"] = self.params["max_iter"] or self.solver.max_iter
-        self._template, self._resumes = copy.copy(estimator), resumes
+        self._adopt(estimator)
+        self._resumes = resumes
         self.data = self._check_data(X, y, sample_weight, classes)
+
+    @cached_property
+    def setting(self) -> "Setting":
+        from ._fitting.setting import Setting
+
+        return Setting(self.data)
+
+    def sibling(self, estimator: Any, setting: "Setting") -> "Training":
+        """That of another estimator, on some or all rows of the same X."""
+        other = copy.copy(self)
+        other._adopt(estimator)
+        other.data, other.setting = setting.data, setting
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self._template, name):
+                setattr(other._template, name, getattr(self._template, name))
+        return other
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether every start leads to the same model, so that any may be used."""
+        return self.solver.minimises and self._template._make_loss().convex
 
     def fit(self, weight_decay: float | None) -> Fitted:
         """One model, and all that there is to say about it."""
@@ -74,23 +97,28 @@ class Training:
                 )
         from ._fitting.lost_classes import abandoned_shares
 
-        self._require_room_to_widen()
+        self.require_room_to_widen()
         # The page faults of a wide coef_ can take as long as the fit, so they overlap.
         with ThreadPoolExecutor(1, "skspw-coef") as pool:
             is_wide = self.data.columns is not None
             zeros = pool.submit(self._wide_zeros).result if is_wide else lambda: None
-            with self._trained([weight_decay], self.params) as [trained]:
+            with self._trained(weight_decay, self.params) as trained:
                 shares = abandoned_shares(trained.task, trained.solution)
         model = self.widen(self._model(weight_decay, trained), zeros())
         return Fitted(model, trained.complaint, self._describe(shares))
 
-    def fit_path(self, weight_decays: Sequence[float]) -> list[Fitted]:
-        """A narrow model for each decay, to be scored. They share their work."""
+    def fit_narrow(
+        self, weight_decay: float, start: "Start | None"
+    ) -> tuple[Fitted, "Start"]:
+        """A narrow model, to be scored, and a start for the fits that are like it."""
+        from ._fitting.loop import train_at
+
         self._require_weight()
-        self._require_room_to_widen()
-        with self._trained(weight_decays, self.params) as results:
-            pairs = zip(weight_decays, results, strict=True)
-            return [Fitted(self._model(d, each), each.complaint) for d, each in pairs]
+        loss = self._template._make_loss()
+        with self.setting.problem(self.params) as problem:
+            trained = train_at(problem, loss, self.params, weight_decay, start)
+        fitted = Fitted(self._model(weight_decay, trained), trained.complaint)
+        return fitted, trained.as_start()
 
     def widen(self, narrow: Any, zeros: ndarray | None = None) -> Any:
         """The model of all columns that a narrow one stands for."""
@@ -110,9 +138,13 @@ class Training:
     def column_variances(self) -> ndarray:
         """The weighted variance of each column of X, but for some that are empty."""
         self._require_weight()
-        from ._fitting.setting import column_variances
+        return self.setting.column_variances()
 
-        return column_variances(self.data)
+    def _adopt(self, estimator: Any) -> None:
+        self.params = checked_params(estimator)
+        self.solver = SOLVERS[self.params["solver"]]
+        self.params["max_iter"] = self.params["max_iter"] or self.solver.max_iter
+        self._template = copy.copy(estimator)
 
     def _check_data(
         self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None
@@ -127,7 +159,9 @@ class Training:
                 )
             from ._input.distributed import make_dask_dataset
 
-            return make_dask_dataset(template, X, y, sample_weight, reset=reset)
+            return make_dask_dataset(
+                template, X, y, sample_weight, reset=reset, classes=classes
+            )
         X = check_features(template, X, reset=reset, to_fit=True)
         from ._input.dataset import make_dataset
 
@@ -160,7 +194,7 @@ class Training:
         if self.data.total_weight == 0:
             raise ValueError("Every sample has a weight of zero, after class_weight.")
 
-    def _require_room_to_widen(self) -> None:
+    def require_room_to_widen(self) -> None:
         """The zeros of `coef_` take up memory as soon as a user copies it."""
         if self.data.columns is not None:
             from ._capacity import check_capacity
@@ -171,25 +205,25 @@ class Training:
     @contextmanager
     def _trained(
         self,
-        weight_decays: Sequence[float | None],
+        weight_decay: float | None,
         params: dict[str, Any],
         state: dict[str, ndarray] | None = None,
-    ) -> Iterator[Iterator["Trained"]]:
-        from ._fitting.loop import train_path
-        from ._fitting.setting import open_problem
+    ) -> Iterator["Trained"]:
+        from ._fitting.loop import Start, train_at
 
-        template, start = self._template, None
+        template, weights = self._template, None
         if self._resumes:
             columns = slice(None) if self.data.columns is None else self.data.columns
-            start = np.vstack([self._last_coef().T[columns], template.intercept_])
-            start[-1] *= params["fit_intercept"]
-        loss, decays = template._make_loss(), list(map(self._resolve, weight_decays))
-        with open_problem(self.data, params) as problem:
-            yield train_path(problem, loss, params, decays, start, state)
+            weights = np.vstack([self._last_coef().T[columns], template.intercept_])
+            weights[-1] *= params["fit_intercept"]
+        loss, start = template._make_loss(), Start(weights, state, params["solver"])
+        with self.setting.problem(params) as problem:
+            yield train_at(problem, loss, params, self._resolve(weight_decay), start)
 
     def _last_coef(self) -> ndarray:
         """It is checked, as a user may have replaced it."""
-        coef = np.asarray(self._template.coef_)
+        coef = self._template.coef_
+        coef = coef.toarray() if sparse.issparse(coef) else np.asarray(coef)
         shape = self.data.n_scores, self._template.n_features_in_
         if coef.shape != shape:
             raise ValueError(f"coef_ must have shape {shape}; got {coef.shape}.")
@@ -232,16 +266,18 @@ class Training:
         if not lost.any():
             return ""
         names = ", ".join(map(repr, classes[lost].tolist()))
-        advice = "Lower weight_decay (weights that sum to 1 act as a strong one)"
-        if self.params["loss"] == "multinomial":
-            advice += ", or set class_weight"
-        else:
-            advice += ", or use SurrogateLinearClassifier(loss='multinomial')"
         return (
             f"The model has abandoned {lost.sum()} of {len(classes)} classes, "
             f"[{names}]: it does not predict them on the training data, of which they "
-            f"are {abandoned_shares.sum():.1%}. {advice}."
+            f"are {abandoned_shares.sum():.1%}."
         )
+
+
+def _remedy(loss: str) -> str:
+    first = "Lower weight_decay (weights that sum to 1 act as a strong one)"
+    if loss == "multinomial":
+        return f"{first}, or set class_weight"
+    return f"{first}, or use SurrogateLinearClassifier(loss='multinomial')"
 
 
 def checked_params(estimator: Any) -> dict[str, Any]:

@@ -12,10 +12,9 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from skspw import WeightDecayCV, _problem
-from skspw._fitting.loop import train_path
-from skspw._fitting.setting import open_problem
 from skspw._problem.matrices import add_own_products, invert
 from skspw._problem.predictions import unpredicted_shares
+from skspw._search.samples import Samples
 from skspw._training import Training
 
 
@@ -31,17 +30,16 @@ def test_a_subset_is_the_problem_of_those_rows(home, tmp_path):
     }[home]
     estimator = make("multinomial", tol=1e-10)
     with dask.config.set(scheduler="synchronous"):
-        training = Training(estimator, source, y, weights)
-        with open_problem(training.data, training.params) as problem:
-            tracemalloc.start()
-            part = problem.subset(index)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            [trained] = train_path(part, estimator._make_loss(), training.params, [1])
+        samples = Samples([estimator], source, y, np.unique(y))
+        tracemalloc.start()
+        part = samples.to_fit(estimator, weights, index)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        fitted, _ = samples.whole.sibling(estimator, part).fit_narrow(1, None)
     assert peak < X.nbytes / 10
     peer = LogisticRegression(solver="newton-cg", tol=1e-10)
     peer.fit(X[index], y[index], weights[index])
-    assert_allclose(trained.solution.weights[:-1].T, peer.coef_, atol=1e-4)
+    assert_allclose(fitted.model.coef_, peer.coef_, atol=1e-4)
 
 
 def test_a_search_computes_one_gram_matrix_a_fold(monkeypatch):
@@ -77,6 +75,6 @@ def test_a_class_that_only_one_stranger_gets_is_still_predicted(is_predicted):
     X, y = np.zeros((5000, 1)), np.arange(5000) % 2
     X[y == 1], X[4321], y[:10] = -1, 2 * is_predicted, 2
     training = Training(make("multinomial"), X, y, None)
-    with open_problem(training.data, training.params) as problem:
+    with training.setting.problem(training.params) as problem:
         shares = unpredicted_shares(problem.rows, np.array([[0, -2, 1], [0, -1, -1.0]]))
     assert_allclose(shares, [0, 0, 0 if is_predicted else 10 / 5000])

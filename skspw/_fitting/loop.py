@@ -1,10 +1,10 @@
 """The training loop, which is the same for every solver."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy import ndarray
 
@@ -18,6 +18,15 @@ from .._solvers.choice import choose_solver
 from .._solvers.protocol import Solution, Status, Task
 
 
+class Start(NamedTuple):
+    """Where a fit sets out from; see `Task`."""
+
+    weights: ndarray | None = None
+    state: dict[str, ndarray] | None = None
+    solver: str = ""
+    """The one that left the state. No other can use it."""
+
+
 @dataclass(frozen=True)
 class Trained:
     """A task, and how it ended."""
@@ -27,6 +36,10 @@ class Trained:
     history: list[float]
     complaint: str
     """What to change, if the model may be short of the optimum."""
+
+    def as_start(self) -> Start:
+        solver = self.task.params["solver"]
+        return Start(self.solution.weights, self.solution.state, solver)
 
 
 def train(task: Task) -> Trained:
@@ -47,38 +60,26 @@ def train(task: Task) -> Trained:
     return Trained(task, solution, history, _complaint(task, iterate.status, solution))
 
 
-def train_path(
+def train_at(
     problem: Problem,
     loss: Loss,
     params: Mapping[str, Any],
-    weight_decays: Sequence[float],
-    start: ndarray | None = None,
-    state: dict[str, ndarray] | None = None,
-) -> Iterator[Trained]:
-    """A model for each decay, as good as a fit of its own.
-
-    Each starts from the last only if the start cannot matter. A non-convex loss would
-    never win back the classes that it gave up at a strong decay.
-    """
+    weight_decay: float,
+    start: Start | None = None,
+) -> Trained:
+    """Set the task, pick its solver, and `train`."""
+    start = start or Start()
     loss = loss.binary() if problem.n_scores == 1 else loss
-    task = Task(problem, loss, make_penalty(params, 0.0), params, start, state)
-    last_solver = params["solver"]
-    for weight_decay in weight_decays:
-        task = replace(task, penalty=make_penalty(params, weight_decay))
-        try:
-            trained = train(_with_solver(task, last_solver))
-        except NumbaUnusableError as error:  # It fails in a first step, if at all.
-            give_up_kernels(error)
-            trained = train(_with_solver(task, last_solver))
-        last_solver = trained.task.params["solver"]
-        if loss.convex and SOLVERS[params["solver"]].minimises:
-            last = trained.solution
-            task = replace(task, start=last.weights, state=last.state)
-        yield trained
+    penalty = make_penalty(params, weight_decay)
+    task = Task(problem, loss, penalty, params, start.weights, start.state)
+    try:
+        return train(_with_solver(task, start.solver))
+    except NumbaUnusableError as error:  # It fails in a first step, if at all.
+        give_up_kernels(error)
+        return train(_with_solver(task, start.solver))
 
 
 def _with_solver(task: Task, last_solver: str) -> Task:
-    """A solver can use no other's state."""
     solver = choose_solver(task)
     state = task.state if solver == last_solver else None
     return replace(task, params={**task.params, "solver": solver}, state=state)

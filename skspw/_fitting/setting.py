@@ -4,44 +4,75 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from numpy import ndarray
 
 from .._capacity import check_capacity, refuse_if_out_of_memory
-from .._engines import make_engine
+from .._engines import Engine, make_engine
 from .._input.dataset import Dataset
 from .._problem import Problem
 from .._problem.moments import column_moments
+from .._rows.base import Block
 from .._rows.threads import Threads
+from .._scores import map_scores
 
 
-@contextmanager
-def open_problem(data: Dataset, params: Mapping[str, Any]) -> Iterator[Problem]:
-    """The problem, for as many fits as need it, with the threads that it runs on."""
-    n_scores = data.n_scores
-    check_capacity(data.X.shape[1], n_scores, n_copies=3)
-    with (
-        refuse_if_out_of_memory(data.X.shape[1], n_scores),
-        _torch_sandbox() as threads,
-    ):
-        engine = make_engine(params["engine"], params["device"], data.X)
-        rows = data.rows(n_scores, threads)
-        yield Problem(rows, engine, n_scores, bool(params["fit_intercept"]), data.dtype)
+class Setting:
+    """A data set, and what its fits have in common. It serves one at a time.
+
+    Settings of the same X may share their `engines`, and so its copy on a device.
+    """
+
+    def __init__(
+        self, data: Dataset, engines: dict[tuple, Engine] | None = None
+    ) -> None:
+        self.data, self._threads = data, Threads()
+        self.rows = data.rows(data.n_scores, self._threads)
+        self._engines = {} if engines is None else engines
+        self._problems: dict[tuple, Problem] = {}
+
+    @contextmanager
+    def problem(self, params: Mapping[str, Any]) -> Iterator[Problem]:
+        """The problem that these parameters pose, with its threads at the ready."""
+        width, n_scores = self.data.X.shape[1], self.data.n_scores
+        key = params["engine"], params["device"], bool(params["fit_intercept"])
+        with refuse_if_out_of_memory(width, n_scores), self._torch_sandbox():
+            if key not in self._problems:
+                check_capacity(width, n_scores, n_copies=3)
+                self._problems[key] = self._make_problem(*key)
+            yield self._problems[key]
+
+    def column_variances(self) -> ndarray:
+        """The weighted variance of each column of X."""
+        with self._torch_sandbox():
+            moments = column_moments(self.rows, centered=True)
+        return moments.scatter.numpy() / moments.total_weight
+
+    def linear_scores(self, coef: ndarray, intercept: ndarray) -> ndarray:
+        """Of the rows, in their order."""
+        with self._torch_sandbox():
+            return np.concatenate(self.rows.sum(_scores, coef, intercept)[0])
+
+    def _make_problem(self, engine: str, device: str, fit_intercept: bool) -> Problem:
+        data, key = self.data, (engine, device)
+        if key not in self._engines:
+            self._engines[key] = make_engine(engine, device, data.X)
+        shared = self._engines[key]
+        return Problem(self.rows, shared, data.n_scores, fit_intercept, data.dtype)
+
+    @contextmanager
+    def _torch_sandbox(self) -> Iterator[None]:
+        """Undo the caller's torch modes for the length of a fit."""
+        with (
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+            self._threads,
+        ):
+            yield
 
 
-def column_variances(data: Dataset) -> ndarray:
-    """The weighted variance of each column of X."""
-    with _torch_sandbox() as threads:
-        moments = column_moments(data.rows(1, threads), centered=True)
-    return moments.scatter.numpy() / moments.total_weight
-
-
-@contextmanager
-def _torch_sandbox() -> Iterator[Threads]:
-    """Undo the caller's torch modes for the length of a fit."""
-    with (
-        torch.inference_mode(False),
-        torch.autocast("cpu", enabled=False),
-        Threads() as threads,
-    ):
-        yield threads
+def _scores(block: Block, coef: ndarray, intercept: ndarray) -> tuple[list[ndarray]]:
+    """Lists add up by concatenation."""
+    chunks = (block.X[rows] for rows in block.chunks(len(coef), coef.size))
+    return ([map_scores(X, coef, intercept, np.asarray) for X in chunks],)

@@ -79,6 +79,23 @@ def make_dataset(
     labels = encode_labels(y, check_classes(classes))
     weights = check_sample_weight(sample_weight, len(y))
 
+    index = weigh_rows(X, labels, weights, classes, class_weight, canonical)
+    columns = None
+    if narrow and sparse.issparse(X):
+        X, columns = drop_empty_columns(X, weights > 0)
+    rows = partial(MemoryRows, Block(_with_short_indices(X), labels, weights, index))
+    return Dataset(X, classes, float(weights.sum()), rows, columns)
+
+
+def weigh_rows(
+    X: Any,
+    labels: ndarray,
+    weights: ndarray,
+    classes: ndarray,
+    class_weight: Any,
+    canonical: bool,
+) -> ndarray:
+    """Make the sample `weights` final, in place, and list the rows that have any."""
     index = np.flatnonzero(weights)
     if canonical and 0 < len(index) <= _MAX_CANONICAL_ROWS:
         index = _merge_repeats(X, labels, weights, index)
@@ -86,11 +103,7 @@ def make_dataset(
         totals = np.bincount(labels[index], weights[index], len(classes))
         weights *= class_factors(class_weight, classes, totals)[labels]
         index = index[weights[index] > 0]
-    columns = None
-    if narrow and sparse.issparse(X):
-        X, columns = drop_empty_columns(X, weights > 0)
-    rows = partial(MemoryRows, Block(_with_short_indices(X), labels, weights, index))
-    return Dataset(X, classes, float(weights.sum()), rows, columns)
+    return index
 
 
 def _with_short_indices(X: Any) -> Any:

@@ -43,9 +43,18 @@ def map_rows(
 
 
 def make_dask_dataset(
-    estimator: BaseEstimator, X: da.Array, y: Any, sample_weight: Any, *, reset: bool
+    estimator: BaseEstimator,
+    X: da.Array,
+    y: Any,
+    sample_weight: Any,
+    *,
+    reset: bool,
+    classes: ndarray | None = None,
 ) -> "Dataset":
-    """Check and encode each block on its worker, and keep it there."""
+    """Check and encode each block on its worker, and keep it there.
+
+    `classes` may name more than y has.
+    """
     from .._rows.base import working_dtype
     from .._rows.distributed import DaskRows
     from .dataset import Dataset
@@ -71,8 +80,10 @@ def make_dask_dataset(
     )
     if len(set(are_sparse)) > 1:
         raise ValueError("The blocks of X must be all dense or all sparse.")
-    classes, positions = np.unique(np.concatenate(labels), return_inverse=True)
-    totals = np.bincount(positions, np.concatenate(weights))
+    present = np.concatenate(labels)
+    classes = np.unique(present) if classes is None else classes
+    positions = encode_labels(present, classes)
+    totals = np.bincount(positions, np.concatenate(weights), len(classes))
     factors = class_factors(estimator.class_weight, check_classes(classes), totals)
     blocks = dask.persist(*(delayed(_encode)(p, classes, factors) for p in parts))
 
@@ -83,6 +94,11 @@ def make_dask_dataset(
     )
     rows = rows.take([block.index for block in blocks])
     return Dataset(X, classes, float(totals @ factors), lambda n_scores, threads: rows)
+
+
+def persist_rows(X: da.Array) -> da.Array:
+    """X with known chunks, computed once for all the fits that need it."""
+    return _with_known_chunks(X.persist())
 
 
 def _by_rows(estimator: BaseEstimator, X: da.Array, *, reset: bool) -> da.Array:

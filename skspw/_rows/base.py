@@ -84,6 +84,9 @@ class Rows(Protocol):
     def subset(self, index: ndarray) -> "Rows":
         """Those of these rows whose position in X is in `index`."""
 
+    def reweighted(self, sample_weight: ndarray, index: ndarray) -> "Rows":
+        """The rows `index` of the same X, under other weights for all of its rows."""
+
     def in_double(self) -> "Rows":
         """The same rows, to be multiplied in float64."""
 

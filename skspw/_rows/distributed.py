@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from operator import add, getitem
 from typing import Any
 
@@ -35,6 +35,8 @@ class DaskRows:
     dtype: np.dtype
     indices: Sequence[Delayed] = ()
     sizes: Sequence[int] = ()
+    weights: Sequence[Delayed] = ()
+    """Those that replace the blocks' own. Dask would count a new block as a copy."""
 
     @property
     def n_rows(self) -> int:
@@ -69,6 +71,16 @@ class DaskRows:
         )
         return self.take(list(map(delayed(np.intersect1d), self.indices, parts)))
 
+    def reweighted(self, sample_weight: ndarray, index: ndarray) -> "DaskRows":
+        """`index` must be sorted."""
+        cuts = self.bounds[1:-1]
+        parts = zip(
+            np.split(index, index.searchsorted(cuts)), self.bounds, strict=False
+        )
+        indices = [_sent(part - start) for part, start in parts]
+        weights = dask.persist(*map(_sent, np.split(sample_weight, cuts)))
+        return replace(self, weights=weights).take(indices)
+
     def in_double(self) -> "DaskRows":
         return replace(self, dtype=np.dtype(np.float64))
 
@@ -81,12 +93,19 @@ class DaskRows:
     def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:
         # As bytes the call is sent once, and Dask does not search it for tasks.
         call = delayed(pickle.dumps((function, args)))
-        pairs = zip(self.blocks, self.indices, strict=True)
-        return [delayed(_run)(call, block, index) for block, index in pairs]
+        parts = zip_longest(self.blocks, self.indices, self.weights)
+        return [delayed(_run)(call, *part) for part in parts]
 
 
-def _run(call: bytes, block: Block, index: ndarray) -> Any:
+def _sent(array: ndarray) -> Delayed:
+    """As the result of a task, which a worker keeps."""
+    return delayed(np.asarray)(array)
+
+
+def _run(call: bytes, block: Block, index: ndarray, weights: ndarray | None) -> Any:
     function, args = pickle.loads(call)
+    if weights is not None:
+        block = block._replace(sample_weight=weights)
     with serial_blas, prepare_thread():  # The worker's threads are the pool.
         return function(block.take(index), *args)
 

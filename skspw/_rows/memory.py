@@ -46,6 +46,10 @@ class MemoryRows:
     def subset(self, index: ndarray) -> "MemoryRows":
         return self.select(lambda shard: np.isin(shard.index, index))
 
+    def reweighted(self, sample_weight: ndarray, index: ndarray) -> "MemoryRows":
+        X, labels = self.block.X, self.block.labels
+        return self.with_block(Block(X, labels, sample_weight, index))
+
     def in_double(self) -> "MemoryRows":
         return MemoryRows(self.block, self.n_scores, self.threads, np.dtype(np.float64))
 

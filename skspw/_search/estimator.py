@@ -1,31 +1,38 @@
 """`WeightDecayCV`."""
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
-from scipy.stats import rankdata
 from sklearn import config_context
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseSurrogateClassifier
 from .._export import to_linear
 from .._input.parameters import require
-from .._input.targets import check_labels, check_sample_weight
-from .._persistence import VersionedEstimator
-from .._pipelines import final_step, fit_preprocessing, with_final_step
+from .._pipelines import (
+    final_step,
+    fit_preprocessing,
+    weight_parameters,
+    with_final_step,
+)
 from .._training import Training, checked_params
-from .folds import score_fold
-from .grid import check_grid, default_grid, warn_if_still_rising
+from .base import BaseSearch, is_routing
+from .grid import check_grid, default_grid, extension, rising_end, warn_if_still_rising
+from .inputs import Inputs, Metadata, check_inputs
+from .paths import path_walker
+from .scoring import Scoring
+from .trials import Trial, choose, require_scores, tabulate, warn_of_complaints
+
+_MAX_EXTENSIONS = 3
 
 
 def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
@@ -34,7 +41,7 @@ def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
     )
 
 
-class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
+class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     """Choose `weight_decay` by cross-validation, sharing work between the decays.
 
     Each fold fits its preprocessing and its Gram matrix once. A convex loss walks from
@@ -48,20 +55,23 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         An skspw classifier, or a Pipeline that ends in one.
     weight_decays : array-like, default=None
         The decays to try. None means a logarithmic grid suited to the solver, the
-        sample weights and the scale of the preprocessed X.
+        sample weights and the scale of the preprocessed X. It is extended while the
+        score is still rising at one end.
     cv : int, splitter or iterable of splits, default=None
         As in `GridSearchCV`. None means five stratified folds.
     scoring : str or callable, default=None
         One score, as in `GridSearchCV`. None means accuracy.
     n_jobs : int, default=None
-        The folds to run at once, through joblib.
+        The folds to run at once: on threads that share X, or for a Pipeline on
+        joblib's backend.
     verbose : int, default=0
         1 shows a progress bar over the folds.
 
     Attributes
     ----------
     weight_decay_ : float
-        The decay with the best mean score; of several, the strongest.
+        The decay with the best mean score. Of several, the one with the lowest
+        log-loss, or the strongest if the loss gives no probabilities.
     best_params_ : dict
         That decay, under its name in `estimator.set_params`.
     best_score_ : float
@@ -75,6 +85,8 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         `GridSearchCV`. There are no times, as the decays share their work.
     n_splits_ : int
         The number of folds.
+    coef_, intercept_
+        Those of the fitted classifier. In a Pipeline they weigh the preprocessed X.
     classes_, n_features_in_, feature_names_in_
         Those of `best_estimator_`.
 
@@ -105,19 +117,28 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **params: Any,
     ) -> Self:
         """Score every decay on every fold, and refit the best.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Or whatever the pipeline takes.
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Or whatever the pipeline takes. Without one, no fold copies X.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Used by the classifier, the scorer, and each earlier step that takes it.
         groups : array-like of shape (n_samples,), default=None
             For a splitter such as `GroupKFold`.
+        **params : dict
+            For the estimator's `fit`. With metadata routing on, these, the weights
+            and the groups go to whatever requests them, as in `GridSearchCV`.
 
         Returns
         -------
@@ -125,34 +146,36 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         """
         prefix, classifier = self._checked_classifier()
         grid = None if self.weight_decays is None else check_grid(self.weight_decays)
-        X, y, groups = indexable(X, check_labels(y), groups)
-        weights = (
-            None
-            if sample_weight is None
-            else check_sample_weight(sample_weight, len(y))
-        )
-        with config_context(enable_metadata_routing=False):
-            preprocessing, *prepared = fit_preprocessing(self.estimator, X, y, weights)
-        # This checks the data, before any fold is fitted.
-        training = Training(classifier, prepared[0], prepared[1], weights)
-        grid = default_grid(training) if grid is None else grid
+        params |= {"sample_weight": sample_weight, "groups": groups}
+        with config_context(enable_metadata_routing=self._routes()):
+            X, y, classes, params = check_inputs(X, y, params)
+            inputs = Inputs(X, y, classes, self._route(params))
+            preprocessing, *data = fit_preprocessing(
+                self.estimator, X, y, inputs.metadata.fit
+            )
+            # This checks the data, before any fold is fitted.
+            training = Training(classifier, *data)
+            trials = self._search(inputs, training, grid)
+        require_scores(trials)
+        warn_of_complaints(trials)
+        best = choose(trials, n_errors=0)
+        warn_if_still_rising(trials, best)
 
-        path = np.unique(grid)[::-1]
-        scores = self._score_folds(path, (X, y, weights), groups)
-        best = int(np.nanargmax(scores.mean(0)))
-        warn_if_still_rising(path, scores, best)
-
-        fitted = training.fit(float(path[best]))
+        fitted = training.fit(trials[best].weight_decay)
         fitted.warn()
-        model = fitted.model
 
-        scores = scores[:, np.searchsorted(-path, -grid)]
-        self.cv_results_ = _results(f"{prefix}weight_decay", grid, scores)
-        self.weight_decay_, self.n_splits_ = model.weight_decay_, len(scores)
-        self.best_index_ = grid.tolist().index(self.weight_decay_)
+        by_decay = {trial.weight_decay: trial for trial in trials}
+        decays = list(by_decay) if grid is None else grid.tolist()
+        self.cv_results_ = tabulate(
+            [by_decay[decay] for decay in decays],
+            [{f"{prefix}weight_decay": decay} for decay in decays],
+        )
+        self.weight_decay_ = trials[best].weight_decay
+        self.n_splits_ = len(trials[best].scores)
+        self.best_index_ = decays.index(self.weight_decay_)
         self.best_params_ = self.cv_results_["params"][self.best_index_]
         self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.best_estimator_ = with_final_step(preprocessing, model)
+        self.best_estimator_ = with_final_step(preprocessing, fitted.model)
         return self
 
     def predict(self, X: Any) -> ndarray:
@@ -173,37 +196,34 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         """The logarithm of `predict_proba`."""
         return self._best().predict_log_proba(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score of `best_estimator_` under `scoring`."""
-        best = self._best()
-        weighting = {} if sample_weight is None else {"sample_weight": sample_weight}
-        with config_context(enable_metadata_routing=False):
-            return check_scoring(best, self.scoring)(best, X, y, **weighting)
+        params["sample_weight"] = sample_weight
+        with config_context(enable_metadata_routing=self._routes()):
+            return self._score(self._best(), X, y, params)
 
     def to_linear_(self) -> Any:
         """`best_estimator_` as a plain scikit-learn model; see `to_linear`."""
         return to_linear(self._best())
 
-    @property
-    def classes_(self) -> ndarray:
-        return self._best().classes_
+    def get_metadata_routing(self) -> Any:
+        """Routes metadata to the estimator, the scorer and the splitter.
 
-    @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
-
-    @property
-    def feature_names_in_(self) -> ndarray:
-        return self._best().feature_names_in_
+        If the search has been given requests of its own, and none of those three asks
+        for sample weights, it hands them out as it does with routing off.
+        """
+        router = self._router(Scoring(self.estimator, self.scoring).scorer)
+        fitting = MethodMapping().add(caller="fit", callee="fit")
+        router.add(estimator=self.estimator, method_mapping=fitting)
+        has_requests = hasattr(self, "_metadata_request")
+        if has_requests and not router.consumes("fit", ["sample_weight"]):
+            return super().get_metadata_routing()
+        return router
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-    def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_
 
     def _checked_classifier(self) -> tuple[str, Any]:
         prefix, classifier = final_step(self.estimator)
@@ -211,47 +231,47 @@ class WeightDecayCV(ClassifierMixin, MetaEstimatorMixin, VersionedEstimator):
         expected = "an skspw classifier, or a Pipeline that ends in one"
         require(is_ours, "estimator", self.estimator, expected)
         checked_params(classifier)
-        is_single = (
-            self.scoring is None
-            or isinstance(self.scoring, str)
-            or callable(self.scoring)
-        )
-        require(is_single, "scoring", self.scoring, "None, a name or a callable")
-        check_scoring(self.estimator, self.scoring)
+        self._scoring()
         return prefix, clone(classifier)
 
-    def _score_folds(self, path: ndarray, data: tuple, groups: Any) -> ndarray:
-        """The scores, with a row for each fold and a column for each decay."""
-        X, y, _ = data
-        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
-        require(splits, "cv", self.cv, "a source of at least one split")
-        folds = Parallel(self.n_jobs, return_as="generator")(
-            delayed(score_fold)(clone(self.estimator), path, self.scoring, data, split)
-            for split in splits
+    def _routes(self) -> bool:
+        return is_routing() and isinstance(self.get_metadata_routing(), MetadataRouter)
+
+    def _scoring(self) -> Scoring:
+        is_accuracy = (
+            self.scoring is None
+            and type(final_step(self.estimator)[1]).score is ClassifierMixin.score
+            and not is_routing()  # The estimator's own requests then count.
         )
-        if self.verbose:
-            from tqdm.auto import tqdm
+        return Scoring(self.estimator, "accuracy" if is_accuracy else self.scoring)
 
-            folds = tqdm(folds, desc="folds", total=len(splits))
-        scores, complaints = zip(*folds, strict=True)
-        for complaint in sorted(set().union(*complaints)):
-            warnings.warn(f"In a fold: {complaint}", ConvergenceWarning, stacklevel=3)
-        if np.isnan(np.mean(scores, 0)).all():
-            raise ValueError(
-                "Every weight decay scored NaN on some fold. Check cv and scoring."
+    def _route(self, params: Mapping[str, Any]) -> Metadata:
+        if is_routing():
+            routed = process_routing(self, "fit", **params)
+            parts = routed.estimator.fit, routed.scorer.score, routed.splitter.split
+            return Metadata(*parts)
+        params = dict(params)
+        groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
+        names = [] if weights is None else weight_parameters(self.estimator)
+        fit = dict.fromkeys(names, weights) | params
+        return Metadata(fit, self._scoring().weighting(weights), {"groups": groups})
+
+    def _search(
+        self, inputs: Inputs, training: Training, grid: ndarray | None
+    ) -> list[Trial]:
+        """The trials, from strong decay to weak."""
+        splits = inputs.splits(self.cv)
+        path = np.unique(default_grid(training) if grid is None else grid)[::-1]
+        with self._progress("fold", len(splits)) as bar:
+            walk = path_walker(
+                self.estimator, inputs, splits, self._scoring(), self.n_jobs, bar.update
             )
-        return np.array(scores, np.float64)
-
-
-def _results(name: str, grid: ndarray, scores: ndarray) -> dict[str, Any]:
-    means = scores.mean(0)
-    return {
-        f"param_{name}": grid,
-        "params": [{name: decay} for decay in grid.tolist()],
-        **{f"split{i}_test_score": fold for i, fold in enumerate(scores)},
-        "mean_test_score": means,
-        "std_test_score": scores.std(0),
-        "rank_test_score": rankdata(np.nan_to_num(-means, nan=np.inf), "min").astype(
-            np.int32
-        ),
-    }
+            trials = walk(path.tolist())
+            for _ in range(_MAX_EXTENSIONS * (grid is None)):
+                end = rising_end(trials, choose(trials, n_errors=0))
+                if not end or (end == "largest" and not training.solver.minimises):
+                    break
+                bar.total += len(splits)
+                trials += walk(extension(trials, end))
+                trials.sort(key=lambda trial: -trial.weight_decay)
+        return trials

@@ -1,42 +1,107 @@
-"""One fold's walk along the decay path."""
+"""One split of the rows: prepared once, and then fitted and scored many times."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
-from sklearn import config_context
-from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing
 
 from .._pipelines import final_step, fit_preprocessing, with_final_step
+from .._solvers import SOLVERS
 from .._training import Training
+from .inputs import Inputs, Split
+from .samples import Samples
+from .scoring import Scoring
+
+if TYPE_CHECKING:
+    from .._fitting.setting import Setting
 
 
-@config_context(enable_metadata_routing=False)
-def score_fold(
-    estimator: Any,
-    path: ndarray,
-    scoring: Any,
-    data: tuple[Any, Any, ndarray | None],
-    split: tuple[ndarray, ndarray],
-) -> tuple[list[float], list[str]]:
-    """The held-out score at each decay of `path`, and the solver's complaints."""
-    (X, y, weights), (X_test, y_test, test_weights) = (
-        [None if part is None else _safe_indexing(part, rows) for part in data]
-        for rows in split
-    )
-    preprocessing, X, y = fit_preprocessing(estimator, X, y, weights)
-    training = Training(final_step(estimator)[1], X, y, weights)
-    fits = training.fit_path(path.tolist())
-    models = (fitted.model for fitted in fits)
+class Fold:
+    """Fits the training rows of the `samples`, which it shares with the other folds.
 
-    if callable(scoring):  # It may look at the whole pipeline, or at the raw X.
-        models = (with_final_step(preprocessing, training.widen(m)) for m in models)
-    else:
-        X_test = training.narrow(preprocessing.predict(X_test))
-    scorer = check_scoring(estimator, scoring)
-    weighting = {} if test_weights is None else {"sample_weight": test_weights}
-    scores = [scorer(model, X_test, y_test, **weighting) for model in models]
-    if not all(np.isscalar(score) for score in scores):
-        raise ValueError(f"scoring must give one number; got {scores[0]!r}.")
-    return scores, [fitted.complaint for fitted in fits if fitted.complaint]
+    Its models are narrow; see `Training`.
+    """
+
+    def __init__(self, inputs: Inputs, split: Split, samples: Samples) -> None:
+        self._inputs, self._test, self._samples = inputs, split.test, samples
+        self._train: ndarray | None = split.train
+        self._sample_weight = inputs.metadata.fit.get("sample_weight")
+        self._settings: dict[str, Setting] = {}
+        self.y_test = inputs.y[split.test]
+        self.score_params = inputs.of_rows(inputs.metadata.score, split.test)
+
+    def training(self, estimator: Any, is_weighted: bool = True) -> Training:
+        """Estimators that weigh the rows alike share one problem."""
+        minimises = SOLVERS[estimator.solver].minimises
+        key = repr((estimator.class_weight, minimises, is_weighted))
+        if key not in self._settings:
+            weights = self._sample_weight if is_weighted else None
+            self._settings[key] = self._samples.to_fit(estimator, weights, self._train)
+        return self._samples.whole.sibling(estimator, self._settings[key])
+
+    def linear_scores(self, model: Any) -> ndarray:
+        """Of the test rows."""
+        setting, positions = self._test_rows
+        return setting.linear_scores(model.coef_, model.intercept_)[positions]
+
+    def score(
+        self,
+        scoring: Scoring,
+        model: Any,
+        g: ndarray,
+        present: Callable[[Any], Any] = lambda model: model,
+    ) -> float | None:
+        """That of `present(model)`, whose linear scores on the test rows are g.
+
+        None if it cannot be had without a class that those rows lack.
+        """
+        y, params = self.y_test, self.score_params
+        try:
+            if scoring.needs_features:
+                whole = self._on_raw_rows(present(self._samples.whole.widen(model)))
+                X = self._inputs.features(self._test)
+                score = scoring.of_features(whole, X, y, params)
+            else:
+                score = scoring.of_scores(present(model), g, y, params)
+        except ValueError:
+            if self._lacks_a_class():
+                return None
+            raise
+        return None if np.isnan(score) and self._lacks_a_class() else score
+
+    def _on_raw_rows(self, model: Any) -> Any:
+        return model
+
+    def _lacks_a_class(self) -> bool:
+        return len(np.unique(self.y_test)) < len(self._inputs.classes)
+
+    @cached_property
+    def _test_rows(self) -> tuple["Setting", ndarray]:
+        rows, positions = np.unique(self._test, return_inverse=True)
+        return self._samples.to_score(rows), positions
+
+
+class PipelineFold(Fold):
+    """Has samples of its own: the training rows, as the pipeline transforms them."""
+
+    def __init__(self, inputs: Inputs, split: Split, pipeline: Any) -> None:
+        params = inputs.of_rows(inputs.metadata.fit, split.train)
+        self._preprocessing, X, y, sample_weight = fit_preprocessing(
+            pipeline, inputs.features(split.train), inputs.y[split.train], params
+        )
+        samples = Samples([final_step(pipeline)[1]], X, y, inputs.classes)
+        super().__init__(inputs, split, samples)
+        self._train, self._sample_weight = None, sample_weight
+
+    def linear_scores(self, model: Any) -> ndarray:
+        return np.asarray(model._map_scores(self._test_features, np.asarray))
+
+    def _on_raw_rows(self, model: Any) -> Any:
+        return with_final_step(self._preprocessing, model)
+
+    @cached_property
+    def _test_features(self) -> Any:
+        X = self._preprocessing.predict(self._inputs.features(self._test))
+        return self._samples.whole.narrow(X)

@@ -1,6 +1,7 @@
 """Which decays to try, and whether they reached far enough."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from numpy import ndarray
 
 from .._input.parameters import is_nonnegative, require
 from .._training import Training
+from .trials import Trial
+
+_N_ADDED = 4
 
 
 def check_grid(weight_decays: Any) -> ndarray:
@@ -19,8 +23,7 @@ def check_grid(weight_decays: Any) -> ndarray:
 
 def default_grid(training: Training) -> ndarray:
     """Decays that keep their meaning when X or the weights are rescaled."""
-    variances = training.column_variances()
-    variances = variances[variances > 0] if variances.any() else np.ones(1)
+    variances = positive_variances(training)
     if not training.solver.minimises:
         # Its weights settle below 1 / decay, and swing if decay × rate passes 1.
         rate = training.params["learning_rate"]
@@ -32,18 +35,44 @@ def default_grid(training: Training) -> ndarray:
         typical = np.exp(np.log(variances).mean())
         ends = 1e-2 * variances.mean(), 1e-7 * typical
         grid = training.data.total_weight * len(variances) * np.geomspace(*ends, 11)
-    return np.array([float(f"{decay:.2g}") for decay in grid])
+    return np.array(list(map(_rounded, grid)))
 
 
-def warn_if_still_rising(path: ndarray, scores: ndarray, best: int) -> None:
-    """`path` falls from strong to weak, and `scores` has a row for each fold."""
-    if len(path) < 2 or 0 < best < len(path) - 1 or path[best] == 0:
-        return
-    gains = scores[:, best] - scores[:, 1 if best == 0 else -2]
-    if gains.mean() > gains.std() / np.sqrt(max(1, len(gains) - 1)):
-        end, more = ("largest", "larger") if best == 0 else ("smallest", "smaller")
+def positive_variances(training: Training) -> ndarray:
+    variances = training.column_variances()
+    return variances[variances > 0] if variances.any() else np.ones(1)
+
+
+def rising_end(trials: Sequence[Trial], best: int) -> str:
+    """The end at which the score is still rising: "largest", "smallest" or "".
+
+    The `trials` fall from strong decay to weak.
+    """
+    if len(trials) < 2 or 0 < best < len(trials) - 1 or not trials[best].weight_decay:
+        return ""
+    if not trials[best].beats(trials[1 if best == 0 else -2], n_errors=1):
+        return ""
+    return "largest" if best == 0 else "smallest"
+
+
+def extension(trials: Sequence[Trial], end: str) -> list[float]:
+    """A few more decays beyond that end, as far apart as the last two."""
+    last, before = trials[:2] if end == "largest" else trials[:-3:-1]
+    ratio = last.weight_decay / before.weight_decay
+    decays = last.weight_decay * ratio ** np.arange(1.0, _N_ADDED + 1)
+    return sorted(map(_rounded, decays), reverse=True)
+
+
+def warn_if_still_rising(trials: Sequence[Trial], best: int) -> None:
+    if end := rising_end(trials, best):
+        more = "larger" if end == "largest" else "smaller"
         warnings.warn(
-            f"The best weight decay, {path[best]:g}, is the {end} of the grid, and the "
-            f"score is still rising there. Add {more} values to weight_decays.",
+            f"The best weight decay, {trials[best].weight_decay:g}, is the {end} of "
+            f"the grid, and the score is still rising there. Add {more} values to "
+            "weight_decays.",
             stacklevel=3,
         )
+
+
+def _rounded(decay: float) -> float:
+    return float(f"{decay:.2g}")

@@ -1,0 +1,101 @@
+"""What the two searches have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.validation import check_is_fitted
+
+from .._persistence import VersionedEstimator
+from .._pipelines import final_step
+from .inputs import gathered
+from .scoring import Scoring
+
+
+def _of_the_classifier(name: str) -> Any:
+    """An attribute that is stored once, in the winner."""
+    return property(
+        lambda self: getattr(final_step(self._best())[1], name),
+        lambda self, value: setattr(final_step(self._best())[1], name, value),
+    )
+
+
+class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
+    """Serves the attributes of `best_estimator_`, and routes metadata to `scoring`."""
+
+    cv: Any
+    verbose: int
+    best_estimator_: Any
+
+    coef_ = _of_the_classifier("coef_")
+    intercept_ = _of_the_classifier("intercept_")
+    classes_ = _of_the_classifier("classes_")
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self._best().feature_names_in_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    @abstractmethod
+    def _scoring(self) -> Scoring: ...
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
+        params = {name: gathered(v) for name, v in params.items() if v is not None}
+        scoring = self._scoring()
+        if is_routing():
+            params = self._score_params(
+                process_routing(self, "score", **params), params
+            )
+        else:
+            refuse_unrouted(params, known=["sample_weight"])
+            params = scoring.weighting(params.get("sample_weight"))
+        return scoring.of_features(model, X, gathered(y), params)
+
+    def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
+        return routed.scorer.score
+
+    def _router(self, scorer: Any) -> MetadataRouter:
+        splitting = MethodMapping().add(caller="fit", callee="split")
+        scoring = MethodMapping().add(caller="fit", callee="score")
+        scoring.add(caller="score", callee="score")
+        router = MetadataRouter(owner=type(self).__name__)
+        router.add(splitter=self.cv, method_mapping=splitting)
+        return router.add(scorer=scorer, method_mapping=scoring)
+
+    @contextmanager
+    def _progress(self, unit: str, total: int | None) -> Iterator[Any]:
+        from tqdm.auto import tqdm
+
+        name, is_quiet = type(self).__name__, not self.verbose
+        with tqdm(desc=name, unit=unit, total=total, disable=is_quiet) as bar:
+            yield bar
+
+
+def is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
+    if unknown := sorted(params.keys() - known):
+        raise ValueError(
+            f"Nothing takes {unknown}. To pass metadata other than {known}, call "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )

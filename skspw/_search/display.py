@@ -1,0 +1,151 @@
+"""`WeightDecayDisplay`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from sklearn.utils.validation import check_is_fitted
+
+from .._input.parameters import require
+from .._pipelines import final_step
+from .base import BaseSearch
+from .candidates import describe
+
+
+class WeightDecayDisplay:
+    """Each loss's cross-validated score against the weight decay, and the winner.
+
+    Make one with `from_estimator`. It needs matplotlib.
+
+    Parameters
+    ----------
+    names : ndarray of shape (n_models,)
+        The curve that each model belongs to.
+    weight_decays : ndarray of shape (n_models,)
+    scores : ndarray of shape (n_models, n_folds)
+        A NaN is left out.
+    best_index : int
+        The position of the winner.
+    score_name : str, default="score"
+        For the vertical axis.
+
+    Attributes
+    ----------
+    figure_ : matplotlib Figure
+    ax_ : matplotlib Axes
+    errorbars_ : dict of matplotlib ErrorbarContainer
+        By name: the mean scores, with their standard errors over the folds.
+    winner_ : matplotlib Line2D
+        The mark on the winner.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skspw import LinearClassifierCV
+    >>> search = LinearClassifierCV().fit(*load_iris(return_X_y=True))
+    >>> WeightDecayDisplay.from_estimator(search).ax_.get_xlabel()
+    'weight_decay'
+    """
+
+    def __init__(
+        self,
+        *,
+        names: ndarray,
+        weight_decays: ndarray,
+        scores: ndarray,
+        best_index: int,
+        score_name: str = "score",
+    ) -> None:
+        self.names = names
+        self.weight_decays = weight_decays
+        self.scores = scores
+        self.best_index = best_index
+        self.score_name = score_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        *,
+        ax: Any = None,
+        errorbar_kw: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Draw what a search has tried. Nothing is fitted.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted `LinearClassifierCV` or `WeightDecayCV`, or a Pipeline that ends
+            in one.
+        ax : matplotlib Axes, default=None
+            None means those of a new figure.
+        errorbar_kw : dict, default=None
+            For `Axes.errorbar`.
+
+        Returns
+        -------
+        display : WeightDecayDisplay
+        """
+        search = final_step(estimator)[1]
+        expected = "LinearClassifierCV, WeightDecayCV, or a Pipeline that ends in one"
+        require(isinstance(search, BaseSearch), "estimator", estimator, expected)
+        check_is_fitted(search)
+
+        results = search.cv_results_
+        [decays] = (results[key] for key in results if key.endswith("weight_decay"))
+        if hasattr(search, "candidates_"):
+            candidates = [search.candidates_[at] for at in results["param_candidate"]]
+        else:
+            candidates = [final_step(search.best_estimator_)[1]] * len(decays)
+        folds = [results[f"split{i}_test_score"] for i in range(search.n_splits_)]
+        scoring = "accuracy" if search.scoring is None else search.scoring
+        display = cls(
+            names=np.array(list(map(describe, candidates))),
+            weight_decays=decays,
+            scores=np.transpose(folds),
+            best_index=search.best_index_,
+            score_name=scoring if isinstance(scoring, str) else "score",
+        )
+        return display.plot(ax, errorbar_kw=errorbar_kw)
+
+    def plot(
+        self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
+    ) -> Self:
+        """Draw it again, with the arguments of `from_estimator`."""
+        ax = _new_axes() if ax is None else ax
+        names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
+        scores = np.ma.masked_invalid(self.scores)
+        means = scores.mean(1).filled(np.nan)
+        errors = (scores.std(1) / np.ma.sqrt(scores.count(1) - 1)).filled(0)
+
+        self.errorbars_, order = {}, np.argsort(decays)
+        for name in dict.fromkeys(names.tolist()):
+            at = order[names[order] == name]
+            style = {"marker": "o", "capsize": 3, "label": name, **(errorbar_kw or {})}
+            self.errorbars_[name] = ax.errorbar(
+                decays[at], means[at], errors[at], **style
+            )
+        best = [self.best_index]
+        [self.winner_] = ax.plot(
+            decays[best], means[best], "k*", markersize=15, zorder=3, label="chosen"
+        )
+
+        if decays.all():
+            ax.set_xscale("log")
+        elif decays.any():  # Zero has no logarithm.
+            ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
+        ax.set(xlabel="weight_decay", ylabel=f"cross-validated {self.score_name}")
+        ax.legend(handles=[*self.errorbars_.values(), self.winner_])
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _new_axes() -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        raise ImportError(
+            "WeightDecayDisplay needs matplotlib: pip install matplotlib"
+        ) from error
+    return plt.subplots(layout="constrained")[1]

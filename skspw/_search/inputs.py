@@ -1,0 +1,90 @@
+"""What a search is given, with its metadata sorted by where they go."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing, indexable
+
+from .._input.features import is_dask
+from .._input.parameters import require
+from .._input.targets import check_classes, check_labels, check_sample_weight
+
+_N_FOLDS = 5
+
+
+class Split(NamedTuple):
+    train: ndarray
+    test: ndarray
+
+
+class Metadata(NamedTuple):
+    """Keyword arguments for the estimator, the scorer and the splitter."""
+
+    fit: Mapping[str, Any]
+    score: Mapping[str, Any]
+    split: Mapping[str, Any]
+
+
+class Inputs(NamedTuple):
+    X: Any
+    y: ndarray
+    classes: ndarray
+    metadata: Metadata
+
+    def splits(self, cv: Any) -> list[Split]:
+        splitter = self._default_splitter() if cv is None else cv
+        splitter = check_cv(splitter, self.y, classifier=True)
+        positions = np.arange(len(self.y))  # A split may also be a mask, or a list.
+        splits = [
+            Split(positions[train], positions[test])
+            for train, test in splitter.split(self.X, self.y, **self.metadata.split)
+        ]
+        require(splits, "cv", cv, "a source of at least one split")
+        is_whole = all(len(train) and len(test) for train, test in splits)
+        require(is_whole, "cv", cv, "a source of splits with rows on both sides")
+        return splits
+
+    def features(self, rows: ndarray) -> Any:
+        return self.X[rows] if is_dask(self.X) else _safe_indexing(self.X, rows)
+
+    def of_rows(self, params: Mapping[str, Any], rows: ndarray) -> dict[str, Any]:
+        """Those `params` that have a value for each row are cut down to `rows`."""
+        return {
+            name: _safe_indexing(value, rows) if _has(value, len(self.y)) else value
+            for name, value in params.items()
+        }
+
+    def _default_splitter(self) -> Any:
+        """Fewer folds, if no class has a row for each."""
+        largest = np.unique(self.y, return_counts=True)[1].max()
+        if largest == 1:
+            return KFold(min(_N_FOLDS, len(self.y)))
+        return StratifiedKFold(min(_N_FOLDS, int(largest)))
+
+
+def check_inputs(
+    X: Any, y: Any, params: Mapping[str, Any]
+) -> tuple[Any, ndarray, ndarray, dict[str, Any]]:
+    """X, y, the classes, and the `params` that are set. Only X stays on a cluster."""
+    if is_dask(X):
+        from .._input.distributed import persist_rows
+
+        X = persist_rows(X)
+    X, y = indexable(X, check_labels(gathered(y)))
+    params = {name: gathered(v) for name, v in params.items() if v is not None}
+    if "sample_weight" in params:
+        params["sample_weight"] = check_sample_weight(params["sample_weight"], len(y))
+    return X, y, check_classes(np.unique(y)), params
+
+
+def gathered(value: Any) -> Any:
+    return value.compute() if hasattr(value, "__dask_graph__") else value
+
+
+def _has(value: Any, n_rows: int) -> bool:
+    if hasattr(value, "shape"):
+        return value.shape[:1] == (n_rows,)
+    return isinstance(value, list | tuple) and len(value) == n_rows

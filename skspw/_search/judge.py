@@ -1,0 +1,114 @@
+"""Try a candidate on all the folds, with probabilities from their pooled scores."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import ndarray
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._input.targets import check_sample_weight, class_factors, encode_labels
+from .._training import Fitted
+from .calibration import Calibration, calibrate
+from .folds import Fold
+from .inputs import Inputs, Split
+from .race import Heat
+from .samples import Samples
+from .scoring import Scoring
+from .trials import Trial
+
+if TYPE_CHECKING:
+    from .._fitting.loop import Start
+
+_MAX_POOLED_SCORES, _MIN_POOLED_ROWS = 2**21, 10_000
+"""Two numbers need no more to be fitted."""
+
+
+class FoldJudge:
+    """`present` makes of a model and its calibration what the scorer is to see."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        splits: Sequence[Split],
+        samples: Samples,
+        scoring: Scoring,
+        class_weight: Any,
+        present: Callable[[Calibration, Any], Any],
+        n_jobs: int | None,
+    ) -> None:
+        self._folds = [Fold(inputs, split, samples) for split in splits]
+        self._scoring, self._present = scoring, present
+        self._jobs = Parallel(n_jobs, require="sharedmem")
+
+        labels = encode_labels(inputs.y, inputs.classes)
+        weights = _as_counts(inputs, labels, class_weight)
+        self._pooled = _pool([weights[split.test] for split in splits], inputs.classes)
+        pairs = zip(splits, self._pooled, strict=True)
+        rows = np.concatenate([split.test[pooled] for split, pooled in pairs])
+        self._labels, self._weights = labels[rows], weights[rows]
+        if not len(rows):
+            raise ValueError("Every test row of every fold has a weight of zero.")
+
+    def __call__(
+        self, candidate: Any, weight_decay: float, starts: Sequence["Start"] | None
+    ) -> tuple[Heat, list["Start"]]:
+        pairs = zip_longest(self._folds, starts or [])
+        job = partial(delayed(_fit), candidate, weight_decay)
+        fits, ends, scores = zip(*self._jobs(job(*p) for p in pairs), strict=True)
+
+        pooled = [g[rows] for g, rows in zip(scores, self._pooled, strict=True)]
+        calibration, brier = calibrate(np.vstack(pooled), self._labels, self._weights)
+        present = partial(self._present, calibration)
+        trial = Trial(
+            weight_decay,
+            [
+                fold.score(self._scoring, fitted.model, g, present)
+                for fold, fitted, g in zip(self._folds, fits, scores, strict=True)
+            ],
+            brier,
+            frozenset(fitted.complaint for fitted in fits) - {""},
+        )
+        share = max(_penalty_share(fitted.model) for fitted in fits)
+        return Heat(trial, calibration, share), list(ends)
+
+
+def takes_weights(candidate: Any) -> bool:
+    """Unless it has declined them, for metadata routing."""
+    request = getattr(candidate, "_metadata_request", None)
+    return request is None or request.fit.requests.get("sample_weight") is not False
+
+
+def _fit(
+    candidate: Any, weight_decay: float, fold: Fold, start: "Start | None"
+) -> tuple[Fitted, "Start", ndarray]:
+    training = fold.training(candidate, takes_weights(candidate))
+    fitted, end = training.fit_narrow(weight_decay, start)
+    return fitted, end, fold.linear_scores(fitted.model)
+
+
+def _as_counts(inputs: Inputs, labels: ndarray, class_weight: Any) -> ndarray:
+    """The rows' weights. Small ones are scaled up, as each row is still evidence."""
+    weights = check_sample_weight(inputs.metadata.fit.get("sample_weight"), len(labels))
+    n_seen = max(weights.sum(), np.count_nonzero(weights))
+    totals = np.bincount(labels, weights, len(inputs.classes))
+    weights *= class_factors(class_weight, inputs.classes, totals)[labels]
+    return weights * (n_seen / weights.sum())
+
+
+def _pool(weights: Sequence[ndarray], classes: ndarray) -> list[ndarray]:
+    """For each fold, the positions of the test rows whose scores are pooled."""
+    room = max(_MIN_POOLED_ROWS, _MAX_POOLED_SCORES / len(classes))
+    share = room / max(1, sum(map(np.count_nonzero, weights)))
+    generator = np.random.default_rng(0)
+    return [
+        np.flatnonzero((part > 0) & (generator.random(len(part)) < share))
+        for part in weights
+    ]
+
+
+def _penalty_share(model: Any) -> float:
+    penalty = model.weight_decay_ / 2 * float(np.square(model.coef_).sum())
+    return penalty / model.objective_ if model.objective_ else 0.0

@@ -1,0 +1,364 @@
+"""`LinearClassifierCV`."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy import ndarray
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
+
+from .._classifiers import SurrogateLinearClassifier
+from .._linear_model import LinearModel
+from .._training import Training, checked_params
+from .base import BaseSearch, is_routing, refuse_unrouted
+from .calibration import Calibration
+from .candidates import check_candidates, default_candidates
+from .grid import check_grid, warn_if_still_rising
+from .inputs import Inputs, Metadata, check_inputs
+from .judge import FoldJudge, takes_weights
+from .ladder import Ladder
+from .race import Entrant, Race
+from .samples import Samples
+from .scoring import Scoring
+from .trials import require_scores, tabulate, warn_of_complaints
+
+_REMEDY = (
+    "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
+    "'balanced_accuracy'"
+)
+_SAME_PROBLEM = "class_weight", "fit_intercept"
+"""The parameters on which a candidate must agree with its trunk."""
+
+
+class LinearClassifierCV(BaseSearch, LinearModel):
+    """A linear classifier whose loss and weight decay are chosen by cross-validation.
+
+    Of the models within one paired standard error of the best accuracy, it takes the
+    one with the best Brier score, and fits that to all the data. Under any other
+    `scoring` the best mean wins, and the Brier score settles only exact ties.
+
+    Every loss has probabilities here. With n classes and linear scores g they are ::
+
+        (1 - smoothing_) · softmax(g / temperature_) + smoothing_ / n
+
+    Both numbers are fitted to the out-of-fold scores, and neither changes `predict`.
+
+    Parameters
+    ----------
+    candidates : list of skspw classifiers, default=None
+        Their `weight_decay` is ignored. None means the multinomial loss, the shared
+        hinge, and generalised cross-entropy at q = 0.4 and 0.9. On sparse X with 1,000
+        or more columns in use it means the multinomial loss and the OvA squared hinge.
+    weight_decays : array-like, default=None
+        Each candidate is tried at each. None means a search that suits the scale of
+        X, goes on in either direction while that pays, and drops a default candidate
+        that is losing.
+    class_weight : dict or "balanced", default=None
+        If given, it replaces that of each candidate, and the probabilities are those
+        of the reweighted classes.
+    cv : int, splitter or iterable of splits, default=None
+        As in `GridSearchCV`. None means five stratified folds, or as many as the
+        largest class has rows.
+    scoring : str or callable, default=None
+        One score, as in `GridSearchCV`. None means accuracy.
+    n_jobs : int, default=None
+        The folds to fit at once, on threads that share X.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The winning candidate at the winning decay, fitted on all the data.
+    weight_decay_ : float
+        That decay.
+    best_score_ : float
+        Its mean score over the folds.
+    best_params_ : dict
+        Its "candidate", which is a position in `candidates_`, "loss" and
+        "weight_decay".
+    best_index_ : int
+        Its position in `cv_results_`.
+    cv_results_ : dict
+        A row for each model that was tried, under the keys of `GridSearchCV`, without
+        times. "brier_score" is that of the out-of-fold probabilities.
+    candidates_ : list of estimators
+        The candidates, unfitted.
+    temperature_, smoothing_ : float
+        See above.
+    n_splits_ : int
+        The number of folds.
+    coef_, intercept_, classes_, n_features_in_, feature_names_in_
+        Those of `best_estimator_`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = make_pipeline(StandardScaler(), LinearClassifierCV()).fit(X, y)
+    >>> model.predict_proba(X[:1]).round(1)
+    array([[1., 0., 0.]])
+    """
+
+    __metadata_request__fit = {"groups": UNUSED}  # The splitter asks for them.
+
+    def __init__(
+        self,
+        candidates: Sequence[Any] | None = None,
+        weight_decays: Any = None,
+        *,
+        class_weight: dict[Any, float] | str | None = None,
+        cv: Any = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.candidates = candidates
+        self.weight_decays = weight_decays
+        self.class_weight = class_weight
+        self.cv = cv
+        self.scoring = scoring
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Choose a loss and a decay, and fit them to all the data.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            No fold copies it.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Used by the fits, the probabilities and the scorer.
+        groups : array-like of shape (n_samples,), default=None
+            For a splitter such as `GroupKFold`.
+        **params : dict
+            With metadata routing on, these, the weights and the groups go to the
+            scorer and the splitter if they request them.
+
+        Returns
+        -------
+        self
+        """
+        checked_params(SurrogateLinearClassifier(class_weight=self.class_weight))
+        grid = None if self.weight_decays is None else check_grid(self.weight_decays)
+        params |= {"sample_weight": sample_weight, "groups": groups}
+        X, y, classes, params = check_inputs(X, y, params)
+        inputs = Inputs(X, y, classes, self._route(params))
+
+        entrants, (winner, rung) = self._race(inputs, grid)
+        heat, heats = winner.heats[rung], _heats(entrants, grid)
+        trials = [heat.trial for _, heat in heats]
+        require_scores(trials)
+        # A user can do nothing about a default candidate, unless it has won.
+        warn_of_complaints([heat.trial] if self.candidates is None else trials)
+        if grid is not None:
+            warn_if_still_rising([h.trial for h in winner.heats.values()], rung)
+
+        weights = params.get("sample_weight")
+        weights = weights if takes_weights(winner.candidate) else None
+        fitted = Training(winner.candidate, X, y, weights).fit(heat.trial.weight_decay)
+        fitted.warn(_REMEDY)
+
+        self.candidates_ = [entrant.candidate for entrant in entrants]
+        rows = [
+            {
+                "candidate": at,
+                "loss": self.candidates_[at].loss,
+                "weight_decay": each.trial.weight_decay,
+            }
+            for at, each in heats
+        ]
+        self.cv_results_ = tabulate(trials, rows)
+        self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
+        self.best_index_ = [trial is heat.trial for trial in trials].index(True)
+        self.best_params_ = rows[self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.n_splits_ = len(heat.trial.scores)
+        self._adopt(heat.calibration, fitted.model)
+        return self
+
+    def predict_proba(self, X: Any) -> ndarray:
+        """The probability of each class. The largest is that of `predict`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> ndarray:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+        """
+        return self._map_scores(X, self._calibration().log_probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+        """The score under `scoring`."""
+        model = self._present(self._calibration(), self.best_estimator_)
+        return self._score(model, X, y, params | {"sample_weight": sample_weight})
+
+    def to_linear_(self) -> LogisticRegression:
+        """A `LogisticRegression` with the same predictions, which needs no skspw.
+
+        Its weights are divided by `temperature_`. It has no `smoothing_`, so each of
+        its probabilities differs by less than that, and can be far nearer to 0 or 1.
+        It is for prediction only: refitting or cloning it trains another model.
+
+        Returns
+        -------
+        model : LogisticRegression
+        """
+        temperature, plain = self._calibration().temperature, self._best().to_linear_()
+        model = LogisticRegression(fit_intercept=plain.fit_intercept)
+        for name in ("classes_", "n_features_in_", "feature_names_in_"):
+            if hasattr(plain, name):
+                setattr(model, name, getattr(plain, name))
+        model.coef_ = plain.coef_ / temperature
+        model.intercept_ = plain.intercept_ / temperature
+        model.n_iter_ = np.atleast_1d(plain.n_iter_)
+        return model
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """It takes sample weights itself, and routes to the scorer and the splitter."""
+        scorer = None if self.scoring is None else self._scoring().scorer
+        return self._router(scorer).add_self_request(self)
+
+    def _scoring(self) -> Scoring:
+        return Scoring(self, "accuracy" if self.scoring is None else self.scoring)
+
+    def _route(self, params: Mapping[str, Any]) -> Metadata:
+        weights = params.get("sample_weight")
+        if is_routing():
+            routed = process_routing(self, "fit", **params)
+            score, split = self._score_params(routed, params), routed.splitter.split
+        else:
+            refuse_unrouted(params, known=["sample_weight", "groups"])
+            score = self._scoring().weighting(weights)
+            split = {"groups": params.get("groups")}
+        return Metadata({"sample_weight": weights}, score, split)
+
+    def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
+        if self.scoring is None:  # Its own accuracy takes its own weights.
+            return self._scoring().weighting(params.get("sample_weight"))
+        return routed.scorer.score
+
+    def _race(
+        self, inputs: Inputs, grid: ndarray | None
+    ) -> tuple[list[Entrant], tuple[Entrant, int]]:
+        """The entrants with their heats, and the winner with its rung."""
+        named = None if self.candidates is None else check_candidates(self.candidates)
+        samples = Samples(
+            named or [SurrogateLinearClassifier()], inputs.X, inputs.y, inputs.classes
+        )
+        candidates = named or default_candidates(*samples.shape())
+        if self.class_weight is not None:
+            for candidate in candidates:
+                candidate.set_params(class_weight=copy.copy(self.class_weight))
+        entrants = _enter(candidates, samples, inputs, grid)
+
+        scoring, splits = self._scoring(), inputs.splits(self.cv)
+        judge = FoldJudge(
+            inputs,
+            splits,
+            samples,
+            scoring,
+            self.class_weight,
+            self._present,
+            self.n_jobs,
+        )
+        total = None if grid is None else len(candidates) * len(np.unique(grid))
+        with self._progress("model", total) as bar:
+
+            def counted(*args: Any) -> Any:
+                result = judge(*args)
+                bar.update()
+                return result
+
+            race = Race(entrants, counted, n_errors=int(scoring.is_accuracy))
+            if grid is None:
+                race.run(trusts_guesses=named is None)
+            else:
+                race.try_all()
+        for entrant in entrants:
+            entrant.ends.clear()
+        return entrants, race.winner()
+
+    def _calibration(self) -> Calibration:
+        self._best()
+        return Calibration(self.temperature_, self.smoothing_)
+
+    def _adopt(self, calibration: Calibration, model: Any) -> None:
+        self.temperature_, self.smoothing_ = calibration
+        self.best_estimator_, self.weight_decay_ = model, model.weight_decay_
+
+    def _present(self, calibration: Calibration, model: Any) -> "LinearClassifierCV":
+        """What a scorer sees. Its `score` is accuracy, so a scorer may call that."""
+        twin = LinearClassifierCV()
+        twin._adopt(calibration, model)
+        return twin
+
+
+def _enter(
+    candidates: Sequence[Any], samples: Samples, inputs: Inputs, grid: ndarray | None
+) -> list[Entrant]:
+    entrants, weights = [], inputs.metadata.fit["sample_weight"]
+    kinds: dict[str, list[Entrant]] = {}
+    for candidate in candidates:
+        own = weights if takes_weights(candidate) else None
+        training = samples.whole.sibling(candidate, samples.to_fit(candidate, own))
+        traits = [training.params[name] for name in _SAME_PROBLEM]
+        kin = kinds.setdefault(
+            repr([*traits, training.solver.minimises, own is None]), []
+        )
+        if grid is not None:
+            ladder = Ladder(np.unique(grid)[::-1].tolist(), first=0, stride=1)
+        else:
+            ladder = (
+                kin[0].ladder
+                if kin and training.solver.minimises
+                else Ladder.of(training)
+            )
+        entrants.append(Entrant(candidate, ladder, training.is_convex))
+        kin.append(entrants[-1])
+    for kin in kinds.values():
+        trunk = next(
+            (e for e in kin if e.candidate.loss == "multinomial" and e.is_convex), None
+        )
+        for entrant in kin:
+            entrant.trunk = None if entrant is trunk else trunk
+    return entrants
+
+
+def _heats(entrants: Sequence[Entrant], grid: ndarray | None) -> list[tuple[int, Any]]:
+    """With each one's candidate, in the order of the grid or from strong to weak."""
+    heats = []
+    for at, entrant in enumerate(entrants):
+        decays = entrant.ladder.decays
+        rungs = sorted(entrant.heats) if grid is None else map(decays.index, grid)
+        heats += [(at, entrant.heats[rung]) for rung in rungs]
+    return heats

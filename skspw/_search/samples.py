@@ -1,0 +1,71 @@
+"""One checked X, of which any rows can be fitted or scored without a copy."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import ndarray
+from sklearn.base import clone
+
+from .._input.features import is_dask
+from .._input.targets import check_labels, check_sample_weight, encode_labels
+from .._solvers import SOLVERS
+from .._training import Training
+
+if TYPE_CHECKING:
+    from .._fitting.setting import Setting
+
+
+class Samples:
+    """X as all the `estimators` can use it. A part is X under other sample weights.
+
+    So a part has all the `classes`, whether or not its rows do.
+    """
+
+    def __init__(
+        self, estimators: Sequence[Any], X: Any, y: Any, classes: ndarray
+    ) -> None:
+        # A solver that does not minimise needs the empty columns too.
+        neediest = min(estimators, key=lambda each: SOLVERS[each.solver].minimises)
+        unweighted = clone(neediest).set_params(class_weight=None)
+        self.whole = Training(unweighted, X, y, None, classes=classes)
+        self.whole.require_room_to_widen()
+        self._labels = encode_labels(check_labels(y), classes)
+        self._engines: dict[tuple, Any] = {}
+
+    def shape(self) -> tuple[bool, int]:
+        """Whether X is sparse, and its width without the columns that were dropped."""
+        rows = self.whole.setting.rows
+        return rows.is_sparse, rows.n_features
+
+    def to_fit(
+        self, estimator: Any, sample_weight: Any, rows: ndarray | None = None
+    ) -> "Setting":
+        """The `rows`, which may repeat, weighted as the estimator would have them."""
+        from .._input.dataset import weigh_rows
+
+        data, labels = self.whole.data, self._labels
+        weights = check_sample_weight(sample_weight, len(labels))
+        if rows is not None:
+            weights *= np.bincount(rows, minlength=len(labels))
+        canonical = SOLVERS[estimator.solver].minimises and not is_dask(data.X)
+        index = weigh_rows(
+            data.X, labels, weights, data.classes, estimator.class_weight, canonical
+        )
+        return self._setting(weights, index)
+
+    def to_score(self, rows: ndarray) -> "Setting":
+        """The sorted, distinct `rows`."""
+        return self._setting(np.broadcast_to(1.0, len(self._labels)), rows)
+
+    def _setting(self, weights: ndarray, index: ndarray) -> "Setting":
+        from .._fitting.setting import Setting
+
+        whole = self.whole.data
+        part = replace(
+            whole,
+            total_weight=float(weights[index].sum()),
+            rows=lambda *args: whole.rows(*args).reweighted(weights, index),
+        )
+        return Setting(part, self._engines)

@@ -1,0 +1,82 @@
+"""Apply a scorer, from the linear scores alone if that is all that it can ask for."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from sklearn.metrics import check_scoring
+
+from .._input.parameters import require
+from .._scores import best_class
+
+
+class Scoring:
+    """A search's `scoring`. None stands for `estimator.score`."""
+
+    def __init__(self, estimator: Any, scoring: Any) -> None:
+        is_single = scoring is None or isinstance(scoring, str) or callable(scoring)
+        require(is_single, "scoring", scoring, "None, a name or a callable")
+        self.scorer = check_scoring(estimator, scoring)
+        self.is_accuracy = scoring == "accuracy"
+        self._metric: Any = getattr(self.scorer, "_score_func", None)
+
+    @property
+    def needs_features(self) -> bool:
+        """Whether it is any function, and not one of `make_scorer`'s metrics."""
+        return self._metric is None
+
+    def weighting(self, sample_weight: Any) -> dict[str, Any]:
+        """The scorer's arguments where nothing is routed, as in `GridSearchCV`."""
+        if sample_weight is None:
+            return {}
+        parameters = inspect.signature(self._metric or self.scorer).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if takes_any or "sample_weight" in parameters:
+            return {"sample_weight": sample_weight}
+        warnings.warn(
+            f"The scoring {self.scorer!r} does not support sample_weight, so the "
+            "scores are unweighted.",
+            stacklevel=4,
+        )
+        return {}
+
+    def of_features(
+        self, model: Any, X: Any, y: ndarray, params: Mapping[str, Any]
+    ) -> float:
+        return _one_number(self.scorer(model, X, y, **params))
+
+    def of_scores(
+        self, model: Any, g: ndarray, y: ndarray, params: Mapping[str, Any]
+    ) -> float:
+        """On rows whose linear scores are g."""
+        if self.is_accuracy:  # Its checks take as long as a small fit.
+            is_right = model.classes_[best_class(g)] == y
+            return float(np.average(is_right, weights=params.get("sample_weight")))
+        scorer = self._knowing(model.classes_)
+        return _one_number(scorer(on_scores(model), g, y, **params))
+
+    def _knowing(self, classes: ndarray) -> Any:
+        """A metric of probabilities must be told of the classes that y lacks."""
+        reads_labels = self.scorer._response_method == "predict"
+        if reads_labels or "labels" not in inspect.signature(self._metric).parameters:
+            return self.scorer
+        scorer = copy.copy(self.scorer)
+        scorer._kwargs = {"labels": classes} | scorer._kwargs
+        return scorer
+
+
+def on_scores(model: Any) -> Any:
+    """A copy whose methods take the linear scores in place of X."""
+    twin = copy.copy(model)
+    twin._map_scores = lambda g, function: function(g.copy())
+    return twin
+
+
+def _one_number(score: Any) -> float:
+    if np.ndim(score) or not isinstance(np.asarray(score).item(), int | float):
+        raise ValueError(f"scoring must give one number; got {score!r}.")
+    return float(score)
