@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn import get_config
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._persistence import VersionedEstimator
 from .._pipelines import final_step
-from .inputs import gathered
+from .inputs import gathered, is_routing, refuse_unrouted
 from .scoring import Scoring
 
 
@@ -87,15 +86,3 @@ class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
         name, is_quiet = type(self).__name__, not self.verbose
         with tqdm(desc=name, unit=unit, total=total, disable=is_quiet) as bar:
             yield bar
-
-
-def is_routing() -> bool:
-    return get_config()["enable_metadata_routing"]
-
-
-def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
-    if unknown := sorted(params.keys() - known):
-        raise ValueError(
-            f"Nothing takes {unknown}. To pass metadata other than {known}, call "
-            "sklearn.set_config(enable_metadata_routing=True)."
-        )

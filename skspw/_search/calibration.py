@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, logit
+from scipy.special import log_softmax
 
-_START = np.log(2.0), logit(0.01)
-_BOUNDS = (np.log(1e-4), np.log(1e3)), (logit(1e-9), logit(0.9))
-"""For the sharpness, which is the scores' spread over T, and for ε."""
+_START = np.log(2.0), np.sqrt(0.01)
+_BOUNDS = (np.log(1e-4), np.log(1e3)), (np.sqrt(1e-9), np.sqrt(0.9))
+"""For the log of the sharpness, which is the scores' spread over T, and for √ε. In
+these the curvature is about even."""
 _PRIOR_SHARPNESS = 30.0
 """The scale of a half-normal prior. Without it, T is zero if no row is wrong."""
 _PRIOR_SURPRISES = 0.2
 """The rows that are taken to have been hopelessly wrong, beyond those seen."""
-_TOLERANCE = 1e-5
+_TOLERANCES = {"ftol": 1e-7, "gtol": 3e-3}
 
 
 class Calibration(NamedTuple):
@@ -50,7 +51,7 @@ def calibrate(
     powers = np.empty_like(scores)
 
     def objective(point: ndarray) -> tuple[float, ndarray]:
-        sharpness, smoothing = np.exp(point[0]), expit(point[1])
+        sharpness, smoothing = np.exp(point[0]), point[1] ** 2
         np.exp(np.multiply(sharpness, scores, out=powers), out=powers)
         sums = powers.sum(0)
         expected = np.einsum("ij,ij->j", powers, scores) / sums
@@ -61,12 +62,12 @@ def calibrate(
         value = prior / 2 - shares @ np.log(chances)
         value -= _PRIOR_SURPRISES / total * np.log(smoothing)
         by_sharpness = prior - sharpness * trusted @ (own - expected)
-        by_smoothing = trusted.sum() - (1 - smoothing) * (1 + _PRIOR_SURPRISES / total)
+        by_log = trusted.sum() / (1 - smoothing) - 1 - _PRIOR_SURPRISES / total
         # The logarithm makes the tolerance relative, however small the loss.
-        return np.log(value), np.array([by_sharpness, by_smoothing]) / value
+        return np.log(value), np.array([by_sharpness, 2 * by_log / point[1]]) / value
 
-    point = minimize(objective, _START, jac=True, bounds=_BOUNDS, tol=_TOLERANCE).x
-    sharpness, smoothing = float(np.exp(point[0])), float(expit(point[1]))
+    point = minimize(objective, _START, jac=True, bounds=_BOUNDS, options=_TOLERANCES).x
+    sharpness, smoothing = float(np.exp(point[0])), float(point[1] ** 2)
 
     errors = np.exp(np.multiply(sharpness, scores, out=powers), out=powers)
     errors *= (1 - smoothing) / errors.sum(0)

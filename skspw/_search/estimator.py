@@ -25,9 +25,9 @@ from .._pipelines import (
     with_final_step,
 )
 from .._training import Training, checked_params
-from .base import BaseSearch, is_routing
+from .base import BaseSearch
 from .grid import check_grid, default_grid, extension, rising_end, warn_if_still_rising
-from .inputs import Inputs, Metadata, check_inputs
+from .inputs import Inputs, Metadata, check_inputs, is_routing
 from .paths import path_walker
 from .scoring import Scoring
 from .trials import Trial, choose, require_scores, tabulate, warn_of_complaints

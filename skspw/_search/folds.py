@@ -8,10 +8,9 @@ import numpy as np
 from numpy import ndarray
 
 from .._pipelines import final_step, fit_preprocessing, with_final_step
-from .._solvers import SOLVERS
 from .._training import Training
 from .inputs import Inputs, Split
-from .samples import Samples
+from .samples import Samples, weighting_of
 from .scoring import Scoring
 
 if TYPE_CHECKING:
@@ -29,17 +28,16 @@ class Fold:
         self._train: ndarray | None = split.train
         self._sample_weight = inputs.metadata.fit.get("sample_weight")
         self._settings: dict[str, Setting] = {}
+        self._trainings: dict[Any, Training] = {}
         self.y_test = inputs.y[split.test]
         self.score_params = inputs.of_rows(inputs.metadata.score, split.test)
 
-    def training(self, estimator: Any, is_weighted: bool = True) -> Training:
+    def training(self, estimator: Any) -> Training:
         """Estimators that weigh the rows alike share one problem."""
-        minimises = SOLVERS[estimator.solver].minimises
-        key = repr((estimator.class_weight, minimises, is_weighted))
-        if key not in self._settings:
-            weights = self._sample_weight if is_weighted else None
-            self._settings[key] = self._samples.to_fit(estimator, weights, self._train)
-        return self._samples.whole.sibling(estimator, self._settings[key])
+        if estimator not in self._trainings:
+            setting = self._setting(estimator)
+            self._trainings[estimator] = self._samples.whole.sibling(estimator, setting)
+        return self._trainings[estimator]
 
     def linear_scores(self, model: Any) -> ndarray:
         """Of the test rows."""
@@ -70,6 +68,12 @@ class Fold:
                 return None
             raise
         return None if np.isnan(score) and self._lacks_a_class() else score
+
+    def _setting(self, estimator: Any) -> "Setting":
+        if (key := weighting_of(estimator)) not in self._settings:
+            weights = self._sample_weight
+            self._settings[key] = self._samples.to_fit(estimator, weights, self._train)
+        return self._settings[key]
 
     def _on_raw_rows(self, model: Any) -> Any:
         return model

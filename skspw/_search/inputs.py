@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
+from sklearn import get_config
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
@@ -78,6 +79,18 @@ def check_inputs(
     if "sample_weight" in params:
         params["sample_weight"] = check_sample_weight(params["sample_weight"], len(y))
     return X, y, check_classes(np.unique(y)), params
+
+
+def is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
+    if unknown := sorted(params.keys() - known):
+        raise ValueError(
+            f"Nothing takes {unknown}. To pass metadata other than {known}, call "
+            "sklearn.set_config(enable_metadata_routing=True)."
+        )
 
 
 def gathered(value: Any) -> Any:

@@ -12,9 +12,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._input.targets import check_sample_weight, class_factors, encode_labels
 from .._training import Fitted
 from .calibration import Calibration, calibrate
+from .entrants import Heat
 from .folds import Fold
 from .inputs import Inputs, Split
-from .race import Heat
 from .samples import Samples
 from .scoring import Scoring
 from .trials import Trial
@@ -38,9 +38,11 @@ class FoldJudge:
         class_weight: Any,
         present: Callable[[Calibration, Any], Any],
         n_jobs: int | None,
+        count_trial: Callable[[], Any],
     ) -> None:
         self._folds = [Fold(inputs, split, samples) for split in splits]
         self._scoring, self._present = scoring, present
+        self._count_trial = count_trial
         self._jobs = Parallel(n_jobs, require="sharedmem")
 
         labels = encode_labels(inputs.y, inputs.classes)
@@ -72,20 +74,14 @@ class FoldJudge:
             frozenset(fitted.complaint for fitted in fits) - {""},
         )
         share = max(_penalty_share(fitted.model) for fitted in fits)
+        self._count_trial()
         return Heat(trial, calibration, share), list(ends)
-
-
-def takes_weights(candidate: Any) -> bool:
-    """Unless it has declined them, for metadata routing."""
-    request = getattr(candidate, "_metadata_request", None)
-    return request is None or request.fit.requests.get("sample_weight") is not False
 
 
 def _fit(
     candidate: Any, weight_decay: float, fold: Fold, start: "Start | None"
 ) -> tuple[Fitted, "Start", ndarray]:
-    training = fold.training(candidate, takes_weights(candidate))
-    fitted, end = training.fit_narrow(weight_decay, start)
+    fitted, end = fold.training(candidate).fit_narrow(weight_decay, start)
     return fitted, end, fold.linear_scores(fitted.model)
 
 
@@ -110,5 +106,5 @@ def _pool(weights: Sequence[ndarray], classes: ndarray) -> list[ndarray]:
 
 
 def _penalty_share(model: Any) -> float:
-    penalty = model.weight_decay_ / 2 * float(np.square(model.coef_).sum())
+    penalty = model.weight_decay_ / 2 * float(np.linalg.norm(model.coef_)) ** 2
     return penalty / model.objective_ if model.objective_ else 0.0

@@ -18,8 +18,8 @@ _N_BEYOND_FAINT = 8
 class Ladder(NamedTuple):
     decays: list[float]
     """Falling. A *rung* is a position here."""
-    first: int
-    stride: int
+    first: int = 0
+    stride: int = 1
     """The rungs in a step."""
     faint: int | None = None
     """A rung so weak that it hides no direction of X."""
@@ -28,7 +28,7 @@ class Ladder(NamedTuple):
     def of(cls, training: Training) -> Self:
         if not training.solver.minimises:
             decays = default_grid(training).tolist()
-            return cls(decays, first=len(decays) // 2, stride=1)
+            return cls(decays, first=len(decays) // 2)
         scatters = training.data.total_weight * positive_variances(training)
         # A few wide columns set the sum, so the start follows the geometric mean.
         typical = len(scatters) * np.exp(np.log(scatters).mean())

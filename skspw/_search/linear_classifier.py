@@ -12,15 +12,15 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routi
 from .._classifiers import SurrogateLinearClassifier
 from .._linear_model import LinearModel
 from .._training import Training, checked_params
-from .base import BaseSearch, is_routing, refuse_unrouted
+from .base import BaseSearch
 from .calibration import Calibration
 from .candidates import check_candidates, default_candidates
+from .entrants import Entrant, enter, results_of
 from .grid import check_grid, warn_if_still_rising
-from .inputs import Inputs, Metadata, check_inputs
-from .judge import FoldJudge, takes_weights
-from .ladder import Ladder
-from .race import Entrant, Race
-from .samples import Samples
+from .inputs import Inputs, Metadata, check_inputs, is_routing, refuse_unrouted
+from .judge import FoldJudge
+from .race import Race
+from .samples import Samples, weights_for
 from .scoring import Scoring
 from .trials import require_scores, tabulate, warn_of_complaints
 
@@ -28,8 +28,8 @@ _REMEDY = (
     "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
     "'balanced_accuracy'"
 )
-_SAME_PROBLEM = "class_weight", "fit_intercept"
-"""The parameters on which a candidate must agree with its trunk."""
+_ROUGH = {"tol": 1e-4}
+"""For the default candidates in folds. It ranks them as well, a fifth sooner."""
 
 
 class LinearClassifierCV(BaseSearch, LinearModel):
@@ -160,28 +160,18 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         inputs = Inputs(X, y, classes, self._route(params))
 
         entrants, (winner, rung) = self._race(inputs, grid)
-        heat, heats = winner.heats[rung], _heats(entrants, grid)
-        trials = [heat.trial for _, heat in heats]
+        heat, (trials, rows) = winner.heats[rung], results_of(entrants, grid)
         require_scores(trials)
         # A user can do nothing about a default candidate, unless it has won.
         warn_of_complaints([heat.trial] if self.candidates is None else trials)
         if grid is not None:
             warn_if_still_rising([h.trial for h in winner.heats.values()], rung)
 
-        weights = params.get("sample_weight")
-        weights = weights if takes_weights(winner.candidate) else None
+        weights = weights_for(winner.candidate, params.get("sample_weight"))
         fitted = Training(winner.candidate, X, y, weights).fit(heat.trial.weight_decay)
         fitted.warn(_REMEDY)
 
         self.candidates_ = [entrant.candidate for entrant in entrants]
-        rows = [
-            {
-                "candidate": at,
-                "loss": self.candidates_[at].loss,
-                "weight_decay": each.trial.weight_decay,
-            }
-            for at, each in heats
-        ]
         self.cv_results_ = tabulate(trials, rows)
         self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
         self.best_index_ = [trial is heat.trial for trial in trials].index(True)
@@ -279,29 +269,25 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         if self.class_weight is not None:
             for candidate in candidates:
                 candidate.set_params(class_weight=copy.copy(self.class_weight))
-        entrants = _enter(candidates, samples, inputs, grid)
+        weights = inputs.metadata.fit["sample_weight"]
+        entrants = enter(candidates, samples, weights, grid, {} if named else _ROUGH)
 
         scoring, splits = self._scoring(), inputs.splits(self.cv)
-        judge = FoldJudge(
-            inputs,
-            splits,
-            samples,
-            scoring,
-            self.class_weight,
-            self._present,
-            self.n_jobs,
-        )
         total = None if grid is None else len(candidates) * len(np.unique(grid))
         with self._progress("model", total) as bar:
-
-            def counted(*args: Any) -> Any:
-                result = judge(*args)
-                bar.update()
-                return result
-
-            race = Race(entrants, counted, n_errors=int(scoring.is_accuracy))
+            judge = FoldJudge(
+                inputs,
+                splits,
+                samples,
+                scoring,
+                self.class_weight,
+                self._present,
+                self.n_jobs,
+                bar.update,
+            )
+            race = Race(entrants, judge, n_errors=int(scoring.is_accuracy))
             if grid is None:
-                race.run(trusts_guesses=named is None)
+                race.run(trusts_guesses=not named)
             else:
                 race.try_all()
         for entrant in entrants:
@@ -321,44 +307,3 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         twin = LinearClassifierCV()
         twin._adopt(calibration, model)
         return twin
-
-
-def _enter(
-    candidates: Sequence[Any], samples: Samples, inputs: Inputs, grid: ndarray | None
-) -> list[Entrant]:
-    entrants, weights = [], inputs.metadata.fit["sample_weight"]
-    kinds: dict[str, list[Entrant]] = {}
-    for candidate in candidates:
-        own = weights if takes_weights(candidate) else None
-        training = samples.whole.sibling(candidate, samples.to_fit(candidate, own))
-        traits = [training.params[name] for name in _SAME_PROBLEM]
-        kin = kinds.setdefault(
-            repr([*traits, training.solver.minimises, own is None]), []
-        )
-        if grid is not None:
-            ladder = Ladder(np.unique(grid)[::-1].tolist(), first=0, stride=1)
-        else:
-            ladder = (
-                kin[0].ladder
-                if kin and training.solver.minimises
-                else Ladder.of(training)
-            )
-        entrants.append(Entrant(candidate, ladder, training.is_convex))
-        kin.append(entrants[-1])
-    for kin in kinds.values():
-        trunk = next(
-            (e for e in kin if e.candidate.loss == "multinomial" and e.is_convex), None
-        )
-        for entrant in kin:
-            entrant.trunk = None if entrant is trunk else trunk
-    return entrants
-
-
-def _heats(entrants: Sequence[Entrant], grid: ndarray | None) -> list[tuple[int, Any]]:
-    """With each one's candidate, in the order of the grid or from strong to weak."""
-    heats = []
-    for at, entrant in enumerate(entrants):
-        decays = entrant.ladder.decays
-        rungs = sorted(entrant.heats) if grid is None else map(decays.index, grid)
-        heats += [(at, entrant.heats[rung]) for rung in rungs]
-    return heats

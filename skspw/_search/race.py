@@ -5,47 +5,23 @@ is then tried at the decay that this suggests for it, and climbs only if it is w
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from .calibration import Calibration
 from .candidates import rungs_weaker
-from .ladder import Ladder
-from .trials import Trial, choose
+from .entrants import Entrant, Heat
+from .trials import choose
 
 if TYPE_CHECKING:
     from .._fitting.loop import Start
 
-_LEAST_LEAD, _LEAST_GAIN = 0.001, 0.005
-"""A weaker decay is dearer to fit, so it must improve the score or the Brier score
-by these shares."""
+_LEAST_LEAD = 0.001
+"""A step must raise the score by this share, or else lower the Brier score."""
+_LEAST_GAIN = 0.001, 0.005
+"""By these shares, to a stronger decay and to a weaker one, which is dearer to fit."""
 _SMALL_BRIER = 0.01
 """On separable data a share of the Brier score can always be gained."""
 _SLACK_SHARE = 0.01
 """A decay whose penalty is a smaller share of the objective is hardly felt."""
-
-
-class Heat(NamedTuple):
-    """A trial, with what else the race and its winner need."""
-
-    trial: Trial
-    calibration: Calibration
-    penalty_share: float
-
-
-@dataclass(eq=False)
-class Entrant:
-    candidate: Any
-    ladder: Ladder
-    is_convex: bool
-    trunk: "Entrant | None" = None
-    """The multinomial loss on the same problem, under the same kind of penalty."""
-    heats: dict[int, Heat] = field(default_factory=dict)
-    """By rung."""
-    ends: dict[int, list["Start"]] = field(default_factory=dict)
-    """Where the fits ended on each fold, by rung."""
-    peak: int | None = None
-    """The rung at which its climb ended."""
 
 
 Judge = Callable[[Any, float, Sequence["Start"] | None], tuple[Heat, list["Start"]]]
@@ -125,10 +101,10 @@ class Race:
         is_weaker = rung > than
         if old.beats(new, self._n_errors):
             return False
-        least_lead = is_weaker * _LEAST_LEAD * abs(new.merit)
+        least_lead = _LEAST_LEAD * abs(new.merit)
         if new.beats(old, self._n_errors) and new.merit - old.merit > least_lead:
             return True
-        least_gain = is_weaker * _LEAST_GAIN * max(old.regret, _SMALL_BRIER)
+        least_gain = _LEAST_GAIN[is_weaker] * max(old.regret, _SMALL_BRIER)
         return old.regret - new.regret > least_gain
 
     def _is_slack(self, entrant: Entrant, rung: int) -> bool:
@@ -142,7 +118,7 @@ class Race:
         known = source.ends if source else {}
         starts = known[min(known, key=lambda at: abs(at - rung))] if known else None
         decay = entrant.ladder.decays[rung]
-        entrant.heats[rung], ends = self._judge(entrant.candidate, decay, starts)
+        entrant.heats[rung], ends = self._judge(entrant.in_folds, decay, starts)
         if entrant.is_convex:
             self._keep(entrant, rung, ends)
 

@@ -12,6 +12,7 @@ from .._input.features import is_dask
 from .._input.targets import check_labels, check_sample_weight, encode_labels
 from .._solvers import SOLVERS
 from .._training import Training
+from .inputs import is_routing
 
 if TYPE_CHECKING:
     from .._fitting.setting import Setting
@@ -46,7 +47,9 @@ class Samples:
         from .._input.dataset import weigh_rows
 
         data, labels = self.whole.data, self._labels
-        weights = check_sample_weight(sample_weight, len(labels))
+        weights = check_sample_weight(
+            weights_for(estimator, sample_weight), len(labels)
+        )
         if rows is not None:
             weights *= np.bincount(rows, minlength=len(labels))
         canonical = SOLVERS[estimator.solver].minimises and not is_dask(data.X)
@@ -69,3 +72,17 @@ class Samples:
             rows=lambda *args: whole.rows(*args).reweighted(weights, index),
         )
         return Setting(part, self._engines)
+
+
+def weights_for(estimator: Any, sample_weight: Any) -> Any:
+    """None, if metadata are routed and the estimator has declined the weights."""
+    if not is_routing():
+        return sample_weight
+    requests = estimator.get_metadata_routing().fit.requests
+    return None if requests.get("sample_weight") is False else sample_weight
+
+
+def weighting_of(estimator: Any) -> str:
+    """The same for estimators whose rows `to_fit` weighs alike."""
+    minimises = SOLVERS[estimator.solver].minimises
+    return repr((estimator.class_weight, minimises, weights_for(estimator, 1)))

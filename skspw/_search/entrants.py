@@ -1,0 +1,88 @@
+"""The candidates in a race, and what is known of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from sklearn.base import clone
+
+from .calibration import Calibration
+from .ladder import Ladder
+from .samples import Samples, weighting_of
+from .trials import Trial
+
+if TYPE_CHECKING:
+    from .._fitting.loop import Start
+
+
+class Heat(NamedTuple):
+    """A trial, with what else the race and its winner need."""
+
+    trial: Trial
+    calibration: Calibration
+    penalty_share: float
+
+
+@dataclass(eq=False)
+class Entrant:
+    candidate: Any
+    in_folds: Any
+    """The candidate as the folds fit it."""
+    ladder: Ladder
+    is_convex: bool
+    trunk: "Entrant | None" = None
+    """Another entrant: the multinomial loss, on the same problem and ladder."""
+    heats: dict[int, Heat] = field(default_factory=dict)
+    """By rung."""
+    ends: dict[int, list["Start"]] = field(default_factory=dict)
+    """Where the fits ended on each fold, by rung."""
+    peak: int | None = None
+    """The rung at which its climb ended."""
+
+
+def enter(
+    candidates: Sequence[Any],
+    samples: Samples,
+    sample_weight: Any,
+    grid: ndarray | None,
+    fold_params: dict[str, Any],
+) -> list[Entrant]:
+    """An entrant for each candidate. `fold_params` replace its own in the folds."""
+    entrants: list[Entrant] = []
+    families: dict[Any, list[Entrant]] = {}
+    for candidate in candidates:
+        setting = samples.to_fit(candidate, sample_weight)
+        training = samples.whole.sibling(candidate, setting)
+        is_alone = not training.solver.minimises
+        key = weighting_of(candidate), candidate.fit_intercept
+        family = families.setdefault(id(candidate) if is_alone else key, [])
+        if grid is not None:
+            ladder = Ladder(np.unique(grid)[::-1].tolist())
+        else:
+            ladder = family[0].ladder if family else Ladder.of(training)
+        in_folds = clone(candidate).set_params(**fold_params)
+        entrants.append(Entrant(candidate, in_folds, ladder, training.is_convex))
+        family.append(entrants[-1])
+
+    for family in families.values():
+        trunk = next((e for e in family if e.candidate.loss == "multinomial"), None)
+        for entrant in family:
+            entrant.trunk = None if entrant is trunk else trunk
+    return entrants
+
+
+def results_of(
+    entrants: Sequence[Entrant], grid: ndarray | None
+) -> tuple[list[Trial], list[dict[str, Any]]]:
+    """The trials and their parameters, in the order of the grid or strongest first."""
+    trials, params = [], []
+    for position, entrant in enumerate(entrants):
+        decays, loss = entrant.ladder.decays, entrant.candidate.loss
+        for rung in sorted(entrant.heats) if grid is None else map(decays.index, grid):
+            trials.append(entrant.heats[rung].trial)
+            params.append(
+                {"candidate": position, "loss": loss, "weight_decay": decays[rung]}
+            )
+    return trials, params
