@@ -140,6 +140,14 @@ class Training:
         self._require_weight()
         return self.setting.column_variances()
 
+    def all_zero_decay(self) -> float:
+        """The smallest decay at which the weights are all zero."""
+        from ._fitting.all_zero import all_zero_decay
+
+        self._require_weight()
+        with self.setting.problem(self.params) as problem:
+            return all_zero_decay(problem, self._template._make_loss(), self.params)
+
     def _adopt(self, estimator: Any) -> None:
         self.params = checked_params(estimator)
         self.solver = SOLVERS[self.params["solver"]]

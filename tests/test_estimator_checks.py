@@ -4,7 +4,7 @@ import pytest
 from models import LOSSES, make
 from sklearn.utils.estimator_checks import check_estimator
 
-from skspw import WeightDecayCV
+from skspw import LinearClassifierCV, WeightDecayCV
 
 BEYOND_ADAMW = {
     "check_sample_weight_equivalence_on_dense_data",
@@ -51,3 +51,7 @@ def test_adamw(loss):
 
 def test_weight_decay_cv():
     assert failures(WeightDecayCV(make("multinomial"), [3, 1], cv=2)) == {}
+
+
+def test_linear_classifier_cv():
+    assert failures(LinearClassifierCV()) == {}

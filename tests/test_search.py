@@ -128,6 +128,20 @@ def test_default_grid_of_adamw_does_not_diverge():
     assert search.best_score_ > 0.5
 
 
+@pytest.mark.filterwarnings("error:The best weight decay")
+def test_default_grid_is_extended_while_the_score_rises():
+    """The label is the sign of a small difference between two columns."""
+    random = np.random.default_rng(0)
+    common, gap = random.normal(size=(2, 400))
+    X, y = np.c_[common, common + 1e-3 * gap], gap + random.logistic(size=400) / 3 > 0
+    search = WeightDecayCV(make("multinomial"), scoring="neg_log_loss").fit(X, y)
+    decays = search.cv_results_["param_weight_decay"]
+    assert len(decays) > 11
+    assert decays.min() < search.weight_decay_
+    ideal = LogisticRegression().fit(gap[:, None], y).predict_proba(gap[:, None])
+    assert -search.best_score_ < 1.05 * log_loss(y, ideal)
+
+
 @pytest.mark.parametrize(
     ("decays", "end"), [([1e3, 1e4], "smallest"), ([1e-4, 1e-2], "largest")]
 )

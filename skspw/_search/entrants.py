@@ -23,6 +23,7 @@ class Heat(NamedTuple):
     trial: Trial
     calibration: Calibration
     penalty_share: float
+    """Of the objective, if the penalty is L2."""
 
 
 @dataclass(eq=False)
@@ -33,7 +34,7 @@ class Entrant:
     ladder: Ladder
     is_convex: bool
     trunk: "Entrant | None" = None
-    """Another entrant: the multinomial loss, on the same problem and ladder."""
+    """For a non-convex loss: the multinomial one, on the same problem and ladder."""
     heats: dict[int, Heat] = field(default_factory=dict)
     """By rung."""
     ends: dict[int, list["Start"]] = field(default_factory=dict)
@@ -55,7 +56,7 @@ def enter(
     for candidate in candidates:
         setting = samples.to_fit(candidate, sample_weight)
         training = samples.whole.sibling(candidate, setting)
-        is_alone = not training.solver.minimises
+        is_alone = not training.solver.minimises or candidate.l1_ratio > 0
         key = weighting_of(candidate), candidate.fit_intercept
         family = families.setdefault(id(candidate) if is_alone else key, [])
         if grid is not None:
@@ -67,9 +68,12 @@ def enter(
         family.append(entrants[-1])
 
     for family in families.values():
-        trunk = next((e for e in family if e.candidate.loss == "multinomial"), None)
+        trunks = (
+            e for e in family if e.is_convex and e.candidate.loss == "multinomial"
+        )
+        trunk = next(trunks, None)
         for entrant in family:
-            entrant.trunk = None if entrant is trunk else trunk
+            entrant.trunk = None if entrant.is_convex else trunk
     return entrants
 
 

@@ -55,8 +55,9 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         An skspw classifier, or a Pipeline that ends in one.
     weight_decays : array-like, default=None
         The decays to try. None means a logarithmic grid suited to the solver, the
-        sample weights and the scale of the preprocessed X. It is extended while the
-        score is still rising at one end.
+        sample weights and the scale of the preprocessed X. With an `l1_ratio` it starts
+        at the smallest decay that gives no weights. It is extended while the score is
+        still rising at one end.
     cv : int, splitter or iterable of splits, default=None
         As in `GridSearchCV`. None means five stratified folds.
     scoring : str or callable, default=None
@@ -82,7 +83,8 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         A copy of `estimator` with that decay, fitted on all the data.
     cv_results_ : dict
         Parameters and test scores in the order of `weight_decays`, under the keys of
-        `GridSearchCV`. There are no times, as the decays share their work.
+        `GridSearchCV`. There are no times, as the decays share their work. With an
+        `l1_ratio`, "mean_n_features" counts the features in use in the folds.
     n_splits_ : int
         The number of folds.
     coef_, intercept_
@@ -169,6 +171,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         self.cv_results_ = tabulate(
             [by_decay[decay] for decay in decays],
             [{f"{prefix}weight_decay": decay} for decay in decays],
+            [classifier],
         )
         self.weight_decay_ = trials[best].weight_decay
         self.n_splits_ = len(trials[best].scores)

@@ -12,6 +12,8 @@ from .._training import Training
 from .trials import Trial
 
 _N_ADDED = 4
+_TALL_DEPTH, _WIDE_DEPTH = 1e-4, 1e-2
+"""Where an L1 path ends, as a share of its first decay. They are glmnet's."""
 
 
 def check_grid(weight_decays: Any) -> ndarray:
@@ -24,15 +26,22 @@ def check_grid(weight_decays: Any) -> ndarray:
 def default_grid(training: Training) -> ndarray:
     """Decays that keep their meaning when X or the weights are rescaled."""
     variances = positive_variances(training)
+    # A few wide columns set the mean variance, so weak ends follow the geometric mean.
+    typical = np.exp(np.log(variances).mean())
     if not training.solver.minimises:
         # Its weights settle below 1 / decay, and swing if decay × rate passes 1.
         rate = training.params["learning_rate"]
         strongest = min(10 * np.sqrt(variances.mean()), 0.5 / rate)
         grid = np.geomspace(strongest, 1e-5 * strongest, 6)
+    elif l1_ratio := training.params["l1_ratio"]:
+        strongest = training.all_zero_decay() or 1.0
+        is_wide = len(variances) > training.setting.rows.n_rows
+        depth = _WIDE_DEPTH if is_wide else _TALL_DEPTH
+        depth *= l1_ratio * np.sqrt(typical / variances.max())
+        grid = np.geomspace(strongest, depth * strongest, 17)
+        return np.array([strongest, *map(_rounded, grid[1:])])
     else:
-        # The decay competes with the Gram matrix. A few wide columns set the mean
-        # variance, so the weak end follows the geometric mean.
-        typical = np.exp(np.log(variances).mean())
+        # The decay competes with the Gram matrix.
         ends = 1e-2 * variances.mean(), 1e-7 * typical
         grid = training.data.total_weight * len(variances) * np.geomspace(*ends, 11)
     return np.array(list(map(_rounded, grid)))
@@ -50,6 +59,8 @@ def rising_end(trials: Sequence[Trial], best: int) -> str:
     """
     if len(trials) < 2 or 0 < best < len(trials) - 1 or not trials[best].weight_decay:
         return ""
+    if best == 0 and not trials[best].n_features:  # No stronger decay could do more.
+        return ""
     if not trials[best].beats(trials[1 if best == 0 else -2], n_errors=1):
         return ""
     return "largest" if best == 0 else "smallest"
@@ -58,9 +69,12 @@ def rising_end(trials: Sequence[Trial], best: int) -> str:
 def extension(trials: Sequence[Trial], end: str) -> list[float]:
     """A few more decays beyond that end, as far apart as the last two."""
     last, before = trials[:2] if end == "largest" else trials[:-3:-1]
-    ratio = last.weight_decay / before.weight_decay
-    decays = last.weight_decay * ratio ** np.arange(1.0, _N_ADDED + 1)
-    return sorted(map(_rounded, decays), reverse=True)
+    return sorted(continued(before.weight_decay, last.weight_decay), reverse=True)
+
+
+def continued(before: float, last: float, n_decays: int = _N_ADDED) -> list[float]:
+    """The next terms of a geometric series."""
+    return [_rounded(last * (last / before) ** n) for n in range(1, n_decays + 1)]
 
 
 def warn_if_still_rising(trials: Sequence[Trial], best: int) -> None:

@@ -17,7 +17,7 @@ from .folds import Fold
 from .inputs import Inputs, Split
 from .samples import Samples
 from .scoring import Scoring
-from .trials import Trial
+from .trials import Trial, count_features
 
 if TYPE_CHECKING:
     from .._fitting.loop import Start
@@ -72,6 +72,7 @@ class FoldJudge:
             ],
             brier,
             frozenset(fitted.complaint for fitted in fits) - {""},
+            float(np.mean([count_features(fitted.model) for fitted in fits])),
         )
         share = max(_penalty_share(fitted.model) for fitted in fits)
         self._count_trial()

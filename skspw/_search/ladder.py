@@ -1,43 +1,52 @@
 """The decays that a race may try, and where it sets out."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._training import Training
-from .grid import default_grid, positive_variances
+from .grid import continued, default_grid, positive_variances
 
 _FIRST = 1e-4
 """Of the total scatter of X. Most data sets' best decay is one or two steps weaker."""
 _FAINT = 1e-8
 """Of the scatter of the narrowest column. `LogisticRegressionCV` reaches as far."""
-_N_BEYOND_FAINT = 8
+_N_BEYOND = 8
+"""The rungs past the weakest decay that most data need."""
 
 
 class Ladder(NamedTuple):
     decays: list[float]
     """Falling. A *rung* is a position here."""
-    first: int = 0
+    first: Sequence[int] = ()
+    """The rungs to try before the climb."""
     stride: int = 1
     """The rungs in a step."""
     faint: int | None = None
-    """A rung so weak that it hides no direction of X."""
+    """A rung so weak that it hides no direction of X. Only a ladder for L2 has one,
+    and only that serves several losses."""
 
     @classmethod
     def of(cls, training: Training) -> Self:
         if not training.solver.minimises:
             decays = default_grid(training).tolist()
-            return cls(decays, first=len(decays) // 2)
+            return cls(decays, first=[len(decays) // 2])
+        if training.params["l1_ratio"]:
+            # From no weights, the path is cheap, and its scores can be level at first.
+            grid = default_grid(training).tolist()
+            decays = grid + continued(grid[-2], grid[-1], _N_BEYOND)
+            return cls(decays, first=range(0, len(grid) // 2 + 1, 2), stride=2)
         scatters = training.data.total_weight * positive_variances(training)
         # A few wide columns set the sum, so the start follows the geometric mean.
         typical = len(scatters) * np.exp(np.log(scatters).mean())
         top, first, faint = map(
             _half_decades, (scatters.sum(), _FIRST * typical, _FAINT * scatters.min())
         )
-        powers = range(top, faint - _N_BEYOND_FAINT - 1, -1)
+        powers = range(top, faint - _N_BEYOND - 1, -1)
         decays = [float(f"{1 + 2 * (n % 2)}e{n // 2}") for n in powers]
-        return cls(decays, top - first, stride=2, faint=top - faint)
+        return cls(decays, [top - first], stride=2, faint=top - faint)
 
     def clip(self, rung: int) -> int:
         return min(max(rung, 0), len(self.decays) - 1)

@@ -83,7 +83,8 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         Its position in `cv_results_`.
     cv_results_ : dict
         A row for each model that was tried, under the keys of `GridSearchCV`, without
-        times. "brier_score" is that of the out-of-fold probabilities.
+        times. "brier_score" is that of the out-of-fold probabilities. If a candidate
+        has an `l1_ratio`, "mean_n_features" counts the features in use.
     candidates_ : list of estimators
         The candidates, unfitted.
     temperature_, smoothing_ : float
@@ -172,7 +173,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         fitted.warn(_REMEDY)
 
         self.candidates_ = [entrant.candidate for entrant in entrants]
-        self.cv_results_ = tabulate(trials, rows)
+        self.cv_results_ = tabulate(trials, rows, self.candidates_)
         self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
         self.best_index_ = [trial is heat.trial for trial in trials].index(True)
         self.best_params_ = rows[self.best_index_]

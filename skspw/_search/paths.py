@@ -18,13 +18,14 @@ from .folds import Fold, PipelineFold
 from .inputs import Inputs, Split
 from .samples import Samples
 from .scoring import Scoring, on_scores
-from .trials import Trial
+from .trials import Trial, count_features
 
 
 class _Outcome(NamedTuple):
     score: float | None
     log_loss: float
     complaint: str
+    n_features: int
 
 
 def path_walker(
@@ -77,8 +78,8 @@ def _walk_fold(
         start = end if training.is_convex else None
         g = fold.linear_scores(fitted.model)
         score = fold.score(scoring, fitted.model, g)
-        log_loss = _log_loss(fitted.model, g, fold)
-        outcomes.append(_Outcome(score, log_loss, fitted.complaint))
+        log_loss, size = _log_loss(fitted.model, g, fold), count_features(fitted.model)
+        outcomes.append(_Outcome(score, log_loss, fitted.complaint, size))
     return outcomes
 
 
@@ -92,5 +93,6 @@ def _log_loss(model: Any, g: ndarray, fold: Fold) -> float:
 
 
 def _trial(weight_decay: float, outcomes: Sequence[_Outcome]) -> Trial:
-    scores, log_losses, complaints = zip(*outcomes, strict=True)
-    return Trial(weight_decay, scores, sum(log_losses), frozenset(complaints) - {""})
+    scores, log_losses, complaints, sizes = zip(*outcomes, strict=True)
+    distinct, size = frozenset(complaints) - {""}, float(np.mean(sizes))
+    return Trial(weight_decay, scores, sum(log_losses), distinct, size)

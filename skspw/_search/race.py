@@ -1,7 +1,7 @@
 """Find the best candidate and decay in few trials.
 
-The multinomial loss climbs its ladder of decays while that pays. Each other candidate
-is then tried at the decay that this suggests for it, and climbs only if it is winning.
+Each convex loss climbs its ladder of decays for as long as that pays. A non-convex one
+is then tried where the multinomial loss's peak suggests, and climbs if it is winning.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 _LEAST_LEAD = 0.001
 """A step must raise the score by this share, or else lower the Brier score."""
-_LEAST_GAIN = 0.001, 0.005
-"""By these shares, to a stronger decay and to a weaker one, which is dearer to fit."""
+_GAIN_TO_STRENGTHEN, _GAIN_TO_WEAKEN = 0.001, 0.005
+"""The shares by which it must lower that. A weaker decay is dearer to fit."""
 _SMALL_BRIER = 0.01
-"""On separable data a share of the Brier score can always be gained."""
+"""A share of a smaller Brier score is not worth a step."""
 _SLACK_SHARE = 0.01
 """A decay whose penalty is a smaller share of the objective is hardly felt."""
-
+_SEPARATED_SHARE, _GAIN_IF_SEPARATED = 0.5, 0.05
+"""Beyond this share the rows are separated. Weaker decays then only near the widest
+margin, at ten times the cost a step, so the last one must have gained much."""
 
 Judge = Callable[[Any, float, Sequence["Start"] | None], tuple[Heat, list["Start"]]]
 """Fits a candidate at a decay on every fold, each from its start if there are any."""
@@ -45,7 +47,8 @@ class Race:
     def run(self, trusts_guesses: bool) -> None:
         """Unless it `trusts_guesses`, every entrant climbs."""
         for entrant in self._trunks_first:
-            self._try(entrant, self._guess(entrant))
+            for rung in self._first_rungs(entrant):
+                self._try(entrant, rung)
             if entrant.trunk is None or not trusts_guesses:
                 self._climb(entrant)
         while (leader := self.winner()[0]).peak is None:
@@ -53,24 +56,28 @@ class Race:
 
     def winner(self) -> tuple[Entrant, int]:
         """And its rung."""
-        cells = [(each, rung) for each in self._entrants for rung in sorted(each.heats)]
+        return self._best_of(self._entrants)
+
+    def _best_of(self, entrants: Sequence[Entrant]) -> tuple[Entrant, int]:
+        cells = [(each, rung) for each in entrants for rung in sorted(each.heats)]
         trials = [entrant.heats[rung].trial for entrant, rung in cells]
         return cells[choose(trials, self._n_errors)]
 
-    def _guess(self, entrant: Entrant) -> int:
+    def _first_rungs(self, entrant: Entrant) -> Sequence[int]:
         ladder, trunk = entrant.ladder, entrant.trunk
-        rung = ladder.first if trunk is None or trunk.peak is None else trunk.peak
-        return ladder.clip(rung + rungs_weaker(entrant.candidate) * (ladder.stride > 1))
+        if ladder.faint is None:  # It is this candidate's own.
+            return ladder.first
+        [rung] = ladder.first if trunk is None or trunk.peak is None else [trunk.peak]
+        return [ladder.clip(rung + rungs_weaker(entrant.candidate))]
 
     def _climb(self, entrant: Entrant) -> None:
-        [first] = entrant.heats
-        peak = self._walk_both_ways(entrant, first)
+        peak = self._walk_both_ways(entrant, self._best_of([entrant])[1])
         entrant.peak = self._probe(entrant, peak) if entrant.trunk is None else peak
 
     def _probe(self, entrant: Entrant, peak: int) -> int:
         """A level score can hide a direction of X that a far weaker decay frees."""
         faint, weakest = entrant.ladder.faint, max(entrant.heats)
-        if faint is None or faint <= weakest or not self._is_slack(entrant, weakest):
+        if faint is None or faint <= weakest or not _is_slack(entrant, weakest):
             return peak
         ends = entrant.ends
         self._try(entrant, faint)
@@ -88,7 +95,7 @@ class Race:
     def _walk(self, entrant: Entrant, rung: int, stride: int) -> int:
         """Go on for as long as each step is better. Returns the best rung."""
         while (step := entrant.ladder.clip(rung + stride)) not in entrant.heats:
-            if stride > 0 and self._is_slack(entrant, rung):
+            if stride > 0 and _is_spent(entrant, rung):
                 break
             self._try(entrant, step)
             if not self._is_better(entrant, step, rung):
@@ -98,25 +105,21 @@ class Race:
 
     def _is_better(self, entrant: Entrant, rung: int, than: int) -> bool:
         new, old = entrant.heats[rung].trial, entrant.heats[than].trial
-        is_weaker = rung > than
         if old.beats(new, self._n_errors):
             return False
-        least_lead = _LEAST_LEAD * abs(new.merit)
-        if new.beats(old, self._n_errors) and new.merit - old.merit > least_lead:
+        is_far_ahead = new.merit - old.merit > _LEAST_LEAD * abs(new.merit)
+        if is_far_ahead and new.beats(old, self._n_errors):
             return True
-        least_gain = _LEAST_GAIN[is_weaker] * max(old.regret, _SMALL_BRIER)
-        return old.regret - new.regret > least_gain
-
-    def _is_slack(self, entrant: Entrant, rung: int) -> bool:
-        is_known = entrant.ladder.faint is not None
-        return is_known and entrant.heats[rung].penalty_share < _SLACK_SHARE
+        least = _GAIN_TO_WEAKEN if rung > than else _GAIN_TO_STRENGTHEN
+        return _gain(entrant, rung, than) > least
 
     def _try(self, entrant: Entrant, rung: int) -> None:
-        # A non-convex loss never wins back the classes that it gave up at a strong
-        # decay, so it branches from the trunk each time.
-        source = entrant if entrant.is_convex else entrant.trunk
-        known = source.ends if source else {}
-        starts = known[min(known, key=lambda at: abs(at - rung))] if known else None
+        starts = None
+        if entrant.trunk is not None:
+            # It would never win back the classes that a stronger decay had cost it.
+            starts = _weights_alone(_nearest(entrant.trunk.ends, rung))
+        elif entrant.ends:
+            starts = _nearest(entrant.ends, rung)
         decay = entrant.ladder.decays[rung]
         entrant.heats[rung], ends = self._judge(entrant.in_folds, decay, starts)
         if entrant.is_convex:
@@ -124,12 +127,39 @@ class Race:
 
     def _keep(self, entrant: Entrant, rung: int, ends: list["Start"]) -> None:
         """No more than later fits can use: on wide data each is large."""
-        ends_of, outer = entrant.ends | {rung: ends}, (min(entrant.heats), rung)
-        has_branches = any(
-            other.trunk is entrant and not other.is_convex for other in self._entrants
-        )
+        outer = min(entrant.heats), max(entrant.heats)
+        is_trunk = any(other.trunk is entrant for other in self._entrants)
         entrant.ends = {
-            at: starts if at in outer else [s._replace(state=None) for s in starts]
-            for at, starts in ends_of.items()
-            if at in outer or has_branches
+            at: starts if at in outer else _weights_alone(starts)
+            for at, starts in (entrant.ends | {rung: ends}).items()
+            if at in outer or is_trunk
         }
+
+
+def _gain(entrant: Entrant, rung: int, over: int) -> float:
+    """The share of the Brier score that is saved."""
+    new, old = (entrant.heats[at].trial.regret for at in (rung, over))
+    return (old - new) / max(old, _SMALL_BRIER)
+
+
+def _is_slack(entrant: Entrant, rung: int) -> bool:
+    return entrant.heats[rung].penalty_share < _SLACK_SHARE
+
+
+def _is_spent(entrant: Entrant, rung: int) -> bool:
+    """Whether the next weaker decay would give much the same model."""
+    if entrant.ladder.faint is None:
+        return False
+    before = rung - entrant.ladder.stride
+    is_separated = entrant.heats[rung].penalty_share > _SEPARATED_SHARE
+    if is_separated and before in entrant.heats:
+        return _gain(entrant, rung, before) < _GAIN_IF_SEPARATED
+    return _is_slack(entrant, rung)
+
+
+def _nearest(ends: dict[int, list["Start"]], rung: int) -> list["Start"]:
+    return ends[min(ends, key=lambda at: abs(at - rung))]
+
+
+def _weights_alone(starts: list["Start"]) -> list["Start"]:
+    return [start._replace(state=None) for start in starts]

@@ -26,6 +26,8 @@ class Trial:
     regret: float
     """A loss of the held-out probabilities, which settles ties."""
     complaints: frozenset[str]
+    n_features: float
+    """How many have a weight, on average."""
 
     @cached_property
     def counted(self) -> ndarray:
@@ -47,6 +49,10 @@ class Trial:
         error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0.0
         # A lead in one fold alone is one standard error, but for rounding.
         return bool(lead > n_errors * error * (1 + 1e-6))
+
+
+def count_features(model: Any) -> int:
+    return int(np.count_nonzero(model.coef_.any(0)))
 
 
 def choose(trials: Sequence[Trial], n_errors: float) -> int:
@@ -80,9 +86,10 @@ def warn_of_complaints(trials: Iterable[Trial]) -> None:
 
 
 def tabulate(
-    trials: Sequence[Trial], params: Sequence[dict[str, Any]]
+    trials: Sequence[Trial], params: Sequence[dict[str, Any]], estimators: Sequence[Any]
 ) -> dict[str, Any]:
     """`cv_results_`, under the keys of `GridSearchCV`."""
+    sizes = {"mean_n_features": np.array([trial.n_features for trial in trials])}
     scores = np.array([trial.scores for trial in trials], float).T
     ranks = rankdata([-trial.merit for trial in trials], "min")
     return {
@@ -92,4 +99,5 @@ def tabulate(
         "mean_test_score": np.array([trial.counted.mean() for trial in trials]),
         "std_test_score": np.array([trial.counted.std() for trial in trials]),
         "rank_test_score": ranks.astype(np.int32),
+        **(sizes if any(estimator.l1_ratio for estimator in estimators) else {}),
     }
