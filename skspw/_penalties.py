@@ -75,13 +75,12 @@ class ElasticNet:
             return np.copysign(kept[:, None], groups)
         return groups * np.divide(kept, norms, out=kept, where=kept > 0)[:, None]
 
-    def floor(self, height: float, slopes: ndarray) -> float:
-        """A lower bound on loss + penalty, if loss(W) ≥ `height` + ⟨`slopes`, W⟩.
+    def floor(self, height: float, pulls: ndarray) -> float:
+        """A lower bound on loss + penalty, if loss(W) ≥ `height` + ⟨G, W⟩.
 
-        No loss is negative, so any share of that plane lies below it too. This is the
-        least value of plane + penalty, for the best share.
+        `pulls` are the norms of G's groups. No loss is negative, so any share of that
+        plane lies below it too. This is the least of plane + penalty, at the best share.
         """
-        pulls = self.norms(slopes)
         pulls = pulls[pulls > self.l1]
         if height <= 0 or not len(pulls):
             return max(height, 0.0)

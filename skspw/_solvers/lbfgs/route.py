@@ -46,14 +46,19 @@ def warm_route(loss: Loss, weight_decay: float) -> list[Stage]:
     return _sharpening(loss, weight_decay, _WARM_SMOOTHING)
 
 
-def second_route(route: list[Stage], reached: Stage, mean_value: float) -> list[Stage]:
-    """What is left of `route` after a descent that gave up at the stage `reached`.
-
-    `mean_value` is the objective there, over the total weight.
-    """
+def rest_of_route(route: list[Stage], reached: Stage) -> list[Stage]:
+    """What is left of `route` after a descent that gave up at the stage `reached`."""
     # That descent may have sharpened the loss long before it was near the minimum.
     n_coarse = sum(s.is_warm_up or s.smoothing > _MILD_SMOOTHING for s in route)
-    route = route[min(n_coarse, route.index(reached)) :]
+    return route[min(n_coarse, route.index(reached)) :]
+
+
+def second_route(route: list[Stage], reached: Stage, mean_value: float) -> list[Stage]:
+    """The rest of `route`, for Newton's method under L2.
+
+    `mean_value` is the objective at the stage `reached`, over the total weight.
+    """
+    route = rest_of_route(route, reached)
     first, margin = route[0], route[0].loss.margin
     if margin.kinked or not margin.vanishes or not 0 < mean_value < 1:
         return route

@@ -23,7 +23,7 @@ _SMOOTHING_SHARE = 0.55
 """How much of the accuracy the smoothing may use up. The gain left gets the rest."""
 _EARLY_ERROR, _EARLY_GAIN = 6.0, 0.3
 """Shares of the accuracy, for a floor that is laid early; see `_room_for_gain`."""
-_NUDGE = 0.01
+NUDGE = 0.01
 """The relative change of smoothing over which its slope is measured."""
 
 
@@ -131,9 +131,9 @@ class StoppingRule:
         if not stage.smoothing:
             return value, value
         exact = replace(objective, loss=self._loss, penalty=self._penalty).value(point)
-        smoother = self._loss.smoothed((1 + _NUDGE) * stage.smoothing)
+        smoother = self._loss.smoothed((1 + NUDGE) * stage.smoothing)
         rise = replace(objective, loss=smoother).value(point) - value
-        return exact, value - rise / _NUDGE
+        return exact, value - rise / NUDGE
 
 
 def _negligible(objective: Objective) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from ..._losses import Loss
 from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..lbfgs.line_search import parabola_minimum
-from .working_set import WorkingSet, choose_groups
+from ..lbfgs.route import Stage
+from .working_set import WorkingSet
 
 _DECREASE = 1e-4
+"""Armijo's constant."""
 _MAX_TRIALS = 30
 _ROUNDING = 1e-15
 """A smaller share of the value cannot be seen to be gained."""
@@ -31,96 +34,86 @@ class Probe(NamedTuple):
 class Descent(ABC):
     """Takes steps, and tells the stopping rule what it needs to know."""
 
-    loss: Loss
-    penalty: ElasticNet
-    current: Probe
-    working_set: WorkingSet
-
-    def __init__(self, problem: Problem, start: ndarray, by_feature: bool) -> None:
-        self.problem, self.n_steps, self.is_stuck = problem, 0, False
-        self._group_size = problem.n_scores if by_feature else 1
-        # Such a column does nothing that the intercept cannot do for free.
+    def __init__(
+        self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
+    ) -> None:
+        self.problem, self.loss, self.penalty = problem, loss, penalty
+        self.n_steps, self.is_stuck = 0, False
         self._constant = np.flatnonzero(problem.moments.scatter.numpy() == 0)
-        self._start: ndarray | None = start.copy()
-        self._start[self._constant] = 0
-        self._whole_gradient: ndarray | None = None
+        self.working_set = WorkingSet.in_use(problem, penalty, start)
+        self._evaluate(start.take(self.working_set.positions))
 
     @property
     def point(self) -> ndarray:
-        if self._start is not None:
-            return self._start
         return self.working_set.to_point(self.current.vector)
 
     @property
     def value(self) -> float:
         return self.current.value
 
-    def begin(self, loss: Loss, penalty: ElasticNet, point: ndarray) -> None:
-        """Turn to another objective, at `point`."""
-        problem = self.problem
-        self.loss, self.penalty, self.is_stuck = loss, penalty, False
-        value, gradient = problem.loss_and_gradient(loss, point, problem.rows)
-        self._whole_gradient = gradient.numpy()
-        self._whole_gradient[self._constant] = 0
-        self._work_on(point, value)
+    @property
+    def n_in_use(self) -> int:
+        """How many weights are not zero."""
+        return int(np.count_nonzero(self.working_set.groups(self.current.vector)))
+
+    def begin(self, stage: Stage) -> None:
+        self.penalty = replace(self.penalty, weight_decay=stage.weight_decay)
+        if stage.loss != self.loss:
+            self.loss = stage.loss
+            self._evaluate(self.current.vector)
+        self.regroup()
+        self.is_stuck = False
 
     def regroup(self) -> None:
-        """Choose the working set anew."""
-        self.whole_gradient()
-        self._work_on(self.point, self.current.loss)
+        """Choose the working set anew. One with new weights may no longer be stuck."""
+        last, gradient, point = self.working_set, self.whole_gradient(), self.point
+        self.working_set = last.renewed(self.penalty, point, gradient, self._room())
+        at = self.working_set.positions
+        self.current = self._probe(point.take(at), self.current.loss, gradient.take(at))
+        self.is_stuck = self.is_stuck and bool(np.isin(at, last.positions).all())
 
     def whole_gradient(self) -> ndarray:
         """Of the loss, in all the weights."""
         if self._whole_gradient is None:
-            problem = self.problem
-            _, gradient = problem.loss_and_gradient(self.loss, self.point, problem.rows)
-            self._whole_gradient = gradient.numpy()
-        self._whole_gradient[self._constant] = 0
+            self._evaluate(self.current.vector)
+        assert self._whole_gradient is not None
+        self._whole_gradient[self._constant] = 0  # The rest is rounding.
         return self._whole_gradient
 
-    def floor(self, *, whole: bool, lowering: float = 0.0) -> float:
-        """A lower bound on the objective, from the loss's tangent plane.
-
-        It is for the `whole` problem, or for the working set. The plane may be lowered.
-        """
-        vector, _, loss, gradient = self.current
-        n = self.working_set.n_weights
-        height = loss - lowering - gradient[:n] @ vector[:n]
-        # The intercept has no penalty to hold it. Its optimum is taken to be no further
-        # away than its own size, and one margin.
-        height -= np.abs(gradient[n:]) @ (1 + np.abs(vector[n:]))
-        if whole:
-            return self.penalty.floor(height, self.whole_gradient()[:-1])
-        return self.penalty.floor(height, self.working_set.groups(gradient))
+    def pulls_outside(self) -> ndarray:
+        """The gradient's norm in each group that should enter from outside the set."""
+        pulls = self.penalty.norms(self.whole_gradient()[:-1])
+        pulls[self.working_set.members] = 0
+        return pulls[pulls > self.penalty.l1]
 
     @abstractmethod
     def step(self) -> None: ...
 
     @abstractmethod
     def likely_gain(self) -> float:
-        """A guess at how far the value is above the minimum of the working set."""
+        """A guess at how far the value is above the stage's minimum."""
 
     def greatest_gain(self) -> float:
-        """A bound on that for the whole problem, if there is any beside the floor."""
+        """A bound on that, if the model of the loss is good enough to give one."""
         return math.inf
 
     @abstractmethod
     def is_due_to_regroup(self) -> bool: ...
 
-    @abstractmethod
-    def _room(self, n_in_use: int) -> int:
-        """For how many groups that are not in use."""
+    def state(self) -> dict[str, ndarray] | None:
+        """What it has learnt that would help at the next decay of a path."""
+        return None
 
-    def _work_on(self, point: ndarray, loss: float) -> None:
-        problem, gradient = self.problem, self.whole_gradient()
-        room = self._room(int(np.count_nonzero(self.penalty.norms(point[:-1]))))
-        groups = choose_groups(problem, self.penalty, point, gradient, room)
-        last = None if self._start is not None else self.working_set
-        self.working_set = WorkingSet.of(problem, groups, self._group_size, last)
-        self._start, positions = None, self.working_set.positions
-        self.current = self._probe(
-            point.take(positions), loss, gradient.take(positions)
-        )
+    @abstractmethod
+    def _room(self) -> int:
+        """For how many weights that are not in use."""
+
+    def _evaluate(self, vector: ndarray) -> None:
+        problem, point = self.problem, self.working_set.to_point(vector)
+        loss, gradient = problem.loss_and_gradient(self.loss, point, problem.rows)
+        self._whole_gradient: ndarray | None = gradient.numpy()
+        own = gradient.numpy().take(self.working_set.positions)
+        self.current = self._probe(vector, loss, own)
 
     def _probe(self, vector: ndarray, loss: float, gradient: ndarray) -> Probe:
         penalty = self.penalty.value(self.working_set.groups(vector))
@@ -139,11 +132,10 @@ class Descent(ABC):
                 break
             vector = target if length == 1 else start.vector + length * direction
             loss, gradient = working_set.loss_and_gradient(self.loss, vector)
-            trial = self._probe(
-                vector, loss, gradient.take(working_set.local_positions)
-            )
+            own = gradient.take(working_set.local_positions)
+            trial = self._probe(vector, loss, own)
             rise = trial.value - start.value
-            if rise < _DECREASE * length * slope and np.isfinite(trial.gradient).all():
+            if rise < _DECREASE * length * slope and np.isfinite(own).all():
                 self.current = trial
                 self._whole_gradient = gradient if working_set.copied is None else None
                 return length

@@ -12,7 +12,7 @@ from .working_set import WorkingSet
 
 _DAMPING = 0.1
 """The share of a class's mean curvature that covers the rows which are level now."""
-_N_SAMPLED = 4096
+_N_SAMPLED = 2048
 """Dense rows. They all have a part in each column, so this many show its curvature."""
 
 

@@ -9,69 +9,77 @@ from ..._losses import Loss
 from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..._problem.matrices import diagonals
+from ..lbfgs.route import Stage
 from .active_set import minimise
 from .descent import Descent
 from .hessian import hessian
 
-MAX_SIZE = 3000
-_MIN_ROOM = 50
-_FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-7
+MAX_IN_USE = 2400
+"""With its room, the Hessian of so many weights takes 72 MB."""
+_MIN_ROOM, _ROOM_SHARE = 50, 0.25
+"""Of the weights in use. Most of those that enter at once would leave again."""
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-7, 1e3
+"""Curvature for every score, as a share of the objective's mean over the rows. Without
+it a step runs far past the kinks of the rows that are level now."""
+_LAST_DAMPINGS = 1.0, 1e-4, 0.0
+"""They are tried before it counts as stuck. Only the last gives evidence."""
 _FLAT = 1e-20
-_SAFETY, _STUCK_SAFETY = 1e7, 1e3
+"""As a damping. A weight can have no curvature at all."""
+_SAFETY = 1e7
+"""Newton's decrement is the gain left only if the curvature stays as it is. That of an
+outlier, or of a row at a hinge, can fade. Each step squares the error, so this is cheap."""
+_STUCK_SAFETY = 1e3
+"""Such a row fades under further steps. If none helps, rounding is what is left."""
+_LIKELY_FACTOR = 10
+"""For a guess. A damped step sees only a part of the gain."""
 
 
 class NewtonDescent(Descent):
-    def __init__(self, problem: Problem, start: ndarray, by_feature: bool) -> None:
-        super().__init__(problem, start, by_feature)
-        self._damping, self._promised = _FIRST_DAMPING, math.inf
-        self._is_evidence = False
+    """It copes with columns that are nearly equal, with outliers and with sharp kinks."""
 
-    def begin(self, loss: Loss, penalty: ElasticNet, point: ndarray) -> None:
-        super().begin(loss, penalty, point)
-        self._promised, self._is_evidence = math.inf, False
+    def __init__(
+        self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
+    ) -> None:
+        super().__init__(problem, loss, penalty, start)
+        self._damping = _FIRST_DAMPING
+
+    def begin(self, stage: Stage) -> None:
+        super().begin(stage)
+        self._decrement, self._is_damped = math.inf, True
 
     def step(self) -> None:
-        damping = self._damping
-        length = self._try(damping)
-        self.is_stuck = False
-        if not length:
-            for damping in (1.0, 1e-4, 0.0):
-                if length := self._try(damping):
-                    break
-            self.is_stuck = not length
+        for damping in (self._damping, *_LAST_DAMPINGS):
+            if length := self._try(damping):
+                break
+        # Levenberg's rule.
         if length == 1:
             damping *= 0.1 * (damping > _LEAST_DAMPING)
-        elif length and length < 0.5:
-            damping = max(damping, _LEAST_DAMPING) / length
-        self._damping = min(damping, 1e3)
+        elif 0 < length < 0.5:
+            damping = min(max(damping, _LEAST_DAMPING) / length, _MOST_DAMPING)
+        self._damping, self.is_stuck = damping, not length
         self.n_steps += 1
 
     def likely_gain(self) -> float:
-        return 10 * self._promised
+        return _LIKELY_FACTOR * self._decrement
 
     def greatest_gain(self) -> float:
-        if not self._is_evidence:
-            return math.inf
-        return (_STUCK_SAFETY if self.is_stuck else _SAFETY) * self._promised
+        safety = _STUCK_SAFETY if self.is_stuck else _SAFETY
+        return math.inf if self._is_damped else safety * self._decrement
 
     def is_due_to_regroup(self) -> bool:
         return True
 
+    def _room(self) -> int:
+        return max(_MIN_ROOM, int(_ROOM_SHARE * self.n_in_use))
+
     def _try(self, damping: float) -> float:
+        """A step. Returns the share of it that was taken."""
         working_set, moments = self.working_set, self.problem.moments
-        self._promised, self._is_evidence = 0.0, True
-        if not len(self.current.vector):
-            return 0.0
-        unit = self.value / moments.total_weight
-        matrix = hessian(working_set, self.loss, self.current.vector, damping * unit)
+        mean = self.value / moments.total_weight
+        matrix = hessian(working_set, self.loss, self.current.vector, damping * mean)
         scatter = np.append(moments.scatter.numpy(), moments.total_weight)
         features = working_set.positions // self.problem.n_scores
-        diagonals(matrix)[:] += _FLAT * unit * scatter[features]
-        target, self._promised = minimise(
-            matrix, self.current, working_set, self.penalty
-        )
-        self._is_evidence = damping == 0
+        diagonals(matrix)[:] += _FLAT * mean * scatter[features]
+        target, gain = minimise(matrix, self.current, working_set, self.penalty)
+        self._decrement, self._is_damped = gain, damping > 0
         return self._move_towards(target)
-
-    def _room(self, n_in_use: int) -> int:
-        return max(_MIN_ROOM, n_in_use // 2)

@@ -5,27 +5,31 @@ from numpy import ndarray
 
 from .metric import Metric
 
-MEMORY = 10
+_MEMORY = 10
+"""Twice as many pairs save a tenth of the steps, and make each one dearer."""
 _RIDGE = 1e-9
 """Steps can repeat each other."""
+_N_SCALING = 3
+"""The stiffest of so many last steps sets γ, so that few of the next overshoot."""
 
 
 class Secants:
     """The compact form of Byrd, Nocedal and Schnabel (1994), started from γ M.
 
-    With the latest steps S and their changes of gradient Y, scaled so that each pair
-    has the product 1, L the strict lower triangle of S Yᵀ and A = γ S M + L Y, it is
+    Take the latest steps S and their changes of gradient Y, a pair to a row, scaled so
+    that each pair has the product 1. With L the strict lower triangle of S Yᵀ and
+    A = γ S M + L Y, the estimate is
 
         γ M + YᵀY - Aᵀ (γ S M Sᵀ + L Lᵀ)⁻¹ A.
     """
 
-    def __init__(self, metric: Metric, steps: ndarray, changes: ndarray) -> None:
-        self._metric, products = metric, np.einsum("ij,ij->i", steps, changes)
-        scale = 1 / np.sqrt(products[products > 0, None])
-        self.steps = steps[products > 0] * scale
-        self.changes = changes[products > 0] * scale
-        self._images = np.array([*map(metric, self.steps)]).reshape(self.steps.shape)
-        self._factorise()
+    def __init__(self, state: dict[str, ndarray] | None) -> None:
+        state = state or {}
+        self._positions = state.get("positions", np.zeros(0, np.intp))
+        self._steps, self._changes = state.get("pairs", np.zeros((2, 0, 0)))
+
+    def __len__(self) -> int:
+        return len(self._steps)
 
     def __call__(self, vector: ndarray) -> ndarray:
         """The product with a vector."""
@@ -33,33 +37,48 @@ class Secants:
         product += self._gamma * self._metric(vector)
         return product
 
-    @property
     def diagonal(self) -> ndarray:
         """Of γ M."""
         return self._gamma * self._metric.diagonal
+
+    def state(self) -> dict[str, ndarray]:
+        pairs = np.stack([self._steps, self._changes])
+        return {"positions": self._positions, "pairs": pairs}
+
+    def move_to(self, positions: ndarray, metric: Metric) -> None:
+        """Another working set. The pairs keep their part in the weights that stay."""
+        _, old, new = np.intersect1d(self._positions, positions, True, True)
+        pairs = np.zeros((2, len(self), len(positions)))
+        pairs[0][:, new], pairs[1][:, new] = self._steps[:, old], self._changes[:, old]
+        products = np.einsum("ij,ij->i", *pairs)
+        is_kept = products > 0
+        self._steps, self._changes = pairs[:, is_kept] / np.sqrt(products[is_kept, None])
+        self._images = np.reshape([*map(metric, self._steps)], self._steps.shape)
+        self._positions, self._metric = positions, metric
+        self._factorise()
 
     def update(self, step: ndarray, change: ndarray) -> None:
         product = step @ change
         if not product > 0:
             return
         step, change = step / np.sqrt(product), change / np.sqrt(product)
-        self.steps = np.vstack([self.steps[1 - MEMORY :], step])
-        self.changes = np.vstack([self.changes[1 - MEMORY :], change])
-        self._images = np.vstack([self._images[1 - MEMORY :], self._metric(step)])
+        self._steps = np.vstack([self._steps[1 - _MEMORY :], step])
+        self._changes = np.vstack([self._changes[1 - _MEMORY :], change])
+        self._images = np.vstack([self._images[1 - _MEMORY :], self._metric(step)])
         self._factorise()
 
     def forget(self) -> None:
-        self.steps = self.changes = self._images = self.steps[:0]
+        self._steps = self._changes = self._images = self._steps[:0]
         self._factorise()
 
     def _factorise(self) -> None:
-        steps, changes = self.steps, self.changes
+        steps, changes = self._steps, self._changes
         self._gamma, self._factors = 1.0, changes
-        self._signs = np.repeat([1.0, -1.0], len(steps))
-        if not len(steps):
+        self._signs = np.repeat([1.0, -1.0], len(self))
+        if not len(self):
             return
         inner = steps @ self._images.T
-        self._gamma = 1 / inner.diagonal().min()
+        self._gamma = 1 / inner.diagonal()[-_N_SCALING:].min()
         lower = np.tril(steps @ changes.T, -1)
         core = self._gamma * inner + lower @ lower.T
         core.flat[:: len(core) + 1] *= 1 + _RIDGE

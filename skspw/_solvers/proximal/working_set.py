@@ -1,6 +1,6 @@
 """The weights that may move: those in use, and those that are nearest to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,24 +14,10 @@ from ..._problem.columns import can_copy_columns
 
 _NEAR = 0.7
 """A group whose gradient has this share of what it takes to enter may soon do so."""
-_MAX_COPIED_SHARE = 0.5
+_MAX_COPIED_SHARE = 0.4
 """Of the columns. A copy of more takes longer than the shorter passes make up for."""
-
-
-def choose_groups(
-    problem: Problem, penalty: ElasticNet, point: ndarray, gradient: ndarray, room: int
-) -> ndarray:
-    """The groups in use and up to `room` others, in order."""
-    pulls, in_use = penalty.norms(gradient[:-1]), penalty.norms(point[:-1]) > 0
-    others = np.flatnonzero((pulls > _NEAR * penalty.l1) & ~in_use)
-    if len(others) > room:
-        # By what each would gain alone, so that the scale of a column does not count.
-        scatter = problem.moments.scatter.numpy()
-        features = others // (len(pulls) // len(scatter))
-        promise = (pulls[others] - penalty.l1) / np.sqrt(scatter[features])
-        others = others[np.argpartition(-promise, room)[:room]]
-    in_use[others] = True
-    return np.flatnonzero(in_use)
+_MIN_VALUES_TO_COPY = 2**18
+"""A pass over fewer takes less time than the rest of a step."""
 
 
 @dataclass(frozen=True)
@@ -39,39 +25,55 @@ class WorkingSet:
     """A *vector* holds the weights, group by group, and then the intercept."""
 
     whole: Problem
-    positions: ndarray
-    """Of a vector's entries in a flattened point of `whole`."""
-    shape: tuple[int, int]
-    """The number of groups, and their size."""
+    members: ndarray
+    """The numbers of its groups, in order."""
+    group_size: int
     problem: Problem
     """`whole`, or a copy of a few of its columns."""
-    copied: ndarray | None
+    copied: ndarray | None = None
     """Those columns."""
 
     @classmethod
-    def of(
-        cls, whole: Problem, groups: ndarray, size: int, last: Self | None = None
+    def in_use(cls, problem: Problem, penalty: ElasticNet, point: ndarray) -> Self:
+        """But for constant columns, which do nothing that the intercept cannot."""
+        size = problem.n_scores if penalty.by_feature else 1
+        members = np.flatnonzero(penalty.norms(point[:-1]))
+        varies = problem.moments.scatter.numpy()[members * size // problem.n_scores] > 0
+        return cls(problem, members[varies], size, problem)
+
+    def renewed(
+        self, penalty: ElasticNet, point: ndarray, gradient: ndarray, room: int
     ) -> Self:
-        """It keeps the columns that the `last` one copied, if they still serve."""
-        n_scores, width = whole.n_scores, whole.rows.n_features
-        weights = (size * groups[:, None] + np.arange(size)).ravel()
-        intercept = width * n_scores + np.arange(n_scores * whole.fit_intercept)
-        known = whole, np.concatenate([weights, intercept]), (len(groups), size)
-        columns = np.unique(weights // n_scores)
-        if last and last.copied is not None and np.isin(columns, last.copied).all():
-            return cls(*known, last.problem, last.copied)
-        is_few = 0 < len(columns) <= _MAX_COPIED_SHARE * width
-        if is_few and can_copy_columns(whole.rows) and _pass_is_dear(whole):
-            return cls(*known, whole.narrowed(columns), columns)
-        return cls(*known, whole, None)
+        """The groups in use at a point of `whole`, and up to `room` other weights."""
+        pulls, n_scores = penalty.norms(gradient[:-1]), self.whole.n_scores
+        in_use = self.members[penalty.norms(self.groups(point.take(self.positions))) > 0]
+        pulls[in_use] = 0
+        others = np.flatnonzero(pulls > _NEAR * penalty.l1)
+        # By what each would gain alone, so that the scale of a column does not count.
+        scatter = self.whole.moments.scatter.numpy()[others * self.group_size // n_scores]
+        promises = (pulls[others] - penalty.l1) / np.sqrt(scatter)
+        if len(others) > (n_groups := max(1, room // self.group_size)):
+            others = others[np.argpartition(-promises, n_groups)[:n_groups]]
+        members = np.sort(np.concatenate([in_use, others]))
+        return replace(self, members=members)._on_few_columns()
 
     @property
     def n_weights(self) -> int:
-        return self.shape[0] * self.shape[1]
+        return len(self.members) * self.group_size
+
+    @cached_property
+    def positions(self) -> ndarray:
+        """Of a vector's entries in a flattened point of `whole`."""
+        whole, size = self.whole, self.group_size
+        intercept = np.arange(whole.n_scores * whole.fit_intercept)
+        return np.append(
+            size * self.members[:, None] + np.arange(size),
+            whole.rows.n_features * whole.n_scores + intercept,
+        )
 
     @cached_property
     def local_positions(self) -> ndarray:
-        """As `positions`, in a point of `problem`."""
+        """The same in a point of `problem`."""
         if self.copied is None:
             return self.positions
         features, classes = np.divmod(self.positions, self.whole.n_scores)
@@ -79,7 +81,7 @@ class WorkingSet:
 
     def groups(self, vector: ndarray) -> ndarray:
         """A view with a row for each."""
-        return vector[: self.n_weights].reshape(self.shape)
+        return vector[: self.n_weights].reshape(len(self.members), self.group_size)
 
     def to_point(self, vector: ndarray) -> ndarray:
         """Of `whole`."""
@@ -98,9 +100,17 @@ class WorkingSet:
     def loss(self, loss: Loss, vector: ndarray) -> float:
         return self.problem.loss(loss, self.to_local_point(vector), self.problem.rows)
 
-
-def _pass_is_dear(problem: Problem) -> bool:
-    return problem.rows.n_values > 2**18
+    def _on_few_columns(self) -> Self:
+        """On the columns that are copied already if they serve, or on a new copy."""
+        whole, width = self.whole, self.whole.rows.n_features
+        if whole.rows.n_values < _MIN_VALUES_TO_COPY or not can_copy_columns(whole.rows):
+            return self
+        columns = np.unique(self.members * self.group_size // whole.n_scores)
+        if self.copied is not None and np.isin(columns, self.copied).all():
+            return self
+        if not 0 < len(columns) <= _MAX_COPIED_SHARE * width:
+            return replace(self, problem=whole, copied=None)
+        return replace(self, problem=whole.narrowed(columns), copied=columns)
 
 
 def _spread(vector: ndarray, positions: ndarray, problem: Problem) -> ndarray:

@@ -1,0 +1,80 @@
+"""Where a fit starts, and the stages that lead from there to its objective."""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+
+from ..._problem.predictions import unpredicted_shares
+from ..lbfgs.route import Stage, cold_route, warm_route
+from ..protocol import Task
+from .descent import Descent
+from .solutions import value_at
+
+_WORST_START = 2
+"""A start with this many times the objective of zero weights is worse than none."""
+_WARM_UP_STEPS = 50
+"""More than under L2, as the working set has to grow before it has every class."""
+_WEAKENING = 3
+"""The ratio of one stage's decay to the next one's."""
+_FIRST_SHARE = 0.02
+"""Of the decay at which no weight would enter. A fit can go this far at once."""
+_MAX_STAGES = 20
+
+
+def set_out(task: Task) -> tuple[ndarray, list[Stage]]:
+    """The first point, and the route from there."""
+    problem, loss, decay = task.problem, task.loss, task.penalty.weight_decay
+    origin = np.zeros((problem.rows.n_features + 1, problem.n_scores))
+    cold = [
+        stage._replace(budget=_WARM_UP_STEPS) if stage.is_warm_up else stage
+        for stage in cold_route(loss, decay)
+    ]
+    if task.start is None:
+        return origin, cold
+    point = problem.to_point(task.start).numpy()
+    if "path" in (state := task.state or {}):
+        return _extrapolate(point, state, decay), warm_route(loss, decay)
+    worst = _WORST_START * value_at(task, problem, origin)
+    if not value_at(task, problem, point) < worst:
+        return origin, cold
+    # A class that has been given up has no gradient to bring it back.
+    is_sound = loss.convex or not unpredicted_shares(problem.rows, task.start).any()
+    return point, warm_route(loss, decay) if is_sound else cold
+
+
+def path_state(task: Task, point: ndarray) -> dict[str, ndarray]:
+    """The decays of a path so far, and how its last one moved the weights in use."""
+    decays = np.append((task.state or {}).get("path", []), task.penalty.weight_decay)
+    in_use = np.flatnonzero(point)
+    move = np.zeros(len(in_use))
+    if task.start is not None:
+        move = point.take(in_use) - task.problem.to_point(task.start).numpy().take(in_use)
+    return {"path": decays, "in_use": in_use, "move": move}
+
+
+def _extrapolate(point: ndarray, state: dict[str, ndarray], decay: float) -> ndarray:
+    """The weights are nearly linear in the logarithm of the decay."""
+    if len(state["path"]) < 2:
+        return point
+    last, this = np.diff(np.log([*state["path"][-2:], decay]))
+    share = np.clip(this / last, 0, 1) if last else 0
+    before = point.take(state["in_use"])
+    after = before + share * state["move"]
+    is_weight = state["in_use"] < point[:-1].size
+    point.ravel()[state["in_use"]] = after * ~(is_weight & (after * before < 0))
+    return point
+
+
+def weakening(descent: Descent, first: Stage) -> list[Stage]:
+    """Stronger decays to pass through on the way to the `first` stage.
+
+    Under a weak decay any feature lowers the loss at first. Far too many would enter,
+    and the penalty is slow to push them out again.
+    """
+    penalty = descent.penalty
+    pull = penalty.norms(descent.whole_gradient()[:-1]).max()
+    ratio = _FIRST_SHARE * pull / penalty.l1
+    n_stages = int(min(math.log(ratio, _WEAKENING), _MAX_STAGES)) if ratio > 1 else 0
+    decays = [first.weight_decay * _WEAKENING**n for n in range(n_stages, 0, -1)]
+    return [Stage(first.loss, decay, _WARM_UP_STEPS) for decay in decays]
