@@ -41,7 +41,9 @@ def objective(model, X, y, sample_weight=1.0):
     g = torch.tensor(np.asarray(X, float) @ coef.T + model.intercept_)
     labels = torch.tensor(np.searchsorted(model.classes_, y))
     total = (sample_weight * losses(model.loss, g, labels).numpy()).sum()
-    return total + model.weight_decay_ / 2 * (coef**2).sum()
+    norms = np.linalg.norm(coef, axis=0) if model.group_lasso else abs(coef)
+    penalty = (1 - model.l1_ratio) / 2 * (coef**2).sum() + model.l1_ratio * norms.sum()
+    return total + model.weight_decay_ * penalty
 
 
 def minimum(name, X, y, weight_decay=1.0, sample_weight=1.0):

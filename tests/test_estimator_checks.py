@@ -27,6 +27,22 @@ def test_auto(loss):
     assert failures(make(loss)) == {}
 
 
+@pytest.mark.parametrize(
+    "penalty",
+    [{"l1_ratio": 1}, {"l1_ratio": 0.5}, {"l1_ratio": 1, "group_lasso": True}],
+    ids=["l1", "elastic net", "group lasso"],
+)
+@pytest.mark.parametrize(
+    "loss",
+    [
+        pytest.param(loss, marks=() if loss == "multinomial" else pytest.mark.slow)
+        for loss in LOSSES
+    ],
+)
+def test_sparse_penalties(loss, penalty):
+    assert failures(make(loss, **penalty)) == {}
+
+
 @pytest.mark.parametrize("loss", ["hinge", "multinomial"])
 def test_dual(loss):
     assert failures(make(loss, solver="dual")) == {}

@@ -51,6 +51,12 @@ def test_format_1_gains_the_solver_that_was_used(name):
     assert used == ("adamw" if name == "adamw" else "lbfgs")
 
 
+def test_format_1_gains_the_default_penalty():
+    search = pickle.loads((FOLDER / "format1" / "search.pickle").read_bytes())
+    for model in search.estimator, search.best_estimator_:
+        assert (model.l1_ratio, model.group_lasso) == (0, False)
+
+
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*/adamw.pickle")))
 def test_released_moments_carry_on(path):
     stored = pickle.loads(path.read_bytes())

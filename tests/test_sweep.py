@@ -26,3 +26,18 @@ def test_no_silent_miss_and_few_warnings(solver, first):
     records = [check(seed, solver=solver) for seed in range(first, first + 500)]
     assert [str(r) for r in records if r.outcome not in ("ok", "warned")] == []
     assert sum(r.outcome == "warned" for r in records) < 0.02 * len(records)
+
+
+@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+def test_reaches_the_optimum_under_l1(seed):
+    record = check(seed, l1=True)
+    assert record.outcome == "ok", str(record)
+    assert not record.has_weak_reference, str(record)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", [10_000, 10_150])
+def test_no_silent_miss_and_few_warnings_under_l1(first):
+    records = [check(seed, l1=True) for seed in range(first, first + 150)]
+    assert [str(r) for r in records if r.outcome not in ("ok", "warned")] == []
+    assert sum(r.outcome == "warned" for r in records) < 0.03 * len(records)

@@ -1,25 +1,23 @@
 """Minimise a quadratic plus the penalty, however alike its columns are.
 
-Each round solves for Newton's step on a *face*: the groups in use, and those whose
-gradient lets them enter. There the penalty is smooth, until a group reaches zero.
+Each round takes Newton's step on a *face*: the groups in use, and those whose gradient
+lets them enter. There the penalty is smooth, until a group reaches zero.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy import ndarray
-from scipy.linalg import lapack
 
 from ..._penalties import ElasticNet
 from ..._problem.matrices import diagonals
 from .descent import Probe
+from .walk import walk
 from .working_set import WorkingSet
 
 _MAX_ROUNDS = 6
 _SMALL_GAIN = 0.05
 """A round that adds a smaller share to the gain is the last."""
-_RIDGES = 1e-14 * 100.0 ** np.arange(8)
-"""Shares of the diagonal. The least that makes up for rounding is taken."""
 
 
 def minimise(
@@ -28,23 +26,26 @@ def minimise(
     """Where the model around `start` is least, and by how much it is lower there."""
     groups = working_set.groups
     vector, gradient, total_gain = start.vector, start.gradient, 0.0
-    is_whole = False
+    is_face_solved = False
     for _ in range(_MAX_ROUNDS):
         face = _Face(vector, gradient, working_set, penalty)
-        is_solved = face.is_flat and not face.n_entering and is_whole
-        if is_solved or not len(face.entries):
+        if not len(face.entries) or (is_face_solved and not face.is_growing):
             break
-        for target, is_whole in face.targets(hessian):  # noqa: B007
+        for target, is_minimum in face.targets(hessian):
             step = target - vector
             change = hessian @ step
             gain = penalty.value(groups(vector)) - penalty.value(groups(target))
             gain -= step @ (gradient + change / 2)
             if gain > 0:
+                vector, gradient = target, gradient + change
+                total_gain += gain
+                is_last = is_minimum and gain < _SMALL_GAIN * total_gain
+                # The norm of several weights is not quadratic, even on a face.
+                is_face_solved = is_minimum and working_set.group_size == 1
                 break
         else:
             break
-        vector, gradient, total_gain = target, gradient + change, total_gain + gain
-        if is_whole and gain < _SMALL_GAIN * total_gain:
+        if is_last:
             break
     return vector, total_gain
 
@@ -60,35 +61,35 @@ class _Face:
         penalty: ElasticNet,
     ) -> None:
         weights, slopes = working_set.groups(vector), working_set.groups(gradient)
-        radii, size = penalty.norms(weights), weights.shape[1]
+        radii, size = penalty.norms(weights), working_set.group_size
         kept = np.flatnonzero((radii > 0) | (penalty.norms(slopes) > penalty.l1))
         self._radii = radii = radii[kept]
         directions = np.where(radii[:, None] > 0, weights[kept], -slopes[kept])
         self._turns = _reflections(directions / penalty.norms(directions)[:, None])
         intercept = np.arange(working_set.n_weights, len(vector))
         self.entries = np.append(size * kept[:, None] + np.arange(size), intercept)
-        self.n_entering, self.is_flat = np.count_nonzero(radii == 0), size == 1
+        self.is_growing = not radii.all()
         self._vector, self._gradient, self._penalty = vector, gradient, penalty
 
     def targets(self, hessian: ndarray) -> Iterator[tuple[ndarray, bool]]:
-        """The minimum on the face, and in case that is no good the first stop."""
+        """The vectors at which `walk` stops, and whether each is the minimum."""
         radii, penalty, size = self._radii, self._penalty, self._turns.shape[1]
         n = len(radii) * size
-        matrix = hessian.take(self.entries, 0).take(self.entries, 1)
-        matrix = self._turn(np.ascontiguousarray(self._turn(matrix).T))
+        matrix = self._turn(hessian.take(self.entries, 0))
+        matrix = self._turn(matrix.T.take(self.entries, 0))
         slopes = self._turn(self._gradient[self.entries, None])[:, 0]
         slopes[:n:size] += penalty.l1 + penalty.l2 * radii
         diagonal = diagonals(matrix)
         diagonal[:n] += penalty.l2
         for axis in range(1, size):
-            # The norm bends around zero, so an entering group can only go straight.
+            # It is infinite at zero, so an entering group can only go straight out.
             diagonal[axis:n:size] += penalty.l1 / radii
-        for step, is_whole in _walk(matrix, slopes, radii, size):
-            dropped = np.repeat(step[:n:size] <= -radii, size) & is_whole
+        for step, is_minimum in walk(matrix, slopes, radii, size):
+            is_dropped = np.repeat(step[:n:size] <= -radii, size) & is_minimum
             target = self._vector.copy()
-            target[self.entries] += self._turn(step[:, None].copy())[:, 0]
-            target[self.entries[:n][dropped]] = 0
-            yield target, is_whole
+            target[self.entries] += self._turn(step[:, None])[:, 0]
+            target[self.entries[:n][is_dropped]] = 0
+            yield target, is_minimum
 
     def _turn(self, matrix: ndarray) -> ndarray:
         """Its rows, in place. A reflection is its own inverse."""
@@ -105,59 +106,3 @@ def _reflections(directions: ndarray) -> ndarray:
     normals[:, 0] += 1
     outer = normals[:, :, None] * normals[:, None] / normals[:, :1, None]
     return signs[..., None] * (outer - np.eye(directions.shape[1]))
-
-
-def _walk(
-    matrix: ndarray, slopes: ndarray, radii: ndarray, size: int
-) -> Iterator[tuple[ndarray, bool]]:
-    """Head for the minimum, and pin each group to zero as its radius gets there."""
-    scale = 1 / np.sqrt(matrix.diagonal())
-    is_rigid = scale == 0
-    matrix *= scale
-    matrix *= scale[:, None]
-    for ridge in _RIDGES:
-        diagonals(matrix)[:] = 1 + ridge
-        root, failed = lapack.dpotrf(matrix.T, lower=True)
-        if not failed:
-            break
-    else:
-        return
-    goal = lapack.dpotrs(root, -scale * slopes, lower=True)[0]
-    radial = slice(0, len(radii) * size, size)
-    bounds = -radii / scale[radial]
-    if (goal[radial] >= bounds).all():
-        yield scale * goal, True
-        return
-
-    inverse = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
-    position, first_stop = np.zeros(len(goal)), None
-    pins, n_pins = matrix, 0
-    is_free = np.ones(len(radii), bool)
-    is_sound = True
-    while is_sound and len(
-        crossing := np.flatnonzero(is_free & (goal[radial] < bounds))
-    ):
-        here = position[radial][crossing]
-        shares = (here - bounds[crossing]) / (here - goal[radial][crossing])
-        group = crossing[shares.argmin()]
-        position += max(shares.min(), 0) * (goal - position)
-        if first_stop is None and position.any():
-            first_stop = position.copy()
-        is_free[group] = False
-        for i in range(group * size, (group + 1) * size):
-            if is_rigid[i]:
-                continue
-            column = np.concatenate([inverse[i, :i], inverse[i:, i]])
-            column -= pins[:n_pins, i] @ pins[:n_pins]
-            if not column[i] > 1e-15 * inverse[i, i]:
-                goal, is_sound = position, False
-                break
-            wanted = bounds[group] if i == group * size else 0
-            goal += (wanted - goal[i]) / column[i] * column
-            pins[n_pins] = column / np.sqrt(column[i])
-            n_pins += 1
-    step = scale * goal
-    step[radial][~is_free] = -radii[~is_free]
-    yield step, True
-    if first_stop is not None:
-        yield scale * first_stop, False

@@ -7,6 +7,7 @@ import torch
 from numpy import ndarray
 
 from ..._losses import Loss
+from ..._losses.curvature import Curvature
 from ..._problem.matrices import reciprocal
 from ..._problem.slopes import Slopes
 from ..._rows.base import Block
@@ -14,17 +15,20 @@ from ..lbfgs.sampling import centred_rows, priority_sample
 from .working_set import WorkingSet
 
 _ROWS_PER_WEIGHT, _MIN_ROWS = 16, 4000
+"""Under a sample of this size, a step still leaves only a tenth of the gain or so."""
 _CHUNK_VALUES = 2**21
 
 
 class _Layout(NamedTuple):
+    """The entries of a vector, in the order of their classes."""
+
     columns: ndarray
     places: ndarray
     """Of each entry's feature among `columns` and then the intercept."""
     classes: ndarray
-    """Of each entry. They are in the order of these."""
     center: ndarray
     rarity: ndarray
+    """The factors of a row's squares in its leverage."""
 
 
 def n_sampled(n_rows: int, size: int) -> int:
@@ -58,7 +62,6 @@ def _lower_triangle(
 ) -> tuple[ndarray]:
     size, n_scores = len(layout.places), slopes.n_scores
     total, generator = np.zeros((size, size)), np.random.default_rng(len(block.index))
-    bounds = layout.classes.searchsorted(np.arange(n_scores + 1))
     n_outputs = 8 * n_scores + len(layout.columns) + int(2 * share * size)
     for rows in block.chunks(n_outputs, _CHUNK_VALUES):
         X = centred_rows(block, rows, layout.center, layout.columns)
@@ -66,7 +69,7 @@ def _lower_triangle(
         curvature = slopes.loss.curvature(slopes.scores(block, rows), labels)
         bends, weights = curvature.diagonal().numpy(), block.sample_weight[rows]
         drawn = np.arange(len(rows))
-        if share < 1:
+        if share < 1:  # Outliers and rows with rare features shape it most.
             leverages = 1 + np.square(X[:, :-1]) @ layout.rarity
             importances = weights * (bends.mean(1) + damping) * leverages
             n_drawn = int(share * len(rows)) + 1
@@ -76,13 +79,27 @@ def _lower_triangle(
             X, bends, weights = X[drawn], bends[drawn], weights[drawn] * factors
         X *= np.sqrt(weights)[:, None]
         X = X.take(layout.places, axis=1)
-        for k in np.flatnonzero(np.diff(bounds)).tolist():
-            own, later = slice(*bounds[k : k + 2]), slice(bounds[k + 1], None)
-            part = X[:, own] * np.sqrt(bends[:, k] + damping)[:, None]
-            total[own, own] += part.T @ part
-            if curvature.pairs and bounds[k + 1] < size:
-                bent = np.flatnonzero(bends[:, k])
-                coupling = curvature.column(k, torch.from_numpy(drawn[bent])).numpy()
-                others = X[bent, later] * coupling.take(layout.classes[later], axis=1)
-                total[later, own] += others.T @ X[bent, own]
+        _add_rows(total, X, layout.classes, bends + damping, curvature, drawn)
     return (total,)
+
+
+def _add_rows(
+    total: ndarray,
+    X: ndarray,
+    classes: ndarray,
+    bends: ndarray,
+    curvature: Curvature,
+    drawn: ndarray,
+) -> None:
+    """A class at a time. X has a column for each entry, and the rows `drawn`."""
+    bounds = classes.searchsorted(np.arange(bends.shape[1] + 1))
+    is_bent = curvature.diagonal().numpy()[drawn] > 0
+    for k in np.flatnonzero(np.diff(bounds)).tolist():
+        own, later = slice(*bounds[k : k + 2]), slice(bounds[k + 1], None)
+        part = X[:, own] * np.sqrt(bends[:, k, None])
+        total[own, own] += part.T @ part
+        if curvature.pairs and bounds[k + 1] < len(total):
+            bent = np.flatnonzero(is_bent[:, k])
+            coupling = curvature.column(k, torch.from_numpy(drawn[bent])).numpy()
+            others = X[bent, later] * coupling.take(classes[later], axis=1)
+            total[later, own] += others.T @ X[bent, own]

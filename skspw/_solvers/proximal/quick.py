@@ -3,7 +3,6 @@
 import math
 from collections import deque
 
-import numpy as np
 from numpy import ndarray
 
 from ..._losses import Loss

@@ -17,9 +17,10 @@ _WARM_UP_STEPS = 50
 """More than under L2, as the working set has to grow before it has every class."""
 _WEAKENING = 3
 """The ratio of one stage's decay to the next one's."""
-_FIRST_SHARE = 0.02
+_FIRST_SHARE = 0.01
 """Of the decay at which no weight would enter. A fit can go this far at once."""
 _MAX_STAGES = 20
+"""One column of a huge scale can put that decay far above any that matters."""
 
 
 def set_out(task: Task) -> tuple[ndarray, list[Stage]]:
@@ -49,7 +50,9 @@ def path_state(task: Task, point: ndarray) -> dict[str, ndarray]:
     in_use = np.flatnonzero(point)
     move = np.zeros(len(in_use))
     if task.start is not None:
-        move = point.take(in_use) - task.problem.to_point(task.start).numpy().take(in_use)
+        move = point.take(in_use) - task.problem.to_point(task.start).numpy().take(
+            in_use
+        )
     return {"path": decays, "in_use": in_use, "move": move}
 
 

@@ -52,7 +52,9 @@ class Secants:
         pairs[0][:, new], pairs[1][:, new] = self._steps[:, old], self._changes[:, old]
         products = np.einsum("ij,ij->i", *pairs)
         is_kept = products > 0
-        self._steps, self._changes = pairs[:, is_kept] / np.sqrt(products[is_kept, None])
+        self._steps, self._changes = pairs[:, is_kept] / np.sqrt(
+            products[is_kept, None]
+        )
         self._images = np.reshape([*map(metric, self._steps)], self._steps.shape)
         self._positions, self._metric = positions, metric
         self._factorise()

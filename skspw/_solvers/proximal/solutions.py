@@ -12,6 +12,7 @@ from ..protocol import Solution, Task
 _NEARLY_NULL = 1.01
 """Weights that lower the objective by less may be left over from the way."""
 _NULL_SMOOTHINGS = 1e-3, 1e-5
+"""The best intercept lies on a hinge's kink, and must beat those weights."""
 
 
 def value_at(task: Task, problem: Problem, point: ndarray) -> float:

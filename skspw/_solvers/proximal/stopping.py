@@ -63,16 +63,22 @@ class StoppingRule:
     def judge(self, descent: Descent, stage: Stage) -> Verdict:
         value, outside = descent.value, descent.pulls_outside()
         if stage.is_warm_up:
-            gain = min(descent.likely_gain(), value - self._floor_from(descent, outside))
+            gain = min(
+                descent.likely_gain(), value - self._floor_from(descent, outside)
+            )
             is_over = descent.is_stuck or gain <= _WARM_UP_GAIN * value
             return Verdict.NEXT_STAGE if is_over else Verdict.GO_ON
 
         exact, lowering = self._without_smoothing(descent, stage)
         if exact < self._lowest:
-            self._lowest, self.best = exact, (descent.working_set, descent.current.vector)
+            self._lowest, self.best = (
+                exact,
+                (descent.working_set, descent.current.vector),
+            )
         tangent = value - lowering
         self._floor = max(
-            self._floor_from(descent, outside, lowering), tangent - descent.greatest_gain()
+            self._floor_from(descent, outside, lowering),
+            tangent - descent.greatest_gain(),
         )
         if exact <= max(self._floor * (1 + AIM * self._accuracy), self._negligible):
             return Verdict.DONE
@@ -83,7 +89,9 @@ class StoppingRule:
         is_over = descent.is_stuck or gain <= _ROUGH_SHARE * self._error
         return Verdict.NEXT_STAGE if is_over and not self._is_sharp else Verdict.GO_ON
 
-    def _floor_from(self, descent: Descent, outside: ndarray, lowering: float = 0.0) -> float:
+    def _floor_from(
+        self, descent: Descent, outside: ndarray, lowering: float = 0.0
+    ) -> float:
         """For the working set, and the groups with the pulls `outside`."""
         (vector, value, loss, gradient), penalty = descent.current, descent.penalty
         n = descent.working_set.n_weights

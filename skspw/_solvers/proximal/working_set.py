@@ -14,7 +14,7 @@ from ..._problem.columns import can_copy_columns
 
 _NEAR = 0.7
 """A group whose gradient has this share of what it takes to enter may soon do so."""
-_MAX_COPIED_SHARE = 0.4
+_MAX_COPIED_SHARE = 0.2
 """Of the columns. A copy of more takes longer than the shorter passes make up for."""
 _MIN_VALUES_TO_COPY = 2**18
 """A pass over fewer takes less time than the rest of a step."""
@@ -46,11 +46,15 @@ class WorkingSet:
     ) -> Self:
         """The groups in use at a point of `whole`, and up to `room` other weights."""
         pulls, n_scores = penalty.norms(gradient[:-1]), self.whole.n_scores
-        in_use = self.members[penalty.norms(self.groups(point.take(self.positions))) > 0]
+        in_use = self.members[
+            penalty.norms(self.groups(point.take(self.positions))) > 0
+        ]
         pulls[in_use] = 0
         others = np.flatnonzero(pulls > _NEAR * penalty.l1)
         # By what each would gain alone, so that the scale of a column does not count.
-        scatter = self.whole.moments.scatter.numpy()[others * self.group_size // n_scores]
+        scatter = self.whole.moments.scatter.numpy()[
+            others * self.group_size // n_scores
+        ]
         promises = (pulls[others] - penalty.l1) / np.sqrt(scatter)
         if len(others) > (n_groups := max(1, room // self.group_size)):
             others = others[np.argpartition(-promises, n_groups)[:n_groups]]
@@ -103,7 +107,9 @@ class WorkingSet:
     def _on_few_columns(self) -> Self:
         """On the columns that are copied already if they serve, or on a new copy."""
         whole, width = self.whole, self.whole.rows.n_features
-        if whole.rows.n_values < _MIN_VALUES_TO_COPY or not can_copy_columns(whole.rows):
+        if whole.rows.n_values < _MIN_VALUES_TO_COPY or not can_copy_columns(
+            whole.rows
+        ):
             return self
         columns = np.unique(self.members * self.group_size // whole.n_scores)
         if self.copied is not None and np.isin(columns, self.copied).all():

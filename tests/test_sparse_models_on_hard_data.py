@@ -1,0 +1,142 @@
+"""An L1 part on data that trap first-order methods, and wherever the rows may live."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from models import LOSSES, accuracy_of, blobs, documents, make
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from scipy.special import softmax, xlogy
+from sklearn.exceptions import ConvergenceWarning
+from sweep.check import excess
+
+from skspw._fitting.loop import train_path
+from skspw._fitting.setting import open_problem
+from skspw._training import Training
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
+
+
+def mileages(seed=0):
+    """Only the small gap between two large columns tells the class."""
+    random = np.random.default_rng(seed)
+    z, start = random.normal(size=600), random.uniform(1e3, 2e5, 600)
+    levels = np.eye(100)[random.integers(100, size=600)]
+    X = np.c_[start, start + 20 * np.exp(z / 2), levels]
+    return X, (2 * z + random.normal(size=600) > 0).astype(int)
+
+
+def duality_gap(model, X, y):
+    """Of a multinomial L1 model without an intercept, by the dual of the textbooks."""
+    is_true = np.eye(y.max() + 1)[y]
+    slopes = softmax(X @ model.coef_.T, axis=1) - is_true
+    share = min(1, model.weight_decay / abs(X.T @ slopes).max())
+    probabilities = is_true + share * slopes
+    return model.objective_ / -xlogy(probabilities, probabilities).sum() - 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", ["multinomial", "crammer_singer"])
+def test_nearly_equal_columns(loss, form):
+    X, y = mileages()
+    model = make(loss, l1_ratio=1).fit(form(X), y)
+    assert excess(model, X, y) < accuracy_of(loss)
+
+
+@pytest.mark.parametrize("group_lasso", [False, True])
+def test_of_two_copies_of_a_column_the_larger_is_kept(group_lasso):
+    X, y = blobs(2000, spread=0.7)
+    X = np.c_[X, 1.02 * X]
+    model = make("multinomial", weight_decay=100, l1_ratio=1, group_lasso=group_lasso)
+    assert excess(model.fit(X, y), X, y) < 1e-3
+    assert not model.set_params(tol=1e-8).fit(X, y).coef_[:, :4].any()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_constant_columns_keep_no_weight(form):
+    X, y = blobs()
+    model = make("multinomial", warm_start=True).fit(np.c_[X, X], y)
+    X = np.c_[X, np.ones((len(y), 4)) * [0, 1, 0.1, 1e9]]
+    model.set_params(l1_ratio=1, weight_decay=1e-3).fit(form(X), y)
+    assert not model.coef_[:, 4:].any()
+    assert excess(model, X, y) < 1e-3
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_nothing_but_zeros(fit_intercept):
+    model = make("hinge", l1_ratio=1, fit_intercept=fit_intercept)
+    assert not model.fit(np.zeros((7, 2)), np.arange(7) % 3).coef_.any()
+
+
+def test_float32_that_cannot_hold_the_optimum_says_so():
+    random = np.random.default_rng(0)
+    start, gap = 1.6e9 + random.uniform(0, 3e7, 1200), random.normal(size=1200)
+    X, y = np.c_[start, start + 600 * np.exp(gap / 2)].astype(np.float32), gap > 0
+    model = make("multinomial", l1_ratio=1, fit_intercept=False)
+    with pytest.warns(ConvergenceWarning, match="float64"):
+        model.fit(X, y)
+
+
+def test_more_weights_than_a_hessian_could_hold():
+    X, y = documents(8000, 6000, 12)
+    model = make("multinomial", weight_decay=0.2, l1_ratio=1, fit_intercept=False)
+    assert 3000 < np.count_nonzero(model.set_params(tol=1e-8).fit(X, y).coef_) < 20_000
+    assert duality_gap(model, X, y) < 1e-3
+    least = model.objective_
+    assert model.set_params(tol=1e-5).fit(X, y).objective_ < least * 1.001
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_few_of_many_columns(form):
+    """The passes then run on a copy of those."""
+    X, y = blobs(300, 3, spread=1)
+    X = np.c_[np.random.default_rng(1).standard_normal((300, 1500)), X]
+    model = make("multinomial", weight_decay=20, l1_ratio=1, fit_intercept=False)
+    model.set_params(tol=1e-8).fit(form(X), y)
+    assert duality_gap(model, X, y) < 1e-3
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_a_memmap_is_not_copied(dtype, tmp_path):
+    X, y = blobs(40_000, 5, spread=1)
+    X = np.c_[X, np.random.default_rng(1).standard_normal((len(y), 195))]
+    np.save(tmp_path / "X.npy", np.asfortranarray((10 * X + 128).astype(dtype)))
+    mapped = np.load(tmp_path / "X.npy", "r")
+    model = make("multinomial", weight_decay=3000, l1_ratio=1)
+    expected = model.fit(np.array(mapped), y).coef_
+    tracemalloc.start()
+    model.fit(mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert_array_equal(model.coef_ != 0, expected != 0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "group_lasso", "form"),
+    [("multinomial", True, np.asarray), ("ova_squared", False, sparse.csr_array)],
+)
+def test_dask(loss, group_lasso, form):
+    da = pytest.importorskip("dask.array")
+    X, y = mileages()
+    y += X[:, 0] > 1e5
+    blocks = da.from_array(X, (250, -1)).map_blocks(form)
+    model = make(loss, weight_decay=3, l1_ratio=1, group_lasso=group_lasso)
+    assert excess(model.fit(blocks, y), X, y) < accuracy_of(loss)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_path_on_some_rows_that_lack_a_class(loss):
+    X, y = blobs(n_classes=4, spread=0.7)
+    rows, decays = np.flatnonzero(y < 3)[::2], [300, 10, 3, 1, 0, 2]
+    model = make(loss, l1_ratio=1)
+    training = Training(model, X, y, None)
+    with open_problem(training.data, training.params) as problem:
+        subset = problem.subset(rows)
+        path = list(train_path(subset, model._make_loss(), training.params, decays))
+    for decay, trained in zip(decays, path, strict=True):
+        value = trained.solution.objective
+        model.set_params(weight_decay=decay).fit(X, y, np.isin(range(len(y)), rows))
+        assert not trained.complaint
+        assert value == pytest.approx(model.objective_, rel=accuracy_of(loss))
