@@ -79,7 +79,7 @@ class ElasticNet:
         """A lower bound on loss + penalty, if loss(W) ≥ `height` + ⟨G, W⟩.
 
         `pulls` are the norms of G's groups. No loss is negative, so any share of that
-        plane lies below it too. This is the least of plane + penalty, at the best share.
+        plane lies below it too. This is the least plane + penalty, at the best share.
         """
         pulls = pulls[pulls > self.l1]
         if height <= 0 or not len(pulls):

@@ -11,8 +11,8 @@ from scipy.special import softmax, xlogy
 from sklearn.exceptions import ConvergenceWarning
 from sweep.check import excess
 
-from skspw._fitting.loop import train_path
-from skspw._fitting.setting import open_problem
+from skspw._fitting.loop import Start, train_at
+from skspw._solvers.proximal.newton import MAX_IN_USE
 from skspw._training import Training
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
@@ -78,10 +78,11 @@ def test_float32_that_cannot_hold_the_optimum_says_so():
         model.fit(X, y)
 
 
+@pytest.mark.slow
 def test_more_weights_than_a_hessian_could_hold():
     X, y = documents(8000, 6000, 12)
     model = make("multinomial", weight_decay=0.2, l1_ratio=1, fit_intercept=False)
-    assert 3000 < np.count_nonzero(model.set_params(tol=1e-8).fit(X, y).coef_) < 20_000
+    assert np.count_nonzero(model.set_params(tol=1e-8).fit(X, y).coef_) > MAX_IN_USE
     assert duality_gap(model, X, y) < 1e-3
     least = model.objective_
     assert model.set_params(tol=1e-5).fit(X, y).objective_ < least * 1.001
@@ -131,12 +132,13 @@ def test_a_path_on_some_rows_that_lack_a_class(loss):
     X, y = blobs(n_classes=4, spread=0.7)
     rows, decays = np.flatnonzero(y < 3)[::2], [300, 10, 3, 1, 0, 2]
     model = make(loss, l1_ratio=1)
-    training = Training(model, X, y, None)
-    with open_problem(training.data, training.params) as problem:
-        subset = problem.subset(rows)
-        path = list(train_path(subset, model._make_loss(), training.params, decays))
-    for decay, trained in zip(decays, path, strict=True):
-        value = trained.solution.objective
-        model.set_params(weight_decay=decay).fit(X, y, np.isin(range(len(y)), rows))
-        assert not trained.complaint
-        assert value == pytest.approx(model.objective_, rel=accuracy_of(loss))
+    training, start = Training(model, X, y, None), Start()
+    with training.setting.problem(training.params) as problem:
+        task = problem.subset(rows), model._make_loss(), training.params
+        for decay in decays:
+            trained = train_at(*task, decay, start)
+            start = trained.as_start() if model._make_loss().convex else start
+            model.set_params(weight_decay=decay).fit(X, y, np.isin(range(len(y)), rows))
+            assert not trained.complaint
+            expected = pytest.approx(model.objective_, rel=accuracy_of(loss))
+            assert trained.solution.objective == expected

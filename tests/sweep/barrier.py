@@ -87,7 +87,7 @@ def follow_central_path(barrier, point, tol=1e-6, first_gap=1.0):
     count, gap, last = barrier.n_constraints(), np.inf, None
     mu = first_gap * barrier.value(point, 0, 1e-3 if barrier.is_hard else 1) / count
     share = first_gap
-    for _ in range(40):
+    for _ in range(40 if mu > 1e-200 else 0):  # A tangent bound can be all but zero.
         temperature = np.clip(share, 1e-3, 0.1) if barrier.is_hard else 1.0
         starts = (
             [point] if last is None else [point, point + SHRINKING * (point - last)]

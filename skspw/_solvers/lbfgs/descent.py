@@ -10,7 +10,7 @@ from ..._penalties import L2
 from .costs import OVERHEAD, pass_cost
 from .line_search import dot
 from .objective import Objective
-from .route import COOLING, Stage
+from .route import COOLING, Stage, easier_decay
 from .steps import WINDOW, Lbfgs
 
 _MAX_NEAR_SHARE = 0.7
@@ -177,20 +177,10 @@ class Descent(ABC):
         self._next_check = self.n_steps + max(_MIN_CHECK_INTERVAL, self.n_steps // 8)
 
     def _easier_decay(self) -> float:
-        """A decay with the same minimiser, where the problem is well conditioned.
-
-        While no row violates the margin, all decays give the classifier with the widest
-        one, and the slopes at its support vectors are in proportion to the decay.
-        Without this, separable data take three times as long.
-        """
-        objective, true_decay = self.objective, self._stage.weight_decay
-        decay = objective.weight_decay
-        has_errors = self.value > 0.1 * objective.problem.moments.total_weight
-        if decay == true_decay and (decay == 0 or has_errors):
-            return decay
-        # A smoothed hinge has the slope 1/2 on the margin. Aim for 0.2, and move by
-        # a factor of 100 at most, as the slopes are those of an unfinished fit.
-        slope = objective.steepest_slope(self.point)
-        if 0.05 < slope < 0.5:
-            return decay
-        return max(true_decay, decay * 0.2 / max(slope, 0.002))
+        objective, point = self.objective, self.point
+        return easier_decay(
+            objective.weight_decay,
+            self._stage.weight_decay,
+            self.value / objective.problem.moments.total_weight,
+            lambda: objective.steepest_slope(point),
+        )

@@ -1,6 +1,7 @@
 """The route that L-BFGS takes to a loss: easy versions first, kinks last."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._losses import Loss
@@ -67,6 +68,26 @@ def second_route(route: list[Stage], reached: Stage, mean_value: float) -> list[
     n_stages = min(_MAX_RELAXATIONS, int(-math.log10(mean_value)))
     decays = [first.weight_decay * 10**n for n in range(n_stages, 0, -1)]
     return [Stage(first.loss, d, _RELAXING_STEPS) for d in decays if d] + route
+
+
+def easier_decay(
+    decay: float, true_decay: float, mean_value: float, steepest: Callable[[], float]
+) -> float:
+    """For a hinge, a decay with the same minimiser where it is well conditioned.
+
+    While no row violates the margin, all decays give the classifier with the widest
+    one, and the slopes at its support vectors are in proportion to the decay.
+    Without this, separable data take three times as long.
+    """
+    has_errors = mean_value > 0.1
+    if decay == true_decay and (decay == 0 or has_errors):
+        return decay
+    # A smoothed hinge has the slope 1/2 on the margin. Aim for 0.2, and move by
+    # a factor of 100 at most, as the slopes are those of an unfinished fit.
+    slope = steepest()
+    if 0.05 < slope < 0.5:
+        return decay
+    return max(true_decay, decay * 0.2 / max(slope, 0.002))
 
 
 def _sharpening(loss: Loss, weight_decay: float, smoothing: float) -> list[Stage]:

@@ -12,7 +12,7 @@ from ..._losses import Loss
 from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..lbfgs.line_search import parabola_minimum
-from ..lbfgs.route import Stage
+from ..lbfgs.route import Stage, easier_decay
 from .working_set import WorkingSet
 
 _DECREASE = 1e-4
@@ -38,7 +38,7 @@ class Descent(ABC):
         self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
     ) -> None:
         self.problem, self.loss, self.penalty = problem, loss, penalty
-        self.n_steps, self.is_stuck = 0, False
+        self.n_steps, self.is_stuck, self.is_eased = 0, False, False
         self._constant = np.flatnonzero(problem.moments.scatter.numpy() == 0)
         self.working_set = WorkingSet.in_use(problem, penalty, start)
         self._evaluate(start.take(self.working_set.positions))
@@ -57,12 +57,29 @@ class Descent(ABC):
         return int(np.count_nonzero(self.working_set.groups(self.current.vector)))
 
     def begin(self, stage: Stage) -> None:
-        self.penalty = replace(self.penalty, weight_decay=stage.weight_decay)
+        if not self.is_eased:
+            self.penalty = replace(self.penalty, weight_decay=stage.weight_decay)
         if stage.loss != self.loss:
             self.loss = stage.loss
             self._evaluate(self.current.vector)
         self.regroup()
         self.is_stuck = False
+
+    def ease(self, stage: Stage) -> bool:
+        """Raise or lower the decay of a hinge. Returns whether it has changed."""
+        problem, decay = self.working_set.problem, self.penalty.weight_decay
+        point = self.working_set.to_local_point(self.current.vector)
+        easier = easier_decay(
+            decay,
+            stage.weight_decay,
+            self.value / problem.moments.total_weight,
+            lambda: problem.slopes(self.loss, point).steepest(problem.rows),
+        )
+        if easier != decay:
+            self.penalty = replace(self.penalty, weight_decay=easier)
+            self.is_eased = easier > stage.weight_decay
+            self.begin(stage)
+        return easier != decay
 
     def regroup(self) -> None:
         """Choose the working set anew. One with new weights may no longer be stuck."""

@@ -8,14 +8,12 @@ from itertools import count
 from numpy import ndarray
 
 from ..._capacity import check_capacity
-from ..._penalties import ElasticNet
 from ..lbfgs.route import Stage, rest_of_route
 from ..lbfgs.stopping import Verdict
 from ..protocol import Iterate, Solution, Status, Task
 from .descent import Descent
 from .handover import gives_up, successor
-from .quick import QuickDescent
-from .route import path_state, set_out, weakening
+from .route import path_state, set_out
 from .solutions import best_of, final_solution, solution_at
 from .stopping import StoppingRule
 
@@ -24,20 +22,15 @@ _WORKING_COPIES = 8
 
 
 def solve(task: Task) -> Iterator[Iterate]:
-    problem, penalty = task.problem, task.penalty
-    assert isinstance(penalty, ElasticNet)
-    check_capacity(problem.rows.n_features, problem.n_scores, _WORKING_COPIES)
-    start, route = set_out(task)
-    descent: Descent | None
-    descent = QuickDescent(problem, route[0].loss, penalty, start, task.state)
-    route = weakening(descent, route[0]) + route
-    run = _Run(task, start)
-    while descent is not None:
-        reached = yield from run.follow(route, descent)
-        if reached is None:
+    check_capacity(task.problem.rows.n_features, task.problem.n_scores, _WORKING_COPIES)
+    descent, route = set_out(task)
+    run = _Run(task, descent.point)
+    while reached := (yield from run.follow(route, descent)):
+        following = successor(descent)
+        if following is None:
+            yield run.last_iterate()
             return
-        descent, route = successor(descent), rest_of_route(route, reached)
-    yield run.last_iterate()
+        descent, route = following, rest_of_route(route, reached)
 
 
 class _Run:

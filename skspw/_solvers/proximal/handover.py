@@ -42,7 +42,9 @@ def successor(descent: Descent) -> Descent | None:
         return None
     point = double.to_point(problem.to_weights(descent.point, np.dtype(np.float64)))
     kind = NewtonDescent if fits else QuickDescent
-    return kind(double, descent.loss, descent.penalty, point.numpy())
+    following = kind(double, descent.loss, descent.penalty, point.numpy())
+    following.is_eased = descent.is_eased
+    return following
 
 
 def _suits_newton(descent: Descent) -> bool:

@@ -21,13 +21,16 @@ _MIN_ROOM, _ROOM_SHARE = 50, 0.25
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-7, 1e3
 """Curvature for every score, as a share of the objective's mean over the rows. Without
 it a step runs far past the kinks of the rows that are level now."""
+_LESS_DAMPING, _MORE_DAMPING, _SHORT = 0.3, 4, 0.15
+"""Levenberg's rule, after a whole step and a short one. Larger factors make the damping
+swing, and hinges take a third more steps."""
 _LAST_DAMPINGS = 1.0, 1e-4, 0.0
 """They are tried before it counts as stuck. Only the last gives evidence."""
 _FLAT = 1e-20
 """As a damping. A weight can have no curvature at all."""
 _SAFETY = 1e7
 """Newton's decrement is the gain left only if the curvature stays as it is. That of an
-outlier, or of a row at a hinge, can fade. Each step squares the error, so this is cheap."""
+outlier, or a row at a hinge, can fade. A step squares the error, so this is cheap."""
 _STUCK_SAFETY = 1e3
 """Such a row fades under further steps. If none helps, rounding is what is left."""
 _LIKELY_FACTOR = 10
@@ -35,7 +38,7 @@ _LIKELY_FACTOR = 10
 
 
 class NewtonDescent(Descent):
-    """It copes with columns that are nearly equal, with outliers and with sharp kinks."""
+    """It copes with columns that are nearly equal, with outliers and sharp kinks."""
 
     def __init__(
         self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
@@ -51,11 +54,10 @@ class NewtonDescent(Descent):
         for damping in (self._damping, *_LAST_DAMPINGS):
             if length := self._try(damping):
                 break
-        # Levenberg's rule.
         if length == 1:
-            damping *= 0.1 * (damping > _LEAST_DAMPING)
-        elif 0 < length < 0.5:
-            damping = min(max(damping, _LEAST_DAMPING) / length, _MOST_DAMPING)
+            damping *= _LESS_DAMPING * (damping > _LEAST_DAMPING)
+        elif 0 < length < _SHORT:
+            damping = min(_MORE_DAMPING * max(damping, _LEAST_DAMPING), _MOST_DAMPING)
         self._damping, self.is_stuck = damping, not length
         self.n_steps += 1
 

@@ -5,11 +5,13 @@ import math
 import numpy as np
 from numpy import ndarray
 
+from ..._penalties import ElasticNet
+from ..._problem.null_model import NullModel
 from ..._problem.predictions import unpredicted_shares
 from ..lbfgs.route import Stage, cold_route, warm_route
 from ..protocol import Task
 from .descent import Descent
-from .solutions import value_at
+from .quick import QuickDescent
 
 _WORST_START = 2
 """A start with this many times the objective of zero weights is worse than none."""
@@ -23,25 +25,27 @@ _MAX_STAGES = 20
 """One column of a huge scale can put that decay far above any that matters."""
 
 
-def set_out(task: Task) -> tuple[ndarray, list[Stage]]:
-    """The first point, and the route from there."""
-    problem, loss, decay = task.problem, task.loss, task.penalty.weight_decay
-    origin = np.zeros((problem.rows.n_features + 1, problem.n_scores))
-    cold = [
+def set_out(task: Task) -> tuple[Descent, list[Stage]]:
+    """The first descent, at its start, and the route from there."""
+    problem, loss, penalty = task.problem, task.loss, task.penalty
+    assert isinstance(penalty, ElasticNet)
+    route = cold = [
         stage._replace(budget=_WARM_UP_STEPS) if stage.is_warm_up else stage
-        for stage in cold_route(loss, decay)
+        for stage in cold_route(loss, penalty.weight_decay)
     ]
-    if task.start is None:
-        return origin, cold
-    point = problem.to_point(task.start).numpy()
-    if "path" in (state := task.state or {}):
-        return _extrapolate(point, state, decay), warm_route(loss, decay)
-    worst = _WORST_START * value_at(task, problem, origin)
-    if not value_at(task, problem, point) < worst:
-        return origin, cold
-    # A class that has been given up has no gradient to bring it back.
-    is_sound = loss.convex or not unpredicted_shares(problem.rows, task.start).any()
-    return point, warm_route(loss, decay) if is_sound else cold
+    origin = np.zeros((problem.rows.n_features + 1, problem.n_scores))
+    if task.start is not None:
+        # A class that has been given up has no gradient to bring it back.
+        if loss.convex or not unpredicted_shares(problem.rows, task.start).any():
+            route = warm_route(loss, penalty.weight_decay)
+        point = problem.to_point(task.start).numpy()
+        _extrapolate(point, task.state or {}, penalty.weight_decay)
+        descent = QuickDescent(problem, route[0].loss, penalty, point, task.state)
+        null = NullModel(problem.rows, problem.n_scores)
+        if descent.value < _WORST_START * null.value(route[0].loss, origin[-1]):
+            return descent, _weakening(descent, route[0]) + route
+    descent = QuickDescent(problem, cold[0].loss, penalty, origin)
+    return descent, _weakening(descent, cold[0]) + cold
 
 
 def path_state(task: Task, point: ndarray) -> dict[str, ndarray]:
@@ -56,20 +60,19 @@ def path_state(task: Task, point: ndarray) -> dict[str, ndarray]:
     return {"path": decays, "in_use": in_use, "move": move}
 
 
-def _extrapolate(point: ndarray, state: dict[str, ndarray], decay: float) -> ndarray:
-    """The weights are nearly linear in the logarithm of the decay."""
-    if len(state["path"]) < 2:
-        return point
+def _extrapolate(point: ndarray, state: dict[str, ndarray], decay: float) -> None:
+    """In place. The weights are nearly linear in the logarithm of the decay."""
+    if len(state.get("path", ())) < 2:
+        return
     last, this = np.diff(np.log([*state["path"][-2:], decay]))
     share = np.clip(this / last, 0, 1) if last else 0
     before = point.take(state["in_use"])
     after = before + share * state["move"]
     is_weight = state["in_use"] < point[:-1].size
     point.ravel()[state["in_use"]] = after * ~(is_weight & (after * before < 0))
-    return point
 
 
-def weakening(descent: Descent, first: Stage) -> list[Stage]:
+def _weakening(descent: Descent, first: Stage) -> list[Stage]:
     """Stronger decays to pass through on the way to the `first` stage.
 
     Under a weak decay any feature lowers the loss at first. Far too many would enter,

@@ -15,17 +15,15 @@ _NULL_SMOOTHINGS = 1e-3, 1e-5
 """The best intercept lies on a hinge's kink, and must beat those weights."""
 
 
-def value_at(task: Task, problem: Problem, point: ndarray) -> float:
-    """The exact objective. `problem` is the task's, or that in float64."""
-    return problem.loss(task.loss, point, problem.rows) + task.penalty.value(point[:-1])
-
-
 def solution_at(task: Task, problem: Problem, point: ndarray) -> Solution:
+    """`problem` is the task's, or that in float64."""
     weights = problem.to_weights(point, problem.model_dtype)
     if task.loss.shift_invariant:
         weights[-1] -= weights[-1].mean()
     weights += 0  # No -0.0, which a pickle would have to keep.
-    return Solution(weights, value_at(task, problem, problem.to_point(weights).numpy()))
+    rounded = problem.to_point(weights).numpy()
+    loss = problem.loss(task.loss, rounded, problem.rows)
+    return Solution(weights, loss + task.penalty.value(rounded[:-1]))
 
 
 def final_solution(task: Task, problem: Problem, point: ndarray) -> Solution:

@@ -1,8 +1,8 @@
 """The stopping rule: a fit ends when a lower bound shows it to be near the minimum.
 
 That bound, or floor, comes from the plane that touches the loss at the present point.
-As under L2, smoothing lowers the plane, and for a non-convex loss it holds of the convex
-function that touches that from above.
+As under L2, smoothing lowers the plane, and for a non-convex loss it holds of the
+convex function that touches that from above.
 """
 
 import math
@@ -21,8 +21,8 @@ _SMOOTHING_SHARE = 0.5
 """How much of the accuracy the smoothing may use up. The gain left gets the rest."""
 _ROUGH_SHARE = 0.1
 """Of its smoothing's error: the gain that may be left in a stage before the last."""
-_WARM_UP_GAIN = 0.03
-"""The share of its value that may be left in a warm-up."""
+_SETTLED = 0.03
+"""The share of its value that a descent may still gain, and count as settled."""
 _NEGLIGIBLE = 1e-16
 """Of a row's weight. If one class has all the rows, the objective only tends to 0."""
 _SLACK = 20
@@ -34,17 +34,14 @@ class StoppingRule:
     """Judges a descent after those of its steps at which that `is_due`."""
 
     def __init__(self, task: Task) -> None:
-        self._loss = task.loss
+        self._loss, self._penalty = task.loss, task.penalty
         self._negligible = _NEGLIGIBLE * task.problem.moments.typical_weight
         self._accuracy, self._promise = Accuracy.of(task.loss, task.params["tol"])
-        self._floor, self._lowest = 0.0, math.inf
+        self._lowest = math.inf
+        self.ceiling = 2 * self._negligible
+        """The highest value that keeps the promise. A tighter `tol` is only an aim."""
         self.best: tuple[WorkingSet, ndarray] | None = None
         """Where the exact value was lowest, of the vectors that it has looked at."""
-
-    @property
-    def ceiling(self) -> float:
-        """The highest value that keeps the promise. A tighter `tol` is only an aim."""
-        return max(self._floor * (1 + self._promise), 2 * self._negligible)
 
     def begin_stage(self) -> None:
         self._error, self._is_sharp = 0.0, True
@@ -54,40 +51,50 @@ class StoppingRule:
         if descent.is_stuck or descent.is_due_to_regroup():
             return True
         if stage.is_warm_up:
-            return descent.likely_gain() <= _WARM_UP_GAIN * descent.value
+            return descent.likely_gain() <= _SETTLED * descent.value
         if not self._is_sharp:
-            return descent.likely_gain() <= _ROUGH_SHARE * self._error
+            return descent.likely_gain() <= self._rough_gain(descent)
         floor = self._floor_from(descent, np.zeros(0))
         return descent.value + self._error <= floor * (1 + AIM * self._accuracy)
 
     def judge(self, descent: Descent, stage: Stage) -> Verdict:
-        value, outside = descent.value, descent.pulls_outside()
+        value = descent.value
+        is_settled = descent.is_stuck or descent.likely_gain() <= _SETTLED * value
         if stage.is_warm_up:
-            gain = min(
-                descent.likely_gain(), value - self._floor_from(descent, outside)
-            )
-            is_over = descent.is_stuck or gain <= _WARM_UP_GAIN * value
+            gap = value - self._floor_from(descent, descent.pulls_outside())
+            is_over = is_settled or gap <= _SETTLED * value
             return Verdict.NEXT_STAGE if is_over else Verdict.GO_ON
+        if is_settled and self._loss.margin.kinked and descent.ease(stage):
+            self.begin_stage()
+            return Verdict.GO_ON
+        return self._weigh_the_evidence(descent, stage)
 
+    def _weigh_the_evidence(self, descent: Descent, stage: Stage) -> Verdict:
         exact, lowering = self._without_smoothing(descent, stage)
         if exact < self._lowest:
-            self._lowest, self.best = (
-                exact,
-                (descent.working_set, descent.current.vector),
-            )
-        tangent = value - lowering
-        self._floor = max(
-            self._floor_from(descent, outside, lowering),
-            tangent - descent.greatest_gain(),
-        )
-        if exact <= max(self._floor * (1 + AIM * self._accuracy), self._negligible):
+            self._lowest = exact
+            self.best = descent.working_set, descent.current.vector
+        tangent = descent.value - lowering
+        floor = self._floor_from(descent, descent.pulls_outside(), lowering)
+        floor = max(floor, tangent - descent.greatest_gain())
+        # No loss is negative, so a bound under a raised decay holds in proportion.
+        scale = self._penalty.weight_decay / descent.penalty.weight_decay
+        if exact <= (ceiling := scale * floor * (1 + self._promise)):
+            self.ceiling = max(self.ceiling, ceiling)
+        if exact <= max(scale * floor * (1 + AIM * self._accuracy), self._negligible):
             return Verdict.DONE
 
-        self._error = exact - tangent
-        self._is_sharp = self._error <= _SMOOTHING_SHARE * self._accuracy * exact
-        gain = min(descent.likely_gain(), tangent - self._floor)
-        is_over = descent.is_stuck or gain <= _ROUGH_SHARE * self._error
+        self._error = exact / scale - tangent
+        self._is_sharp = (
+            self._error <= _SMOOTHING_SHARE * self._accuracy * exact / scale
+        )
+        gain = min(descent.likely_gain(), tangent - floor)
+        is_over = descent.is_stuck or gain <= self._rough_gain(descent)
         return Verdict.NEXT_STAGE if is_over and not self._is_sharp else Verdict.GO_ON
+
+    def _rough_gain(self, descent: Descent) -> float:
+        """What may be left in a stage before the last."""
+        return _ROUGH_SHARE * min(self._error, descent.value)
 
     def _floor_from(
         self, descent: Descent, outside: ndarray, lowering: float = 0.0
@@ -110,9 +117,10 @@ class StoppingRule:
         if not stage.smoothing:
             return value, 0.0
         exact = descent.working_set.loss(self._loss, vector)
+        exact += self._penalty.value(descent.working_set.groups(vector))
         smoother = self._loss.smoothed((1 + NUDGE) * stage.smoothing)
         rise = descent.working_set.loss(smoother, vector) - loss
-        return value - loss + exact, rise / NUDGE
+        return exact, rise / NUDGE
 
 
 def _gain_within_reach(descent: Descent, outside: ndarray) -> float:
