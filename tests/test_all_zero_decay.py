@@ -7,7 +7,6 @@ import pytest
 from models import CONVEX_HINGES, LOSSES, SHARED, SMOOTH_CONVEX, blobs, make
 
 from skspw._fitting.all_zero import all_zero_decay
-from skspw._fitting.setting import open_problem
 from skspw._training import Training
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
@@ -15,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
 def threshold(model, X, y, sample_weight=None):
     training = Training(model, X, y, sample_weight)
-    with open_problem(training.data, training.params) as problem:
+    with training.setting.problem(training.params) as problem:
         return all_zero_decay(problem, model._make_loss(), training.params)
 
 

@@ -26,11 +26,12 @@ def row_losses(name, g, y):
     return ((1 - z).relu() if name.endswith("hinge") else softplus(-z)).sum(1)
 
 
-def objective(name, model, X, y, weight_decay):
+def objective(name, model, X, y, weight_decay, l1_ratio=0):
     """Of any fitted linear model, in float64."""
     coef = np.atleast_2d(np.asarray(model.coef_, np.float64))
     if coef.shape[1] != X.shape[1]:  # cyanure has a row per feature.
         coef = coef.T
     g = X @ coef.T + np.ravel(getattr(model, "intercept_", 0))
     loss = row_losses(name, torch.from_numpy(g), torch.from_numpy(y)).sum()
-    return float(loss) + weight_decay / 2 * np.einsum("ij,ij", coef, coef)
+    penalty = (1 - l1_ratio) / 2 * np.einsum("ij,ij", coef, coef)
+    return float(loss) + weight_decay * (penalty + l1_ratio * abs(coef).sum())

@@ -2,7 +2,7 @@
 
     python examples/benchmarks/speed.py [--data DIR] [--only SECTION ...]
 
-Run it on a quiet machine. cyanure joins the peers if it is installed.
+Run it on a quiet machine. cyanure and skglm join the peers if they are installed.
 """
 
 import os
@@ -26,6 +26,7 @@ import hashing
 import operations
 import processes
 import quality
+import sparse_models
 import text
 from real_data import MissingData
 
@@ -39,6 +40,9 @@ SECTIONS = {
     "text_non_convex": text.non_convex,
     "embeddings": text.embeddings,
     "embedding_searches": text.searches,
+    "l1": sparse_models.saga,
+    "l1_two_classes": sparse_models.two_classes,
+    "l1_path": sparse_models.path,
     "empty_columns": hashing.empty_columns,
     "pickles": hashing.pickles,
     "streams": hashing.streams,
@@ -61,6 +65,11 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder of NAME.npz files")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     parser.add_argument("--sets", nargs="+", choices=fits.SETS, default=fits.SETS)
+    names = list(sparse_models.DECAYS)
+    parser.add_argument("--sparse-sets", nargs="+", choices=names, default=names)
+    parser.add_argument(
+        "--l1-ratios", nargs="+", type=float, choices=[1, 0.5], default=[1, 0.5]
+    )
     parser.add_argument("--cap", type=float, default=60, help="seconds for a peer")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn|cyanure")

@@ -34,6 +34,8 @@ class Probe(NamedTuple):
 class Descent(ABC):
     """Takes steps, and tells the stopping rule what it needs to know."""
 
+    current: Probe
+
     def __init__(
         self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
     ) -> None:
