@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, log_loss
+from sklearn.metrics import accuracy_score, get_scorer, log_loss
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -230,6 +231,34 @@ def test_class_weight_reaches_the_fits_and_the_probabilities():
     peer = LogisticRegression(class_weight="balanced").fit(X, y)
     assert abs(search.predict_proba(X) - peer.predict_proba(X)).mean() < 0.03
     assert candidates[0].class_weight == {0: 5}
+
+
+@pytest.mark.parametrize("scoring", ["f1_macro", "balanced_accuracy"])
+def test_a_score_that_cares_for_rare_classes_gets_class_weights(scoring):
+    X, y = blobs(30_000, 4, 4, spread=0.7)
+    X, y = (part[(y == 0) | (np.arange(30_000) % 15 == 0)] for part in (X, y))
+    search = LinearClassifierCV(scoring=scoring, cv=3).fit(X[:2000], y[:2000])
+    peer = LogisticRegression().fit(X[:2000], y[:2000])
+    assert search.score(X, y) > get_scorer(scoring)(peer, X, y) + 0.02
+    assert search.best_estimator_.class_weight is not None
+
+
+def test_a_class_that_a_fold_lacks_still_counts_in_a_macro_average():
+    X, y = (part[:102] for part in load_iris(return_X_y=True))
+    search = LinearClassifierCV([make("multinomial")], [1], scoring="f1_macro")
+    with pytest.warns(UserWarning, match="least populated"):
+        search.fit(X, y)
+    assert search.cv_results_["split0_test_score"] == pytest.approx([2 / 3])
+
+
+def test_far_outliers_do_not_blunt_the_probabilities():
+    X, y = blobs(1000, spread=1.5)
+    wild = X * np.where(np.arange(1000) % 100, 1, 1e6)[:, None]
+    model = make(GCE, q=0.9)
+    plain, spoilt = (LinearClassifierCV([model], [1]).fit(Z, y) for Z in (X, wild))
+    assert log_loss(y, spoilt.predict_proba(X)) < 1.2 * log_loss(
+        y, plain.predict_proba(X)
+    )
 
 
 def test_weights_that_sum_to_one_change_only_the_decay():

@@ -11,9 +11,9 @@ from numpy import ndarray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-_START = np.log(2.0), np.sqrt(0.01)
+_START = np.log(1.5), np.sqrt(0.01)
 _BOUNDS = (np.log(1e-4), np.log(1e3)), (np.sqrt(1e-9), np.sqrt(0.9))
-"""For the log of the sharpness, which is the scores' spread over T, and for √ε. In
+"""For the log of the sharpness, which is the typical lead over T, and for √ε. In
 these the curvature is about even."""
 _PRIOR_SHARPNESS = 30.0
 """The scale of a half-normal prior. Without it, T is zero if no row is wrong."""
@@ -44,9 +44,8 @@ def calibrate(
     scores, total = _by_class(g), weights.sum()
     scores -= scores.max(0)
     shares = weights / total
-    # The mean gap to the leader, unlike a variance, is not set by a few outliers.
-    spread = -float(shares @ scores.mean(0)) or 1.0
-    scores /= spread
+    lead = _typical_lead(scores, weights)
+    scores /= lead
     own, n_classes = scores[labels, np.arange(len(labels))], len(scores)
     powers = np.empty_like(scores)
 
@@ -74,7 +73,17 @@ def calibrate(
     errors += smoothing / n_classes
     errors[labels, np.arange(len(labels))] -= 1
     brier = float(shares @ np.einsum("ij,ij->j", errors, errors))
-    return Calibration(spread / sharpness, smoothing), brier
+    return Calibration(lead / sharpness, smoothing), brier
+
+
+def _typical_lead(scores: ndarray, weights: ndarray) -> float:
+    """The median, over the runner-up: outliers and hopeless classes set any mean."""
+    leads = -np.where(scores < 0, scores, -np.inf).max(0)
+    order = np.argsort(leads)[: np.isfinite(leads).sum()]
+    if not len(order):
+        return 1.0
+    totals = weights[order].cumsum()
+    return float(leads[order[totals.searchsorted(totals[-1] / 2)]])
 
 
 def _by_class(g: ndarray) -> ndarray:

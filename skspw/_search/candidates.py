@@ -2,15 +2,20 @@
 
 from typing import Any
 
+import numpy as np
+from numpy import ndarray
 from sklearn.base import clone
 
 from .._base import BaseSurrogateClassifier
 from .._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 from .._input.parameters import require
+from .._input.targets import class_factors
 from .._training import checked_params
 
 _MIN_TEXT_COLUMNS = 1000
 """Sparse rows this wide can all be fitted, so a robust loss has nothing to give up."""
+_MAX_BALANCED_RATIO = 3
+"""Of the largest class to the smallest."""
 _SEARCHED = "loss", "weight_decay"
 
 
@@ -27,6 +32,18 @@ def default_candidates(is_sparse: bool, n_columns: int) -> list[Any]:
         SurrogateLinearClassifier("generalized_cross_entropy", q=0.4),
         SurrogateLinearClassifier("generalized_cross_entropy", q=0.9),
     ]
+
+
+def reweighted_candidates(classes: ndarray, totals: ndarray) -> list[Any]:
+    """For a score of labels that may care for rare classes, if there are any.
+
+    Recall gains most from balanced classes, and F1 from going half way there.
+    """
+    if not (_MAX_BALANCED_RATIO * totals[totals > 0] < totals.max()).any():
+        return []
+    factors = np.sqrt(class_factors("balanced", classes, totals))
+    half_way = dict(zip(classes.tolist(), factors.tolist(), strict=True))
+    return [SurrogateLinearClassifier(class_weight=w) for w in (half_way, "balanced")]
 
 
 def check_candidates(candidates: Any) -> list[Any]:
@@ -54,7 +71,7 @@ def describe(candidate: Any) -> str:
     """Its loss, and the other parameters that are not at their defaults."""
     defaults = type(candidate)().get_params()
     changed = [
-        f"{name}={value!r}"
+        f"{name}={{…}}" if isinstance(value, dict) else f"{name}={value!r}"
         for name, value in candidate.get_params().items()
         if name not in _SEARCHED and value != defaults[name]
     ]

@@ -11,7 +11,12 @@ from sklearn.utils import _safe_indexing, indexable
 
 from .._input.features import is_dask
 from .._input.parameters import require
-from .._input.targets import check_classes, check_labels, check_sample_weight
+from .._input.targets import (
+    check_classes,
+    check_labels,
+    check_sample_weight,
+    encode_labels,
+)
 
 _N_FOLDS = 5
 
@@ -47,6 +52,11 @@ class Inputs(NamedTuple):
         is_whole = all(len(train) and len(test) for train, test in splits)
         require(is_whole, "cv", cv, "a source of splits with rows on both sides")
         return splits
+
+    def class_totals(self) -> ndarray:
+        """Of the sample weights that are passed to `fit`."""
+        labels = encode_labels(self.y, self.classes)
+        return np.bincount(labels, self.metadata.fit.get("sample_weight"))
 
     def features(self, rows: ndarray) -> Any:
         return self.X[rows] if is_dask(self.X) else _safe_indexing(self.X, rows)

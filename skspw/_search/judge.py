@@ -90,7 +90,7 @@ def _as_counts(inputs: Inputs, labels: ndarray, class_weight: Any) -> ndarray:
     """The rows' weights. Small ones are scaled up, as each row is still evidence."""
     weights = check_sample_weight(inputs.metadata.fit.get("sample_weight"), len(labels))
     n_seen = max(weights.sum(), np.count_nonzero(weights))
-    totals = np.bincount(labels, weights, len(inputs.classes))
+    totals = inputs.class_totals()
     weights *= class_factors(class_weight, inputs.classes, totals)[labels]
     return weights * (n_seen / weights.sum())
 

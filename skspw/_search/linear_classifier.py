@@ -14,7 +14,7 @@ from .._linear_model import LinearModel
 from .._training import Training, checked_params
 from .base import BaseSearch
 from .calibration import Calibration
-from .candidates import check_candidates, default_candidates
+from .candidates import check_candidates, default_candidates, reweighted_candidates
 from .entrants import Entrant, enter, results_of
 from .grid import check_grid, warn_if_still_rising
 from .inputs import Inputs, Metadata, check_inputs, is_routing, refuse_unrouted
@@ -51,6 +51,9 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         Their `weight_decay` is ignored. None means the multinomial loss, the shared
         hinge, and generalised cross-entropy at q = 0.4 and 0.9. On sparse X with 1,000
         or more columns in use it means the multinomial loss and the OvA squared hinge.
+        If `scoring` is another metric of the labels, such as F1, and one class is over
+        three times another, two multinomial models with class weights join them. Their
+        probabilities lean towards the rare classes, as their predictions do.
     weight_decays : array-like, default=None
         Each candidate is tried at each. None means a search that suits the scale of
         X, goes on in either direction while that pays, and drops a default candidate
@@ -240,7 +243,8 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         return self._router(scorer).add_self_request(self)
 
     def _scoring(self) -> Scoring:
-        return Scoring(self, "accuracy" if self.scoring is None else self.scoring)
+        scoring = "accuracy" if self.scoring is None else self.scoring
+        return Scoring(self, scoring, counts_all_classes=True)
 
     def _route(self, params: Mapping[str, Any]) -> Metadata:
         weights = params.get("sample_weight")
@@ -266,7 +270,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         samples = Samples(
             named or [SurrogateLinearClassifier()], inputs.X, inputs.y, inputs.classes
         )
-        candidates = named or default_candidates(*samples.shape())
+        candidates = named or self._default_candidates(inputs, samples)
         if self.class_weight is not None:
             for candidate in candidates:
                 candidate.set_params(class_weight=copy.copy(self.class_weight))
@@ -294,6 +298,16 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         for entrant in entrants:
             entrant.ends.clear()
         return entrants, race.winner()
+
+    def _default_candidates(self, inputs: Inputs, samples: Samples) -> list[Any]:
+        candidates, scoring = default_candidates(*samples.shape()), self._scoring()
+        if (
+            self.class_weight is None
+            and scoring.reads_labels
+            and not scoring.is_accuracy
+        ):
+            candidates += reweighted_candidates(inputs.classes, inputs.class_totals())
+        return candidates
 
     def _calibration(self) -> Calibration:
         self._best()

@@ -15,19 +15,32 @@ from .._scores import best_class
 
 
 class Scoring:
-    """A search's `scoring`. None stands for `estimator.score`."""
+    """A search's `scoring`. None stands for `estimator.score`.
 
-    def __init__(self, estimator: Any, scoring: Any) -> None:
+    A metric of probabilities is told of the classes that a fold lacks. If it
+    `counts_all_classes`, so is a metric of labels. Without that, a mean over classes
+    favours a model that never predicts the rare ones.
+    """
+
+    def __init__(
+        self, estimator: Any, scoring: Any, *, counts_all_classes: bool = False
+    ) -> None:
         is_single = scoring is None or isinstance(scoring, str) or callable(scoring)
         require(is_single, "scoring", scoring, "None, a name or a callable")
         self.scorer = check_scoring(estimator, scoring)
         self.is_accuracy = scoring == "accuracy"
+        self._counts_all_classes = counts_all_classes
         self._metric: Any = getattr(self.scorer, "_score_func", None)
 
     @property
     def needs_features(self) -> bool:
         """Whether it is any function, and not one of `make_scorer`'s metrics."""
         return self._metric is None
+
+    @property
+    def reads_labels(self) -> bool:
+        """Whether it is known to look at `predict` alone."""
+        return not self.needs_features and self.scorer._response_method == "predict"
 
     def weighting(self, sample_weight: Any) -> dict[str, Any]:
         """The scorer's arguments where nothing is routed, as in `GridSearchCV`."""
@@ -60,12 +73,12 @@ class Scoring:
         return _one_number(scorer(on_scores(model), g, y, **params))
 
     def _knowing(self, classes: ndarray) -> Any:
-        """A metric of probabilities must be told of the classes that y lacks."""
-        reads_labels = self.scorer._response_method == "predict"
-        if reads_labels or "labels" not in inspect.signature(self._metric).parameters:
+        parameters = inspect.signature(self._metric).parameters
+        is_told = self._counts_all_classes or not self.reads_labels
+        if not (is_told and "labels" in parameters):
             return self.scorer
-        scorer = copy.copy(self.scorer)
-        scorer._kwargs = {"labels": classes} | scorer._kwargs
+        scorer, told = copy.copy(self.scorer), {"labels": classes, "zero_division": 0}
+        scorer._kwargs = {k: told[k] for k in told if k in parameters} | scorer._kwargs
         return scorer
 
 
