@@ -18,7 +18,7 @@ _LEAST_LEAD = 0.001
 """A step must raise the score by this share, or else lower the Brier score."""
 _GAIN_TO_STRENGTHEN, _GAIN_TO_WEAKEN = 0.001, 0.005
 """The shares by which it must lower that. A weaker decay is dearer to fit."""
-_SMALL_BRIER = 0.01
+_SMALL_BRIER = 0.05
 """A share of a smaller Brier score is not worth a step."""
 _SLACK_SHARE = 0.01
 """A decay whose penalty is a smaller share of the objective is hardly felt."""
