@@ -79,7 +79,7 @@ def _lower_triangle(
             X, bends, weights = X[drawn], bends[drawn], weights[drawn] * factors
         X *= np.sqrt(weights)[:, None]
         X = X.take(layout.places, axis=1)
-        _add_rows(total, X, layout.classes, bends + damping, curvature, drawn)
+        _add_rows(total, X, layout.classes, curvature, drawn, bends, damping)
     return (total,)
 
 
@@ -87,19 +87,19 @@ def _add_rows(
     total: ndarray,
     X: ndarray,
     classes: ndarray,
-    bends: ndarray,
     curvature: Curvature,
     drawn: ndarray,
+    bends: ndarray,
+    damping: float,
 ) -> None:
     """A class at a time. X has a column for each entry, and the rows `drawn`."""
     bounds = classes.searchsorted(np.arange(bends.shape[1] + 1))
-    is_bent = curvature.diagonal().numpy()[drawn] > 0
     for k in np.flatnonzero(np.diff(bounds)).tolist():
         own, later = slice(*bounds[k : k + 2]), slice(bounds[k + 1], None)
-        part = X[:, own] * np.sqrt(bends[:, k, None])
+        part = X[:, own] * np.sqrt(bends[:, k, None] + damping)
         total[own, own] += part.T @ part
         if curvature.pairs and bounds[k + 1] < len(total):
-            bent = np.flatnonzero(is_bent[:, k])
+            bent = np.flatnonzero(bends[:, k])
             coupling = curvature.column(k, torch.from_numpy(drawn[bent])).numpy()
             others = X[bent, later] * coupling.take(classes[later], axis=1)
             total[later, own] += others.T @ X[bent, own]

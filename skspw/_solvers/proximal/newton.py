@@ -9,6 +9,7 @@ from ..._losses import Loss
 from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..._problem.matrices import diagonals
+from ..._problem.tails import outlier_ratio
 from ..lbfgs.route import Stage
 from .active_set import minimise
 from .descent import Descent
@@ -25,14 +26,16 @@ _LESS_DAMPING, _MORE_DAMPING, _SHORT = 0.3, 4, 0.15
 """Levenberg's rule, after a whole step and a short one. Larger factors make the damping
 swing, and hinges take a third more steps."""
 _LAST_DAMPINGS = 1.0, 1e-4, 0.0
-"""They are tried before it counts as stuck. Only the last gives evidence."""
+"""They are tried before it counts as stuck."""
 _FLAT = 1e-20
 """As a damping. A weight can have no curvature at all."""
-_SAFETY = 1e7
-"""Newton's decrement is the gain left only if the curvature stays as it is. That of an
-outlier, or a row at a hinge, can fade. A step squares the error, so this is cheap."""
+_SAFETY, _OUTLIER_SAFETY, _MAX_SAFETY = 1e4, 10, 1e9
+"""Newton's decrement is the gain left only if the curvature stays as it is. That of a
+row at a hinge can fade, and that of an outlier by as much as it stands out."""
 _STUCK_SAFETY = 1e3
 """Such a row fades under further steps. If none helps, rounding is what is left."""
+_REACH = 2
+"""The scores are taken to move by at most this many times their size and a margin."""
 _LIKELY_FACTOR = 10
 """For a guess. A damped step sees only a part of the gain."""
 
@@ -44,11 +47,15 @@ class NewtonDescent(Descent):
         self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
     ) -> None:
         super().__init__(problem, loss, penalty, start)
-        self._damping = _FIRST_DAMPING
+        self._damping, self._ratio, self._seen = (
+            _FIRST_DAMPING,
+            1.0,
+            np.zeros(0, np.intp),
+        )
 
     def begin(self, stage: Stage) -> None:
         super().begin(stage)
-        self._decrement, self._is_damped = math.inf, True
+        self._decrement, self._last_damping = math.inf, 0.0
 
     def step(self) -> None:
         for damping in (self._damping, *_LAST_DAMPINGS):
@@ -65,8 +72,20 @@ class NewtonDescent(Descent):
         return _LIKELY_FACTOR * self._decrement
 
     def greatest_gain(self) -> float:
-        safety = _STUCK_SAFETY if self.is_stuck else _SAFETY
-        return math.inf if self._is_damped else safety * self._decrement
+        """Where only the damping curves the model, the gain may go on linearly."""
+        if self._decrement == math.inf:
+            return math.inf
+        problem, ratio = self.problem, self._outlier_ratio()
+        safety = _OUTLIER_SAFETY * ratio * math.sqrt(problem.rows.n_rows)
+        safety = (
+            _STUCK_SAFETY if self.is_stuck else min(max(_SAFETY, safety), _MAX_SAFETY)
+        )
+        slope = math.sqrt(2 * self._decrement * self._last_damping * self.value)
+        squares = (
+            self._scatters() @ self.current.vector**2 / problem.moments.total_weight
+        )
+        reach = _REACH * (1 + math.sqrt(squares)) * ratio
+        return safety * self._decrement + slope * reach
 
     def is_due_to_regroup(self) -> bool:
         return True
@@ -79,9 +98,24 @@ class NewtonDescent(Descent):
         working_set, moments = self.working_set, self.problem.moments
         mean = self.value / moments.total_weight
         matrix = hessian(working_set, self.loss, self.current.vector, damping * mean)
-        scatter = np.append(moments.scatter.numpy(), moments.total_weight)
-        features = working_set.positions // self.problem.n_scores
-        diagonals(matrix)[:] += _FLAT * mean * scatter[features]
+        diagonals(matrix)[:] += _FLAT * mean * self._scatters()
         target, gain = minimise(matrix, self.current, working_set, self.penalty)
-        self._decrement, self._is_damped = gain, damping > 0
+        self._decrement, self._last_damping = gain, damping
         return self._move_towards(target)
+
+    def _scatters(self) -> ndarray:
+        """Of the column of each entry of a vector."""
+        moments = self.problem.moments
+        scatter = np.append(moments.scatter.numpy(), moments.total_weight)
+        return scatter[self.working_set.positions // self.problem.n_scores]
+
+    def _outlier_ratio(self) -> float:
+        """Of the columns that have been in the working set."""
+        problem, working_set = self.problem, self.working_set
+        features = working_set.positions[: working_set.n_weights] // problem.n_scores
+        if len(new := np.setdiff1d(features, self._seen)):
+            self._ratio = max(
+                self._ratio, outlier_ratio(problem.rows, problem.moments, new)
+            )
+            self._seen = np.append(self._seen, new)
+        return self._ratio

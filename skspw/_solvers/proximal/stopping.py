@@ -75,8 +75,11 @@ class StoppingRule:
             self._lowest = exact
             self.best = descent.working_set, descent.current.vector
         tangent = descent.value - lowering
-        floor = self._floor_from(descent, descent.pulls_outside(), lowering)
-        floor = max(floor, tangent - descent.greatest_gain())
+        outside = descent.pulls_outside()
+        floor = self._floor_from(descent, outside, lowering)
+        # The model of the loss knows only the working set.
+        excess = outside.max(initial=descent.penalty.l1) / descent.penalty.l1 - 1
+        floor = max(floor, (tangent - descent.greatest_gain()) / (1 + excess))
         # No loss is negative, so a bound under a raised decay holds in proportion.
         scale = self._penalty.weight_decay / descent.penalty.weight_decay
         if exact <= (ceiling := scale * floor * (1 + self._promise)):
