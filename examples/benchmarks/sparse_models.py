@@ -20,18 +20,18 @@ from skspw._training import Training
 
 DECAYS = {
     "letter": {1: 175, 0.5: 450},
-    "usps": {1: 10, 0.5: 50},
-    "mnist": {1: 10, 0.5: 30},
-    "banking77_minilm": {1: 0.1, 0.5: 3},
+    "usps": {1: 10, 0.5: 70},
+    "mnist": {1: 10, 0.5: 50},
+    "banking77_minilm": {1: 0.1, 0.5: 7},
     "news20": {1: 1, 0.5: 0.15},
 }
 """For each `l1_ratio`. They keep about a fifth of the weights, and of text 1%. L1 alone
 keeps fewer of the last two sets, however weak its decay."""
-TWO_CLASSES = {"usps": 20, "mnist": 65, "news20": 0.2}
+TWO_CLASSES = {"mnist": 65, "news20": 0.2}
 COLUMNS = "Decay", "Kept", "skspw", "Its excess", "Peer", "Its time", "Speed-up"
 _GOAL = 1e-3
-_PATIENCE = 14
-"""saga is stopped after about this many times as long as skspw takes."""
+_PATIENCE = 18
+"""saga gets so many times skspw's time, at the pace of its first and slowest epoch."""
 
 
 def saga(args):

@@ -50,6 +50,11 @@ class Descent(ABC):
         return self.working_set.to_point(self.current.vector)
 
     @property
+    def place(self) -> tuple[WorkingSet, ndarray]:
+        """The same, in less memory."""
+        return self.working_set, self.current.vector
+
+    @property
     def value(self) -> float:
         return self.current.value
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import count
 
 from numpy import ndarray
@@ -24,7 +23,7 @@ _WORKING_COPIES = 8
 def solve(task: Task) -> Iterator[Iterate]:
     check_capacity(task.problem.rows.n_features, task.problem.n_scores, _WORKING_COPIES)
     descent, route = set_out(task)
-    run = _Run(task, descent.point)
+    run = _Run(task, descent)
     while reached := (yield from run.follow(route, descent)):
         following = successor(descent)
         if following is None:
@@ -36,9 +35,9 @@ def solve(task: Task) -> Iterator[Iterate]:
 class _Run:
     """One fit, which can span several descents."""
 
-    def __init__(self, task: Task, start: ndarray) -> None:
+    def __init__(self, task: Task, first: Descent) -> None:
         self._task, self._rule = task, StoppingRule(task)
-        self._start = self._convex_start = task.problem, start
+        self._start = self._convex_start = first.place
 
     def follow(
         self, route: list[Stage], descent: Descent
@@ -63,7 +62,7 @@ class _Run:
                 if descent.is_stuck or gives_up(descent):
                     return stage
             if stage.is_warm_up and stage.loss.convex:
-                self._convex_start = descent.problem, descent.point
+                self._convex_start = descent.place
         descent.is_stuck = True  # No stage is sharper.
         return stage
 
@@ -75,23 +74,24 @@ class _Run:
         return Iterate(self._descent.value, status, lambda: solution)
 
     def _final_solution(self) -> Solution:
-        task, descent, point = self._task, self._descent, self._descent.point
-        state = path_state(task, point) | (descent.state() or {})
-        return self._complete(final_solution(task, descent.problem, point), state)
+        task, descent = self._task, self._descent
+        state = path_state(task, *descent.place) | (descent.state() or {})
+        return self._complete(final_solution(task, *descent.place), state)
 
     def _best_solution(self) -> Solution:
         """The present point may suit only a warm-up, or a smoothed loss."""
-        seen = [(self._descent.problem, self._descent.point), self._start]
-        if self._rule.best:
-            working_set, vector = self._rule.best
-            seen.append((working_set.whole, working_set.to_point(vector)))
+        seen = filter(None, [self._descent.place, self._rule.best, self._start])
         return self._complete(best_of(solution_at(self._task, *at) for at in seen))
 
     def _complete(
         self, solution: Solution, state: dict[str, ndarray] | None = None
     ) -> Solution:
-        problem, point = self._convex_start
-        convex_start = partial(problem.to_weights, point, problem.model_dtype)
+        working_set, vector = self._convex_start
+
+        def convex_start() -> ndarray:
+            problem = working_set.whole
+            return problem.to_weights(working_set.to_point(vector), problem.model_dtype)
+
         return replace(
             solution,
             ceiling=self._rule.ceiling,

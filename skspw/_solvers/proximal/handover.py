@@ -25,7 +25,7 @@ def gives_up(descent: Descent) -> bool:
     if not _suits_newton(descent):
         return False
     rows, n_scores = descent.working_set.problem.rows, descent.problem.n_scores
-    size = int(descent.n_in_use / _HEADROOM)
+    size = int(descent.n_in_use / _HEADROOM) + n_scores
     quick = _OVERHEAD + 2 * pass_values(rows) * max(4, n_scores)
     # Passes for the curvatures, the sum over the rows, and a few factorisations.
     newton = 5 * quick + n_sampled(rows.n_rows, size) * size * (size + 50 * n_scores)
@@ -48,4 +48,4 @@ def successor(descent: Descent) -> Descent | None:
 
 
 def _suits_newton(descent: Descent) -> bool:
-    return descent.n_in_use <= _HEADROOM * MAX_IN_USE
+    return descent.n_in_use + descent.problem.n_scores <= _HEADROOM * MAX_IN_USE

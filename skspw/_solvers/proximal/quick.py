@@ -5,13 +5,14 @@ from collections import deque
 
 from numpy import ndarray
 
+from ..._capacity import check_capacity
 from ..._losses import Loss
 from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..lbfgs.route import Stage
 from .descent import Descent
 from .metric import Metric
-from .secants import Secants
+from .secants import N_VECTORS, Secants
 
 _MIN_ROOM = 1000
 """So many weights add little to the time that a step spends in Python."""
@@ -47,6 +48,11 @@ class QuickDescent(Descent):
 
     def regroup(self) -> None:
         super().regroup()
+        problem = self.problem
+        share = (
+            len(self.current.vector) / problem.n_scores / (problem.rows.n_features + 1)
+        )
+        check_capacity(problem.rows.n_features, problem.n_scores, N_VECTORS * share)
         metric = Metric(self.working_set, self.loss, self.current.vector)
         self._secants.move_to(self.working_set.positions, metric)
         self._regroup_at = self.n_steps + max(_MIN_INTERVAL, self.n_steps // 3)

@@ -12,6 +12,7 @@ from ..lbfgs.route import Stage, cold_route, warm_route
 from ..protocol import Task
 from .descent import Descent
 from .quick import QuickDescent
+from .working_set import WorkingSet
 
 _WORST_START = 2
 """A start with this many times the objective of zero weights is worse than none."""
@@ -19,7 +20,7 @@ _WARM_UP_STEPS = 50
 """More than under L2, as the working set has to grow before it has every class."""
 _WEAKENING = 3
 """The ratio of one stage's decay to the next one's."""
-_FIRST_SHARE = 0.01
+_FIRST_SHARE = 0.005
 """Of the decay at which no weight would enter. A fit can go this far at once."""
 _MAX_STAGES = 20
 """One column of a huge scale can put that decay far above any that matters."""
@@ -48,23 +49,23 @@ def set_out(task: Task) -> tuple[Descent, list[Stage]]:
     return descent, _weakening(descent, cold[0]) + cold
 
 
-def path_state(task: Task, point: ndarray) -> dict[str, ndarray]:
-    """The decays of a path so far, and how its last one moved the weights in use."""
+def path_state(
+    task: Task, working_set: WorkingSet, vector: ndarray
+) -> dict[str, ndarray]:
+    """The last decays of a path, and how this one has moved the weights in use."""
     decays = np.append((task.state or {}).get("path", []), task.penalty.weight_decay)
-    in_use = np.flatnonzero(point)
-    move = np.zeros(len(in_use))
+    in_use, now = working_set.positions[vector != 0], vector[vector != 0]
+    before = now
     if task.start is not None:
-        move = point.take(in_use) - task.problem.to_point(task.start).numpy().take(
-            in_use
-        )
-    return {"path": decays, "in_use": in_use, "move": move}
+        before = working_set.whole.to_point(task.start).numpy().take(in_use)
+    return {"path": decays[-2:], "in_use": in_use, "move": now - before}
 
 
 def _extrapolate(point: ndarray, state: dict[str, ndarray], decay: float) -> None:
     """In place. The weights are nearly linear in the logarithm of the decay."""
     if len(state.get("path", ())) < 2:
         return
-    last, this = np.diff(np.log([*state["path"][-2:], decay]))
+    last, this = np.diff(np.log([*state["path"], decay]))
     share = np.clip(this / last, 0, 1) if last else 0
     before = point.take(state["in_use"])
     after = before + share * state["move"]

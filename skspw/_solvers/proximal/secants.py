@@ -7,6 +7,8 @@ from .metric import Metric
 
 _MEMORY = 10
 """Twice as many pairs save a tenth of the steps, and make each one dearer."""
+N_VECTORS = 7 * _MEMORY
+"""How many it holds at most, with those of an update."""
 _RIDGE = 1e-9
 """Steps can repeat each other."""
 _N_SCALING = 3

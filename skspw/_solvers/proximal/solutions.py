@@ -1,13 +1,14 @@
-"""Turn points into the models that a fit returns."""
+"""Turn vectors into the models that a fit returns."""
 
 import math
 from collections.abc import Iterable
 
+import numpy as np
 from numpy import ndarray
 
-from ..._problem import Problem
 from ..._problem.null_model import NullModel
 from ..protocol import Solution, Task
+from .working_set import WorkingSet
 
 _NEARLY_NULL = 1.01
 """Weights that lower the objective by less may be left over from the way."""
@@ -15,29 +16,40 @@ _NULL_SMOOTHINGS = 1e-3, 1e-5
 """The best intercept lies on a hinge's kink, and must beat those weights."""
 
 
-def solution_at(task: Task, problem: Problem, point: ndarray) -> Solution:
-    """`problem` is the task's, or that in float64."""
-    weights = problem.to_weights(point, problem.model_dtype)
+def solution_at(task: Task, working_set: WorkingSet, vector: ndarray) -> Solution:
+    problem = working_set.problem
+    weights = problem.to_weights(
+        working_set.to_local_point(vector), problem.model_dtype
+    )
     if task.loss.shift_invariant:
         weights[-1] -= weights[-1].mean()
     weights += 0  # No -0.0, which a pickle would have to keep.
     rounded = problem.to_point(weights).numpy()
-    loss = problem.loss(task.loss, rounded, problem.rows)
-    return Solution(weights, loss + task.penalty.value(rounded[:-1]))
+    value = problem.loss(task.loss, rounded, problem.rows)
+    value += task.penalty.value(rounded[:-1])
+    if working_set.copied is None:
+        return Solution(weights, value)
+    wide = np.zeros((task.problem.rows.n_features + 1, problem.n_scores), weights.dtype)
+    wide[np.append(working_set.copied, -1)] = weights
+    return Solution(wide, value)
 
 
-def final_solution(task: Task, problem: Problem, point: ndarray) -> Solution:
-    """That at `point`, or the model without weights if it is no worse."""
-    solution, loss = solution_at(task, problem, point), task.loss
-    null = NullModel(problem.rows, problem.n_scores)
-    if null.value(loss, point[-1]) > _NEARLY_NULL * solution.objective:
+def final_solution(task: Task, working_set: WorkingSet, vector: ndarray) -> Solution:
+    """That at `vector`, or the model without weights if it is no worse."""
+    solution, problem, loss = (
+        solution_at(task, working_set, vector),
+        task.problem,
+        task.loss,
+    )
+    null, n = NullModel(problem.rows, problem.n_scores), working_set.n_weights
+    intercept = vector[n:] if problem.fit_intercept else np.zeros(problem.n_scores)
+    if null.value(loss, intercept) > _NEARLY_NULL * solution.objective:
         return solution
-    point = point.copy()
-    point[:-1] = 0
-    for smoothing in _NULL_SMOOTHINGS if problem.fit_intercept else ():
-        smooth = loss.smoothed(smoothing) if loss.kinked else loss
-        point[-1] = null.best_intercept(smooth, point[-1])
-    return best_of([solution_at(task, problem, point), solution])
+    vector = np.append(np.zeros(n), vector[n:])
+    if problem.fit_intercept:
+        for each in map(loss.smoothed, _NULL_SMOOTHINGS) if loss.kinked else [loss]:
+            vector[n:] = null.best_intercept(each, vector[n:])
+    return best_of([solution_at(task, working_set, vector), solution])
 
 
 def best_of(solutions: Iterable[Solution]) -> Solution:

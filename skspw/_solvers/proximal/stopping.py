@@ -73,7 +73,7 @@ class StoppingRule:
         exact, lowering = self._without_smoothing(descent, stage)
         if exact < self._lowest:
             self._lowest = exact
-            self.best = descent.working_set, descent.current.vector
+            self.best = descent.place
         tangent = descent.value - lowering
         outside = descent.pulls_outside()
         floor = self._floor_from(descent, outside, lowering)
