@@ -142,3 +142,14 @@ def test_a_path_on_some_rows_that_lack_a_class(loss):
             assert not trained.complaint
             expected = pytest.approx(model.objective_, rel=accuracy_of(loss))
             assert trained.solution.objective == expected
+
+
+def test_a_warm_start_at_a_far_weaker_decay_keeps_every_class():
+    """The way there must not lead a non-convex loss through stronger decays."""
+    X, y = blobs(600, 6, 8)
+    X[:, 0] *= 1e5
+    model = make("multinomial", l1_ratio=1, warm_start=True).fit(X, y)
+    start = model.score(X, y)
+    model.set_params(loss="generalized_cross_entropy", q=1, weight_decay=0.3).fit(X, y)
+    assert len(set(model.predict(X))) == 8
+    assert model.score(X, y) >= start

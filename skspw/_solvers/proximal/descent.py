@@ -32,7 +32,11 @@ class Probe(NamedTuple):
 
 
 class Descent(ABC):
-    """Takes steps, and tells the stopping rule what it needs to know."""
+    """Takes steps, and tells the stopping rule what it needs to know.
+
+    A group's *pull* is the norm of the loss's gradient in it. Above the penalty's `l1`,
+    the group should be in use.
+    """
 
     current: Probe
 
@@ -105,7 +109,7 @@ class Descent(ABC):
         return self._whole_gradient
 
     def pulls_outside(self) -> ndarray:
-        """The gradient's norm in each group that should enter from outside the set."""
+        """Of the groups that should enter the working set."""
         pulls = self.penalty.norms(self.whole_gradient()[:-1])
         pulls[self.working_set.members] = 0
         return pulls[pulls > self.penalty.l1]

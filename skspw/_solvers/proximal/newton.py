@@ -47,11 +47,8 @@ class NewtonDescent(Descent):
         self, problem: Problem, loss: Loss, penalty: ElasticNet, start: ndarray
     ) -> None:
         super().__init__(problem, loss, penalty, start)
-        self._damping, self._ratio, self._seen = (
-            _FIRST_DAMPING,
-            1.0,
-            np.zeros(0, np.intp),
-        )
+        self._damping = _FIRST_DAMPING
+        self._ratio, self._seen = 1.0, np.zeros(0, np.intp)
 
     def begin(self, stage: Stage) -> None:
         super().begin(stage)
@@ -77,14 +74,12 @@ class NewtonDescent(Descent):
             return math.inf
         problem, ratio = self.problem, self._outlier_ratio()
         safety = _OUTLIER_SAFETY * ratio * math.sqrt(problem.rows.n_rows)
-        safety = (
-            _STUCK_SAFETY if self.is_stuck else min(max(_SAFETY, safety), _MAX_SAFETY)
-        )
+        safety = min(max(_SAFETY, safety), _MAX_SAFETY)
+        if self.is_stuck:
+            safety = _STUCK_SAFETY
         slope = math.sqrt(2 * self._decrement * self._last_damping * self.value)
-        squares = (
-            self._scatters() @ self.current.vector**2 / problem.moments.total_weight
-        )
-        reach = _REACH * (1 + math.sqrt(squares)) * ratio
+        variances = self._scatters() / problem.moments.total_weight
+        reach = _REACH * ratio * (1 + math.sqrt(variances @ self.current.vector**2))
         return safety * self._decrement + slope * reach
 
     def is_due_to_regroup(self) -> bool:
@@ -114,8 +109,7 @@ class NewtonDescent(Descent):
         problem, working_set = self.problem, self.working_set
         features = working_set.positions[: working_set.n_weights] // problem.n_scores
         if len(new := np.setdiff1d(features, self._seen)):
-            self._ratio = max(
-                self._ratio, outlier_ratio(problem.rows, problem.moments, new)
-            )
+            ratio = outlier_ratio(problem.rows, problem.moments, new)
+            self._ratio = max(self._ratio, ratio)
             self._seen = np.append(self._seen, new)
         return self._ratio

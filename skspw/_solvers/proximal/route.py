@@ -79,6 +79,8 @@ def _weakening(descent: Descent, first: Stage) -> list[Stage]:
     Under a weak decay any feature lowers the loss at first. Far too many would enter,
     and the penalty is slow to push them out again.
     """
+    if not first.loss.convex:  # It would give up classes there, for good.
+        return []
     penalty = descent.penalty
     pull = penalty.norms(descent.whole_gradient()[:-1]).max()
     ratio = _FIRST_SHARE * pull / penalty.l1

@@ -87,10 +87,8 @@ class StoppingRule:
         if exact <= max(scale * floor * (1 + AIM * self._accuracy), self._negligible):
             return Verdict.DONE
 
-        self._error = exact / scale - tangent
-        self._is_sharp = (
-            self._error <= _SMOOTHING_SHARE * self._accuracy * exact / scale
-        )
+        self._error, allowed = exact / scale - tangent, self._accuracy * exact / scale
+        self._is_sharp = self._error <= _SMOOTHING_SHARE * allowed
         gain = min(descent.likely_gain(), tangent - floor)
         is_over = descent.is_stuck or gain <= self._rough_gain(descent)
         return Verdict.NEXT_STAGE if is_over and not self._is_sharp else Verdict.GO_ON
