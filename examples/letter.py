@@ -1,4 +1,4 @@
-"""Tune the shared hinge on Letter, beside scikit-learn's linear models, and export."""
+"""Fit Letter in one call, beside tuned linear models, and export the result."""
 
 import joblib
 import numpy as np
@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from skspw import OvASharedPiecewiseClassifier, to_linear
+from skspw import LinearClassifierCV, OvASharedPiecewiseClassifier, to_linear
 from skspw.datasets import load_letter
 
 X, y = load_letter(return_X_y=True)
@@ -16,21 +16,24 @@ X_train, X_test, y_train, y_test = X[:15_000], X[15_000:], y[:15_000], y[15_000:
 decays = np.array([0.01, 0.1, 1, 10])
 
 
-def tune(classifier, parameter, values):
-    pipeline = make_pipeline(StandardScaler(), classifier)
-    name = pipeline.steps[-1][0]
-    search = GridSearchCV(pipeline, {f"{name}__{parameter}": values}, cv=3)
-    accuracy = search.fit(X_train, y_train).score(X_test, y_test)
-    chosen = f"{parameter}={values[search.best_index_]:g}"
-    print(f"{type(classifier).__name__:30}{chosen:20}test accuracy {accuracy:.4f}")
-    return search.best_estimator_
+def report(search):
+    model = make_pipeline(StandardScaler(), search).fit(X_train, y_train)
+    name = type(getattr(search, "estimator", search)).__name__
+    params = search.best_params_.items()
+    chosen = ", ".join(f"{key}={value}" for key, value in params if key != "candidate")
+    print(f"{name:29} test accuracy {model.score(X_test, y_test):.4f}  {chosen}")
+    return model
 
 
-best = tune(OvASharedPiecewiseClassifier(loss="hinge"), "weight_decay", decays)
-tune(LogisticRegression(solver="newton-cg"), "C", 1 / decays)
-tune(LinearSVC(), "C", 1 / decays)
+best = report(LinearClassifierCV())
+hinge = OvASharedPiecewiseClassifier(loss="hinge")
+report(GridSearchCV(hinge, {"weight_decay": decays}, cv=3))
+report(GridSearchCV(LogisticRegression(solver="newton-cg"), {"C": 1 / decays}, cv=3))
+report(GridSearchCV(LinearSVC(), {"C": 1 / decays}, cv=3))
 
-print("\nto_linear_() gives a plain", best[-1].to_linear_())
-joblib.dump(to_linear(best), "letter.joblib")  # The same, with the scaler in front.
+[probabilities] = best.predict_proba(X_test[:1])
+print(f"\nThe first new row is {best.predict(X_test[:1])[0]}", end=" ")
+print(f"with probability {probabilities.max():.2f}")
+joblib.dump(to_linear(best), "letter.joblib")  # A scaler and a LogisticRegression.
 accuracy = joblib.load("letter.joblib").score(X_test, y_test)
 print(f"letter.joblib, which loads without skspw, has test accuracy {accuracy:.4f}")

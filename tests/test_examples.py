@@ -1,6 +1,7 @@
 """The scripts under examples/ run, and show what the docs say that they show."""
 
 import json
+import re
 import runpy
 
 import matplotlib
@@ -25,9 +26,14 @@ def example(tmp_path, monkeypatch):
 
 def test_letter(example, capsys):
     example("letter.py")
-    lines = [line for line in capsys.readouterr().out.splitlines() if "test" in line]
-    ours, logistic, svm, exported = (float(line.split()[-1]) for line in lines)
-    assert exported == ours > logistic + 0.01 > svm
+    accuracies = re.findall(r"test accuracy (\S+)", capsys.readouterr().out)
+    best, hinge, logistic, svm, exported = map(float, accuracies)
+    assert exported == best > hinge > logistic + 0.01 > svm
+
+
+def test_search_display(example, tmp_path):
+    assert len(example("search_display.py")["display"].errorbars_) == 4
+    assert (tmp_path / "search.png").exists()
 
 
 def test_torch_loop(example):

@@ -248,7 +248,7 @@ def test_a_class_that_a_fold_lacks_still_counts_in_a_macro_average():
     search = LinearClassifierCV([make("multinomial")], [1], scoring="f1_macro")
     with pytest.warns(UserWarning, match="least populated"):
         search.fit(X, y)
-    assert search.cv_results_["split0_test_score"] == pytest.approx([2 / 3])
+    assert search.cv_results_["split4_test_score"] == pytest.approx([2 / 3])
 
 
 def test_far_outliers_do_not_blunt_the_probabilities():

@@ -33,7 +33,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from real_data import Part, load, load_sentences
 
-from skspw import LinearClassifierCV
+from skspw import LinearClassifierCV, OvASharedPiecewiseClassifier
 from skspw._search.candidates import describe
 
 TABLES = [
@@ -101,10 +101,11 @@ def measure(model: Any, train: Part, test: Part) -> Figures:
     start = time.perf_counter()
     model.fit(*train)
     seconds, guesses = time.perf_counter() - start, model.predict(test.X)
+    chances = model.predict_proba(test.X) if hasattr(model, "predict_proba") else None
     return Figures(
         100 * np.mean(guesses == test.y),
         100 * f1_score(test.y, guesses, average="macro"),
-        log_loss(test.y, model.predict_proba(test.X), labels=model.classes_),
+        np.nan if chances is None else log_loss(test.y, chances),
         seconds,
     )
 
@@ -125,24 +126,27 @@ def tuned_for_log_loss(peer: Any, train: Part) -> LogisticRegression:
 
 
 def compare(train: Part, test: Part) -> tuple[np.ndarray, str]:
-    """Our figures and the peer's, and the loss that we chose."""
+    """Our figures, the peer's and the untuned shared hinge's, and the loss that we chose."""
     model, peer = LinearClassifierCV(), LogisticRegressionCV(scoring="accuracy")
     ours = measure(model, train, test)
     with peer_threads(train):
         theirs = measure(peer, train, test)
         probabilities = tuned_for_log_loss(peer, train).predict_proba(test.X)
     theirs = theirs._replace(log_loss=log_loss(test.y, probabilities))
-    return np.array([ours, theirs]), describe(model.best_estimator_)
+    hinge = measure(OvASharedPiecewiseClassifier("hinge"), train, test)
+    return np.array([ours, theirs, hinge]), describe(model.best_estimator_)
 
 
 def report(name: str, splits: list[tuple[Part, Part]]) -> np.ndarray:
     """Print a line. Returns the gains in accuracy and F1, and the two ratios."""
     figures, losses = zip(*(compare(*split) for split in splits), strict=True)
-    ours, peer = np.mean(figures, 0)
+    ours, peer, hinge = np.mean(figures, 0)
     margins = np.r_[(ours - peer)[:2], (ours / peer)[2:]]
     cells = [
         name,
         f"{len(splits[0][0].y):,}",
+        f"{peer[0]:.1f} / {peer[1]:.1f}",
+        f"{hinge[0] - peer[0]:+.1f} / {hinge[1] - peer[1]:+.1f}",
         f"{ours[0]:.1f} ({margins[0]:+.2f})",
         f"{ours[1]:.1f} ({margins[1]:+.2f})",
         f"{ours[2]:.3f} ({margins[2]:.2f}x)",

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy import ndarray
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -43,7 +44,7 @@ class FoldJudge:
         self._folds = [Fold(inputs, split, samples) for split in splits]
         self._scoring, self._present = scoring, present
         self._count_trial = count_trial
-        self._jobs = Parallel(n_jobs, require="sharedmem")
+        self._jobs = Parallel(effective_n_jobs(n_jobs), require="sharedmem")
 
         labels = encode_labels(inputs.y, inputs.classes)
         weights = _as_counts(inputs, labels, class_weight)

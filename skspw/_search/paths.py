@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from numpy import ndarray
 from sklearn.base import clone
@@ -48,7 +49,9 @@ def path_walker(
     require = None if is_pipeline and not is_dask(inputs.X) else "sharedmem"
     streams = get_active_backend(require=require)[0].supports_return_generator
     jobs = Parallel(
-        n_jobs, require=require, return_as="generator" if streams else "list"
+        effective_n_jobs(n_jobs),
+        require=require,
+        return_as="generator" if streams else "list",
     )
 
     def walk(path: Sequence[float]) -> list[Trial]:
