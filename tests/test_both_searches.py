@@ -21,6 +21,7 @@ from sklearn.metrics import accuracy_score, get_scorer, log_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    KFold,
     ShuffleSplit,
     StratifiedKFold,
     cross_validate,
@@ -216,6 +217,15 @@ def test_no_class_is_too_rare(search_of, y):
     probabilities = search_of(decays=None).fit(X, list(y)).predict_proba(X)
     assert probabilities.shape == (6, len(set(y)))
     assert_allclose(probabilities.sum(1), 1)
+
+
+def test_a_fold_without_weight_is_left_out(search_of):
+    X, y = blobs()
+    weights = np.arange(120) >= 40
+    with pytest.warns(UndefinedMetricWarning, match="on 1 of 3 folds"):
+        search = search_of(cv=KFold(3)).fit(X, y, weights)
+    expected = grid_search(cv=KFold(2)).fit(X[40:], y[40:])
+    assert_allclose(*(s.cv_results_["mean_test_score"] for s in (search, expected)))
 
 
 def test_a_rare_class_in_a_pipeline():

@@ -17,6 +17,8 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sweep.check import excess
 
+from skspw import LinearClassifierCV
+
 CHUNKS = ((50, 700, 0, 1, 449), (5,))
 
 
@@ -73,6 +75,16 @@ def test_a_hard_problem_gets_its_hessian_from_the_workers(client, convert):
     y = np.digitize(z + random.normal(size=600), [-0.5, 0.5])
     blocks = da.from_array(X, (300, -1)).map_blocks(convert)
     assert excess(make("multinomial", weight_decay=1e-4).fit(blocks, y), X, y) < 1e-3
+
+
+def test_a_search_agrees_with_one_in_memory(data):
+    X, y = data
+    search = LinearClassifierCV([make("multinomial", tol=1e-8)], [1], cv=2)
+    expected = search.fit(X, y).predict_proba(X)
+    blocks = da.from_array(X, CHUNKS)
+    search.set_params(n_jobs=2).fit(blocks, da.from_array(y, 500))
+    assert_allclose(search.predict_proba(blocks).compute(), expected, atol=5e-3)
+    assert b"dask" not in pickle.dumps(search)
 
 
 def test_blocks_are_made_once_and_stay_on_the_workers(client, tmp_path):

@@ -179,6 +179,15 @@ def test_a_level_score_does_not_hide_the_signal(hidden_in):
     assert LinearClassifierCV().fit(X, y).score(X, y) > 0.82
 
 
+def test_columns_of_rounding_do_not_mislead_it():
+    X, y = blobs(200, 40, spread=0.25)
+    padded = np.c_[X, 1e-17 * np.random.default_rng(1).normal(size=(200, 20))]
+    plain, found = (
+        LinearClassifierCV([make("multinomial")]).fit(Z, y) for Z in (X, padded)
+    )
+    assert 0.1 < found.weight_decay_ / plain.weight_decay_ < 10
+
+
 def test_the_search_goes_on_to_strong_decays():
     X, y = blobs(2400, 150, 2, spread=0.1)
     search = LinearClassifierCV([make("multinomial")]).fit(X[:400], y[:400])

@@ -126,7 +126,7 @@ def tuned_for_log_loss(peer: Any, train: Part) -> LogisticRegression:
 
 
 def compare(train: Part, test: Part) -> tuple[np.ndarray, str]:
-    """Our figures, the peer's and the untuned shared hinge's, and the loss that we chose."""
+    """Our figures, the peer's and the untuned shared hinge's; and our choice."""
     model, peer = LinearClassifierCV(), LogisticRegressionCV(scoring="accuracy")
     ours = measure(model, train, test)
     with peer_threads(train):

@@ -1,7 +1,7 @@
 """What the two searches have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -80,9 +80,12 @@ class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
         return router.add(scorer=scorer, method_mapping=scoring)
 
     @contextmanager
-    def _progress(self, unit: str, total: int | None) -> Iterator[Any]:
+    def _progress(self, unit: str, total: int | None) -> Iterator[Callable[[], Any]]:
+        """A function to call after each unit of work."""
+        if not self.verbose:
+            yield lambda: None
+            return
         from tqdm.auto import tqdm
 
-        name, is_quiet = type(self).__name__, not self.verbose
-        with tqdm(desc=name, unit=unit, total=total, disable=is_quiet) as bar:
-            yield bar
+        with tqdm(desc=type(self).__name__, unit=unit, total=total) as bar:
+            yield bar.update

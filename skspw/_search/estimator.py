@@ -24,6 +24,7 @@ from .._pipelines import (
     weight_parameters,
     with_final_step,
 )
+from .._solvers import SOLVERS
 from .._training import Training, checked_params
 from .base import BaseSearch
 from .grid import check_grid, default_grid, extension, rising_end, warn_if_still_rising
@@ -155,15 +156,14 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             preprocessing, *data = fit_preprocessing(
                 self.estimator, X, y, inputs.metadata.fit
             )
-            # This checks the data, before any fold is fitted.
-            training = Training(classifier, *data)
-            trials = self._search(inputs, training, grid)
+            path = _path(Training(classifier, *data), grid)  # This checks the data.
+            trials = self._search(inputs, path, may_extend=grid is None)
         require_scores(trials)
         warn_of_complaints(trials)
         best = choose(trials, n_errors=0)
         warn_if_still_rising(trials, best)
 
-        fitted = training.fit(trials[best].weight_decay)
+        fitted = Training(classifier, *data).fit(trials[best].weight_decay)
         fitted.warn()
 
         by_decay = {trial.weight_decay: trial for trial in trials}
@@ -260,21 +260,25 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         return Metadata(fit, self._scoring().weighting(weights), {"groups": groups})
 
     def _search(
-        self, inputs: Inputs, training: Training, grid: ndarray | None
+        self, inputs: Inputs, path: list[float], may_extend: bool
     ) -> list[Trial]:
         """The trials, from strong decay to weak."""
-        splits = inputs.splits(self.cv)
-        path = np.unique(default_grid(training) if grid is None else grid)[::-1]
-        with self._progress("fold", len(splits)) as bar:
+        splits, scoring = inputs.splits(self.cv), self._scoring()
+        # A stronger decay would flip AdamW's weights at each step.
+        has_ceiling = not SOLVERS[final_step(self.estimator)[1].solver].minimises
+        with self._progress("fold", len(splits)) as count:
             walk = path_walker(
-                self.estimator, inputs, splits, self._scoring(), self.n_jobs, bar.update
+                self.estimator, inputs, splits, scoring, self.n_jobs, count
             )
-            trials = walk(path.tolist())
-            for _ in range(_MAX_EXTENSIONS * (grid is None)):
+            trials = walk(path)
+            for _ in range(_MAX_EXTENSIONS if may_extend else 0):
                 end = rising_end(trials, choose(trials, n_errors=0))
-                if not end or (end == "largest" and not training.solver.minimises):
+                if not end or (end == "largest" and has_ceiling):
                     break
-                bar.total += len(splits)
                 trials += walk(extension(trials, end))
                 trials.sort(key=lambda trial: -trial.weight_decay)
         return trials
+
+
+def _path(training: Training, grid: ndarray | None) -> list[float]:
+    return np.unique(default_grid(training) if grid is None else grid)[::-1].tolist()

@@ -63,7 +63,7 @@ class Fold:
                 score = scoring.of_features(whole, X, y, params)
             else:
                 score = scoring.of_scores(present(model), g, y, params)
-        except ValueError:
+        except (ValueError, ZeroDivisionError):
             if self._lacks_a_class():
                 return None
             raise
@@ -79,7 +79,9 @@ class Fold:
         return model
 
     def _lacks_a_class(self) -> bool:
-        return len(np.unique(self.y_test)) < len(self._inputs.classes)
+        weights = self.score_params.get("sample_weight")
+        y = self.y_test if weights is None else self.y_test[np.asarray(weights) > 0]
+        return len(np.unique(y)) < len(self._inputs.classes)
 
     @cached_property
     def _test_rows(self) -> tuple["Setting", ndarray]:

@@ -39,11 +39,9 @@ class FoldJudge:
         class_weight: Any,
         present: Callable[[Calibration, Any], Any],
         n_jobs: int | None,
-        count_trial: Callable[[], Any],
     ) -> None:
         self._folds = [Fold(inputs, split, samples) for split in splits]
         self._scoring, self._present = scoring, present
-        self._count_trial = count_trial
         self._jobs = Parallel(effective_n_jobs(n_jobs), require="sharedmem")
 
         labels = encode_labels(inputs.y, inputs.classes)
@@ -76,7 +74,6 @@ class FoldJudge:
             float(np.mean([count_features(fitted.model) for fitted in fits])),
         )
         share = max(_penalty_share(fitted.model) for fitted in fits)
-        self._count_trial()
         return Heat(trial, calibration, share), list(ends)
 
 

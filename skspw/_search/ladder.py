@@ -11,6 +11,8 @@ from .grid import continued, default_grid, positive_variances
 
 _FIRST = 1e-4
 """Of the total scatter of X. Most data sets' best decay is one or two steps weaker."""
+_NARROW = 1e-3
+"""Of the upper quartile. Columns that hold only rounding must not move the start."""
 _FAINT = 1e-8
 """Of the scatter of the narrowest column. `LogisticRegressionCV` reaches as far."""
 _N_BEYOND = 8
@@ -40,10 +42,11 @@ class Ladder(NamedTuple):
             return cls(decays, first=range(0, len(grid) // 2 + 1, 2), stride=2)
         scatters = training.data.total_weight * positive_variances(training)
         # A few wide columns set the sum, so the start follows the geometric mean.
-        typical = len(scatters) * np.exp(np.log(scatters).mean())
-        top, first, faint = map(
-            _half_decades, (scatters.sum(), _FIRST * typical, _FAINT * scatters.min())
-        )
+        bulk = np.maximum(scatters, _NARROW * np.quantile(scatters, 0.75))
+        typical = len(bulk) * np.exp(np.log(bulk).mean())
+        top = _half_decades(scatters.sum())
+        first = _half_decades(typical) + _half_decades(_FIRST)
+        faint = _half_decades(scatters.min()) + _half_decades(_FAINT)
         powers = range(top, faint - _N_BEYOND - 1, -1)
         decays = [float(f"{1 + 2 * (n % 2)}e{n // 2}") for n in powers]
         return cls(decays, [top - first], stride=2, faint=top - faint)

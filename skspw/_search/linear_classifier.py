@@ -213,7 +213,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score under `scoring`."""
-        model = self._present(self._calibration(), self.best_estimator_)
+        model = _present(self._calibration(), self.best_estimator_)
         return self._score(model, X, y, params | {"sample_weight": sample_weight})
 
     def to_linear_(self) -> LogisticRegression:
@@ -266,31 +266,27 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         self, inputs: Inputs, grid: ndarray | None
     ) -> tuple[list[Entrant], tuple[Entrant, int]]:
         """The entrants with their heats, and the winner with its rung."""
+        scoring, class_weight = self._scoring(), self.class_weight
         named = None if self.candidates is None else check_candidates(self.candidates)
         samples = Samples(
             named or [SurrogateLinearClassifier()], inputs.X, inputs.y, inputs.classes
         )
-        candidates = named or self._default_candidates(inputs, samples)
-        if self.class_weight is not None:
+        candidates = named or default_candidates(*samples.shape())
+        if class_weight is not None:
             for candidate in candidates:
-                candidate.set_params(class_weight=copy.copy(self.class_weight))
+                candidate.set_params(class_weight=copy.copy(class_weight))
+        elif not named and scoring.reads_labels and not scoring.is_accuracy:
+            candidates += reweighted_candidates(inputs.classes, inputs.class_totals())
         weights = inputs.metadata.fit["sample_weight"]
         entrants = enter(candidates, samples, weights, grid, {} if named else _ROUGH)
 
-        scoring, splits = self._scoring(), inputs.splits(self.cv)
+        splits = inputs.splits(self.cv)
+        judge = FoldJudge(
+            inputs, splits, samples, scoring, class_weight, _present, self.n_jobs
+        )
         total = None if grid is None else len(candidates) * len(np.unique(grid))
-        with self._progress("model", total) as bar:
-            judge = FoldJudge(
-                inputs,
-                splits,
-                samples,
-                scoring,
-                self.class_weight,
-                self._present,
-                self.n_jobs,
-                bar.update,
-            )
-            race = Race(entrants, judge, n_errors=int(scoring.is_accuracy))
+        with self._progress("model", total) as count:
+            race = Race(entrants, judge, int(scoring.is_accuracy), count)
             if grid is None:
                 race.run(trusts_guesses=not named)
             else:
@@ -298,16 +294,6 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         for entrant in entrants:
             entrant.ends.clear()
         return entrants, race.winner()
-
-    def _default_candidates(self, inputs: Inputs, samples: Samples) -> list[Any]:
-        candidates, scoring = default_candidates(*samples.shape()), self._scoring()
-        if (
-            self.class_weight is None
-            and scoring.reads_labels
-            and not scoring.is_accuracy
-        ):
-            candidates += reweighted_candidates(inputs.classes, inputs.class_totals())
-        return candidates
 
     def _calibration(self) -> Calibration:
         self._best()
@@ -317,8 +303,9 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         self.temperature_, self.smoothing_ = calibration
         self.best_estimator_, self.weight_decay_ = model, model.weight_decay_
 
-    def _present(self, calibration: Calibration, model: Any) -> "LinearClassifierCV":
-        """What a scorer sees. Its `score` is accuracy, so a scorer may call that."""
-        twin = LinearClassifierCV()
-        twin._adopt(calibration, model)
-        return twin
+
+def _present(calibration: Calibration, model: Any) -> LinearClassifierCV:
+    """What a scorer sees. Its `score` is accuracy, so a scorer may call that."""
+    twin = LinearClassifierCV()
+    twin._adopt(calibration, model)
+    return twin

@@ -34,9 +34,14 @@ class Race:
     """Scores within `n_errors` standard errors of each other count as level."""
 
     def __init__(
-        self, entrants: Sequence[Entrant], judge: Judge, n_errors: float
+        self,
+        entrants: Sequence[Entrant],
+        judge: Judge,
+        n_errors: float,
+        count_trial: Callable[[], Any],
     ) -> None:
         self._entrants, self._judge, self._n_errors = entrants, judge, n_errors
+        self._count_trial = count_trial
         self._trunks_first = sorted(entrants, key=lambda each: each.trunk is not None)
 
     def try_all(self) -> None:
@@ -122,6 +127,7 @@ class Race:
             starts = _nearest(entrant.ends, rung)
         decay = entrant.ladder.decays[rung]
         entrant.heats[rung], ends = self._judge(entrant.in_folds, decay, starts)
+        self._count_trial()
         if entrant.is_convex:
             self._keep(entrant, rung, ends)
 
