@@ -360,4 +360,6 @@ def test_an_l1_path_starts_where_the_weights_vanish(search_of, params):
     assert sizes[0] == 0
     assert 3 <= sizes[search.best_index_] < sizes.max()
     assert search.coef_[:, :3].any(0).all()
+    kept = SelectFromModel(search, prefit=True).get_support()
+    assert params["l1_ratio"] < 1 or (kept == search.coef_.any(0)).all()
     assert search.best_score_ > grid_search(cv=3).fit(X, y).best_score_

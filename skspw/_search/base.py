@@ -37,6 +37,7 @@ class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
     coef_ = _of_the_classifier("coef_")
     intercept_ = _of_the_classifier("intercept_")
     classes_ = _of_the_classifier("classes_")
+    penalty = _of_the_classifier("penalty")  # `SelectFromModel` reads it.
 
     @property
     def n_features_in_(self) -> int:
