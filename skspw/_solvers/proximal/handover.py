@@ -10,6 +10,10 @@ from .quick import QuickDescent
 
 _OVERHEAD = 2e7
 """Of a quick step, in multiplications: about a millisecond in Python."""
+_CURVATURE_STEPS = 5
+"""Reading the rows and their curvatures takes NumPy and torch, not a kernel."""
+_BLAS_SPEED = 3
+"""Products of large matrices multiply so many times faster than a pass does."""
 _NEWTON_STEPS = 10
 """About what Newton's method takes from where the quick descent leaves off."""
 _MAX_QUICK_STEPS = 2500
@@ -27,9 +31,9 @@ def gives_up(descent: Descent) -> bool:
     rows, n_scores = descent.working_set.problem.rows, descent.problem.n_scores
     size = int(descent.n_in_use / _HEADROOM) + n_scores
     quick = _OVERHEAD + 2 * pass_values(rows) * max(4, n_scores)
-    # Passes for the curvatures, the sum over the rows, and a few factorisations.
-    newton = 5 * quick + n_sampled(rows.n_rows, size) * size * (size + 50 * n_scores)
-    newton += 2 * size**3
+    # The sum over the rows, and a few factorisations.
+    algebra = n_sampled(rows.n_rows, size) * size * (size + 50 * n_scores) + 2 * size**3
+    newton = _CURVATURE_STEPS * quick + algebra / _BLAS_SPEED
     return descent.n_steps >= min(_NEWTON_STEPS * newton / quick, _MAX_QUICK_STEPS)
 
 
