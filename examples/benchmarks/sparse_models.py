@@ -42,13 +42,13 @@ def saga(args):
             decay = DECAYS[name][l1_ratio]
             model = SurrogateLinearClassifier(weight_decay=decay, l1_ratio=l1_ratio)
             excess = _excess(model, X, y)
-            row(TITLES[name], l1_ratio, *_race_saga(model, excess, X, y))
+            row(TITLES[name], l1_ratio, *_race_saga(model, excess, X, y, args.cap))
 
 
-def _race_saga(model, excess, X, y):
+def _race_saga(model, excess, X, y, cap):
     peer = _logistic_regression(model, "saga", tol=0, max_iter=1)
     ours, epoch = fit_times(X, y, model, peer, budget=3)
-    most = peer.max_iter = math.ceil(_PATIENCE * ours / epoch)
+    most = peer.max_iter = math.ceil(min(_PATIENCE * ours, cap) / epoch)
     (theirs,) = fit_times(X, y, peer, rounds=1)
     if excess(peer) > _GOAL:
         label = f"{most} epochs leave it {excess(peer):.2%} above"
