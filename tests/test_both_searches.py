@@ -113,8 +113,9 @@ def test_routing(search_of, weighted, to_fit, to_score):
 @config_context(enable_metadata_routing=True)
 def test_routing_refuses_what_nobody_has_asked_for(search_of, weighted):
     X, y, weights = weighted
+    undecided = get_scorer("f1_macro").set_score_request(sample_weight=None)
     with pytest.raises(UnsetMetadataPassedError, match="sample_weight"):
-        search_of(scoring="f1_macro").fit(X, y, weights)
+        search_of(scoring=undecided).fit(X, y, weights)
     with pytest.raises(TypeError, match="colour"):
         search_of().fit(X, y, colour=weights)
 
@@ -133,6 +134,7 @@ def test_routing_through_a_pipeline(weighted, scoring):
     model = make("multinomial").set_fit_request(sample_weight="prices")
     scaler = StandardScaler().set_fit_request(sample_weight=False)
     pipeline = make_pipeline(scaler, model.set_score_request(sample_weight=True))
+    pipeline.set_score_request(sample_weight=True)  # scikit-learn 1.6 needs this too.
     scorer = scoring and get_scorer(scoring).set_score_request(sample_weight=False)
     metadata = {"prices": weights} | ({} if scoring else {"sample_weight": 1 + y})
     search = WeightDecayCV(pipeline, DECAYS, scoring=scorer).fit(X, y, **metadata)
