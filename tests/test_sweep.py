@@ -28,7 +28,8 @@ def test_no_silent_miss_and_few_warnings(solver, first):
     assert sum(r.outcome == "warned" for r in records) < 0.02 * len(records)
 
 
-@pytest.mark.parametrize("seed", range(len(FAMILIES)))
+# The last has classes that tie, with no weights.
+@pytest.mark.parametrize("seed", [*range(len(FAMILIES)), 41292])
 def test_reaches_the_optimum_under_l1(seed):
     record = check(seed, l1=True)
     assert record.outcome == "ok", str(record)

@@ -18,6 +18,9 @@ from .working_set import WorkingSet
 _DECREASE = 1e-4
 """Armijo's constant."""
 _MAX_TRIALS = 30
+_TIE_BREAK = 1e-3
+"""Classes of one size without weights tie exactly. That is a ridge of the shared
+losses, on which the gradient is zero."""
 _ROUNDING = 1e-15
 """A smaller share of the value cannot be seen to be gained."""
 
@@ -72,7 +75,11 @@ class Descent(ABC):
             self.penalty = replace(self.penalty, weight_decay=stage.weight_decay)
         if stage.loss != self.loss:
             self.loss = stage.loss
-            self._evaluate(self.current.vector)
+            vector = self.current.vector.copy()
+            if not stage.loss.convex:
+                intercept = vector[self.working_set.n_weights :]
+                intercept += _TIE_BREAK * np.linspace(0, 1, len(intercept))
+            self._evaluate(vector)
         self.regroup()
         self.is_stuck = False
 
