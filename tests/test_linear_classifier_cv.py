@@ -287,6 +287,18 @@ def test_hinges_serve_any_scorer(scoring):
     assert search.score(X, y) == pytest.approx(peer.score(X, y), rel=0.06)
 
 
+@pytest.mark.parametrize("patience", [1, 25])
+def test_a_default_model_that_is_slow_to_converge_is_dropped(
+    letter, monkeypatch, patience
+):
+    monkeypatch.setattr("skspw._search.entrants._PATIENCE", patience)
+    X, y = StandardScaler().fit_transform(letter[0][:1000]), letter[1][:1000]
+    search = LinearClassifierCV(cv=2).fit(X, y)
+    losses = set(search.cv_results_["param_loss"])
+    assert losses == ({"multinomial"} if patience == 1 else {"multinomial", GCE})
+    assert search.score(X, y) > 0.8
+
+
 def test_warns_of_a_candidate_that_did_not_converge():
     candidates = [make("multinomial"), make("hinge", max_iter=1)]
     with pytest.warns(ConvergenceWarning, match="In a fold.*max_iter=1"):

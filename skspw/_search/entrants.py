@@ -16,6 +16,11 @@ from .trials import Trial
 if TYPE_CHECKING:
     from .._fitting.loop import Start
 
+_ROUGH_TOL = 1e-4
+"""For the default candidates in folds. It ranks them as well, a fifth sooner."""
+_PATIENCE = 300
+"""In iterations. Among far outliers, a fit under a weak decay can take thousands."""
+
 
 class Heat(NamedTuple):
     """A trial, with what else the race and its winner need."""
@@ -33,6 +38,8 @@ class Entrant:
     """The candidate as the folds fit it."""
     ladder: Ladder
     is_convex: bool
+    is_optional: bool
+    """Whether its trials may be left out: so for all defaults but the first."""
     trunk: "Entrant | None" = None
     """For a non-convex loss: the multinomial one, on the same problem and ladder."""
     heats: dict[int, Heat] = field(default_factory=dict)
@@ -48,9 +55,9 @@ def enter(
     samples: Samples,
     sample_weight: Any,
     grid: ndarray | None,
-    fold_params: dict[str, Any],
+    are_defaults: bool,
 ) -> list[Entrant]:
-    """An entrant for each candidate. `fold_params` replace its own in the folds."""
+    """An entrant for each candidate. Those that a user has named get no shortcuts."""
     entrants: list[Entrant] = []
     families: dict[Any, list[Entrant]] = {}
     for candidate in candidates:
@@ -63,8 +70,12 @@ def enter(
             ladder = Ladder(np.unique(grid)[::-1].tolist())
         else:
             ladder = family[0].ladder if family else Ladder.of(training)
-        in_folds = clone(candidate).set_params(**fold_params)
-        entrants.append(Entrant(candidate, in_folds, ladder, training.is_convex))
+        in_folds, is_convex = clone(candidate), training.is_convex
+        is_optional = are_defaults and grid is None and bool(entrants)
+        if are_defaults:
+            max_iter = _PATIENCE if is_optional else None
+            in_folds.set_params(tol=_ROUGH_TOL, max_iter=max_iter)
+        entrants.append(Entrant(candidate, in_folds, ladder, is_convex, is_optional))
         family.append(entrants[-1])
 
     for family in families.values():

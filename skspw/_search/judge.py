@@ -1,5 +1,6 @@
 """Try a candidate on all the folds, with probabilities from their pooled scores."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
@@ -11,7 +12,6 @@ from numpy import ndarray
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._input.targets import check_sample_weight, class_factors, encode_labels
-from .._training import Fitted
 from .calibration import Calibration, calibrate
 from .entrants import Heat
 from .folds import Fold
@@ -54,11 +54,28 @@ class FoldJudge:
             raise ValueError("Every test row of every fold has a weight of zero.")
 
     def __call__(
-        self, candidate: Any, weight_decay: float, starts: Sequence["Start"] | None
-    ) -> tuple[Heat, list["Start"]]:
+        self,
+        candidate: Any,
+        weight_decay: float,
+        starts: Sequence["Start"] | None,
+        must_converge: bool,
+    ) -> tuple[Heat, list["Start"]] | None:
+        """The heat, and where the fits ended. None if they must converge and don't."""
+        has_failed = threading.Event()
+
+        def fit(fold: Fold, start: "Start | None") -> tuple | None:
+            if has_failed.is_set():
+                return None
+            fitted, end = fold.training(candidate).fit_narrow(weight_decay, start)
+            if must_converge and fitted.complaint:
+                has_failed.set()
+            return fitted, end, fold.linear_scores(fitted.model)
+
         pairs = zip_longest(self._folds, starts or [])
-        job = partial(delayed(_fit), candidate, weight_decay)
-        fits, ends, scores = zip(*self._jobs(job(*p) for p in pairs), strict=True)
+        results = self._jobs(delayed(fit)(*pair) for pair in pairs)
+        if has_failed.is_set():
+            return None
+        fits, ends, scores = zip(*results, strict=True)
 
         pooled = [g[rows] for g, rows in zip(scores, self._pooled, strict=True)]
         calibration, brier = calibrate(np.vstack(pooled), self._labels, self._weights)
@@ -75,13 +92,6 @@ class FoldJudge:
         )
         share = max(_penalty_share(fitted.model) for fitted in fits)
         return Heat(trial, calibration, share), list(ends)
-
-
-def _fit(
-    candidate: Any, weight_decay: float, fold: Fold, start: "Start | None"
-) -> tuple[Fitted, "Start", ndarray]:
-    fitted, end = fold.training(candidate).fit_narrow(weight_decay, start)
-    return fitted, end, fold.linear_scores(fitted.model)
 
 
 def _as_counts(inputs: Inputs, labels: ndarray, class_weight: Any) -> ndarray:

@@ -28,8 +28,6 @@ _REMEDY = (
     "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
     "'balanced_accuracy'"
 )
-_ROUGH = {"tol": 1e-4}
-"""For the default candidates in folds. It ranks them as well, a fifth sooner."""
 
 
 class LinearClassifierCV(BaseSearch, LinearModel):
@@ -57,7 +55,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
     weight_decays : array-like, default=None
         Each candidate is tried at each. None means a search that suits the scale of
         X, goes on in either direction while that pays, and drops a default candidate
-        that is losing.
+        that is losing, or slow to converge.
     class_weight : dict or "balanced", default=None
         If given, it replaces that of each candidate, and the probabilities are those
         of the reweighted classes.
@@ -278,7 +276,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         elif not named and scoring.reads_labels and not scoring.is_accuracy:
             candidates += reweighted_candidates(inputs.classes, inputs.class_totals())
         weights = inputs.metadata.fit["sample_weight"]
-        entrants = enter(candidates, samples, weights, grid, {} if named else _ROUGH)
+        entrants = enter(candidates, samples, weights, grid, are_defaults=not named)
 
         splits = inputs.splits(self.cv)
         judge = FoldJudge(
@@ -288,7 +286,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         with self._progress("model", total) as count:
             race = Race(entrants, judge, int(scoring.is_accuracy), count)
             if grid is None:
-                race.run(trusts_guesses=not named)
+                race.run()
             else:
                 race.try_all()
         for entrant in entrants:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .candidates import rungs_weaker
-from .entrants import Entrant, Heat
+from .entrants import Entrant
+from .judge import FoldJudge
 from .trials import choose
 
 if TYPE_CHECKING:
@@ -26,9 +27,6 @@ _SEPARATED_SHARE, _GAIN_IF_SEPARATED = 0.5, 0.05
 """Beyond this share the rows are separated. Weaker decays then only near the widest
 margin, at ten times the cost a step, so the last one must have gained much."""
 
-Judge = Callable[[Any, float, Sequence["Start"] | None], tuple[Heat, list["Start"]]]
-"""Fits a candidate at a decay on every fold, each from its start if there are any."""
-
 
 class Race:
     """Scores within `n_errors` standard errors of each other count as level."""
@@ -36,7 +34,7 @@ class Race:
     def __init__(
         self,
         entrants: Sequence[Entrant],
-        judge: Judge,
+        judge: FoldJudge,
         n_errors: float,
         count_trial: Callable[[], Any],
     ) -> None:
@@ -49,12 +47,12 @@ class Race:
             for rung in range(len(entrant.ladder.decays)):
                 self._try(entrant, rung)
 
-    def run(self, trusts_guesses: bool) -> None:
-        """Unless it `trusts_guesses`, every entrant climbs."""
+    def run(self) -> None:
         for entrant in self._trunks_first:
             for rung in self._first_rungs(entrant):
                 self._try(entrant, rung)
-            if entrant.trunk is None or not trusts_guesses:
+            is_guessed = entrant.is_optional and entrant.trunk is not None
+            if entrant.heats and not is_guessed:
                 self._climb(entrant)
         while (leader := self.winner()[0]).peak is None:
             self._climb(leader)
@@ -87,7 +85,7 @@ class Race:
         ends = entrant.ends
         self._try(entrant, faint)
         if not self._is_better(entrant, faint, peak):
-            del entrant.heats[faint]  # Or it could win by a hair.
+            entrant.heats.pop(faint, None)  # Or it could win by a hair.
             entrant.ends = ends
             return peak
         return self._walk_both_ways(entrant, faint)
@@ -109,6 +107,8 @@ class Race:
         return rung
 
     def _is_better(self, entrant: Entrant, rung: int, than: int) -> bool:
+        if rung not in entrant.heats:  # It did not converge.
+            return False
         new, old = entrant.heats[rung].trial, entrant.heats[than].trial
         if old.beats(new, self._n_errors):
             return False
@@ -126,8 +126,11 @@ class Race:
         elif entrant.ends:
             starts = _nearest(entrant.ends, rung)
         decay = entrant.ladder.decays[rung]
-        entrant.heats[rung], ends = self._judge(entrant.in_folds, decay, starts)
+        result = self._judge(entrant.in_folds, decay, starts, entrant.is_optional)
         self._count_trial()
+        if result is None:
+            return
+        entrant.heats[rung], ends = result
         if entrant.is_convex:
             self._keep(entrant, rung, ends)
 
