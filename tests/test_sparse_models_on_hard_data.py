@@ -11,9 +11,8 @@ from scipy.special import softmax, xlogy
 from sklearn.exceptions import ConvergenceWarning
 from sweep.check import excess
 
-from skspw._fitting.loop import Start, train_at
+from skspw._search.samples import Samples
 from skspw._solvers.proximal.newton import MAX_IN_USE
-from skspw._training import Training
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
@@ -132,16 +131,15 @@ def test_a_path_on_some_rows_that_lack_a_class(loss):
     X, y = blobs(n_classes=4, spread=0.7)
     rows, decays = np.flatnonzero(y < 3)[::2], [300, 10, 3, 1, 0, 2]
     model = make(loss, l1_ratio=1)
-    training, start = Training(model, X, y, None), Start()
-    with training.setting.problem(training.params) as problem:
-        task = problem.subset(rows), model._make_loss(), training.params
-        for decay in decays:
-            trained = train_at(*task, decay, start)
-            start = trained.as_start() if model._make_loss().convex else start
-            model.set_params(weight_decay=decay).fit(X, y, np.isin(range(len(y)), rows))
-            assert not trained.complaint
-            expected = pytest.approx(model.objective_, rel=accuracy_of(loss))
-            assert trained.solution.objective == expected
+    samples, start = Samples([model], X, y, np.unique(y)), None
+    training = samples.whole.sibling(model, samples.to_fit(model, None, rows))
+    for decay in decays:
+        fitted, end = training.fit_narrow(decay, start)
+        start = end if training.is_convex else None
+        model.set_params(weight_decay=decay).fit(X, y, np.isin(range(len(y)), rows))
+        assert not fitted.complaint
+        expected = pytest.approx(model.objective_, rel=accuracy_of(loss))
+        assert fitted.model.objective_ == expected
 
 
 def test_a_warm_start_at_a_far_weaker_decay_keeps_every_class():

@@ -17,7 +17,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_iris
 
-from skspw import WeightDecayCV
+from skspw import LinearClassifierCV, WeightDecayCV
 from skspw._persistence import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "pickles"
@@ -26,6 +26,7 @@ MODELS = [
     make("hinge"),
     make("multinomial", solver="adamw", max_iter=2),
     WeightDecayCV(make("logistic"), [1], cv=2),
+    LinearClassifierCV([make("hinge")], [1], cv=2),
 ]
 
 

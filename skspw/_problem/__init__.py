@@ -88,10 +88,6 @@ class Problem:
         """The same values of X, multiplied in float64."""
         return self if self.rows.dtype == np.float64 else self._double
 
-    def subset(self, index: ndarray) -> "Problem":
-        """The problem of those of its rows that `index` names. X is not copied."""
-        return replace(self, rows=self.rows.subset(index))
-
     def narrowed(self, columns: ndarray) -> "Problem":
         """The problem of a copy of these columns, which must be in memory."""
         assert isinstance(self.rows, MemoryRows)

@@ -81,9 +81,6 @@ class Rows(Protocol):
     def select(self, function: Callable[..., ndarray], *args: Any) -> "Rows":
         """At least the rows that the masks `function(block, *args)` mark."""
 
-    def subset(self, index: ndarray) -> "Rows":
-        """Those of these rows whose position in X is in `index`."""
-
     def reweighted(self, sample_weight: ndarray, index: ndarray) -> "Rows":
         """The rows `index` of the same X, under other weights for all of its rows."""
 

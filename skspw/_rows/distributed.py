@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from operator import add, getitem
 from typing import Any
 
@@ -63,13 +63,6 @@ class DaskRows:
     def select(self, function: Callable[..., ndarray], *args: Any) -> "DaskRows":
         masks = self._map(function, args)
         return self.take(list(map(delayed(getitem), self.indices, masks)))
-
-    def subset(self, index: ndarray) -> "DaskRows":
-        parts = (
-            index[(start <= index) & (index < end)] - start
-            for start, end in pairwise(self.bounds)
-        )
-        return self.take(list(map(delayed(np.intersect1d), self.indices, parts)))
 
     def reweighted(self, sample_weight: ndarray, index: ndarray) -> "DaskRows":
         """`index` must be sorted."""

@@ -43,9 +43,6 @@ class MemoryRows:
         (kept,) = self.sum(lambda shard: ([shard.index[function(shard, *args)]],))
         return self.with_block(self.block.take(np.concatenate(kept)))
 
-    def subset(self, index: ndarray) -> "MemoryRows":
-        return self.select(lambda shard: np.isin(shard.index, index))
-
     def reweighted(self, sample_weight: ndarray, index: ndarray) -> "MemoryRows":
         X, labels = self.block.X, self.block.labels
         return self.with_block(Block(X, labels, sample_weight, index))

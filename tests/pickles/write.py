@@ -8,7 +8,12 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 
-from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier, WeightDecayCV
+from skspw import (
+    LinearClassifierCV,
+    OvASharedPiecewiseClassifier,
+    SurrogateLinearClassifier,
+    WeightDecayCV,
+)
 from skspw._persistence import FORMAT_VERSION
 
 X, y = load_iris(return_X_y=True)
@@ -25,6 +30,8 @@ MODELS = {
     "wide": SurrogateLinearClassifier().fit(wide, y),
     "dual": SurrogateLinearClassifier(solver="dual", weight_decay=30).fit(wide, y),
     "lazy": clone(adamw).partial_fit(wide, y, np.unique(y)),
+    "lasso": SurrogateLinearClassifier(l1_ratio=1).fit(X, y).sparsify(),
+    "chosen": LinearClassifierCV().fit(X, y),
 }
 
 folder = Path(__file__).parent / f"format{FORMAT_VERSION}"
