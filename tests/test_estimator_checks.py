@@ -69,5 +69,6 @@ def test_weight_decay_cv():
     assert failures(WeightDecayCV(make("multinomial"), [3, 1], cv=2)) == {}
 
 
-def test_linear_classifier_cv():
-    assert failures(LinearClassifierCV()) == {}
+@pytest.mark.parametrize("cv", [2, pytest.param(None, marks=pytest.mark.slow)])
+def test_linear_classifier_cv(cv):
+    assert failures(LinearClassifierCV(cv=cv)) == {}

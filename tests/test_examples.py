@@ -31,6 +31,7 @@ def test_letter(example, capsys):
     assert exported == best > hinge > logistic + 0.01 > svm
 
 
+@pytest.mark.slow
 def test_search_display(example, tmp_path):
     assert len(example("search_display.py")["display"].errorbars_) == 4
     assert (tmp_path / "search.png").exists()
