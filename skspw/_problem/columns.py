@@ -1,22 +1,16 @@
 """Copies of a few columns of X, over which passes are cheap."""
 
-import mmap
-
 import numpy as np
 from numpy import ndarray
 
+from .._input.features import is_memmap
 from .._rows.base import Block, Rows, working_dtype
 from .._rows.memory import MemoryRows
 
 
 def can_copy_columns(rows: Rows) -> bool:
     """Whether X is in memory. A mapped file may be far larger than that."""
-    if not isinstance(rows, MemoryRows):
-        return False
-    owner = rows.block.X
-    while isinstance(owner, ndarray):
-        owner = owner.base
-    return not isinstance(owner, mmap.mmap)
+    return isinstance(rows, MemoryRows) and not is_memmap(rows.block.X)
 
 
 def copy_columns(block: Block, columns: ndarray) -> Block:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._persistence import VersionedEstimator
 from .._pipelines import final_step
-from .inputs import gathered, is_routing, refuse_unrouted
+from .inputs import gathered, given, is_routing, refuse_unrouted
 from .scoring import Scoring
 
 
@@ -58,8 +58,7 @@ class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
         return self.best_estimator_
 
     def _score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
-        params = {name: gathered(v) for name, v in params.items() if v is not None}
-        scoring = self._scoring()
+        params, scoring = given(params), self._scoring()
         if is_routing():
             params = self._score_params(
                 process_routing(self, "score", **params), params

@@ -85,7 +85,7 @@ def check_inputs(
 
         X = persist_rows(X)
     X, y = indexable(X, check_labels(gathered(y)))
-    params = {name: gathered(v) for name, v in params.items() if v is not None}
+    params = given(params)
     if "sample_weight" in params:
         params["sample_weight"] = check_sample_weight(params["sample_weight"], len(y))
     return X, y, check_classes(np.unique(y)), params
@@ -101,6 +101,11 @@ def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
             f"Nothing takes {unknown}. To pass metadata other than {known}, call "
             "sklearn.set_config(enable_metadata_routing=True)."
         )
+
+
+def given(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None, in this process."""
+    return {name: gathered(v) for name, v in params.items() if v is not None}
 
 
 def gathered(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,6 +41,13 @@ class Solution:
     """What else the solver needs in order to go on from here."""
 
 
+def best_of(solutions: Iterable[Solution]) -> Solution:
+    """The first of those that tie."""
+    return min(
+        solutions, key=lambda s: math.inf if math.isnan(s.objective) else s.objective
+    )
+
+
 class Status(enum.Enum):
     RUNNING = enum.auto()
     FINISHED = enum.auto()
@@ -54,3 +61,10 @@ class Iterate(NamedTuple):
     status: Status
     solution: Callable[[], Solution]
     """Gives the best model so far, until the solver goes on. It costs some passes."""
+
+
+def at_a_halt(value: float, solution: Solution) -> Iterate:
+    """Where no step helps: short of a tight `tol`, perhaps, yet close enough."""
+    is_close = solution.objective <= solution.ceiling
+    status = Status.FINISHED if is_close else Status.STALLED
+    return Iterate(value, status, lambda: solution)

@@ -1,6 +1,5 @@
 """Follow a route: quickly at first, and with care if that leaves a doubt."""
 
-import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +11,7 @@ from numpy import ndarray
 from ..._capacity import check_capacity
 from ..._penalties import L2
 from ..._problem.predictions import unpredicted_shares
-from ..protocol import Iterate, Solution, Status, Task
+from ..protocol import Iterate, Solution, Status, Task, at_a_halt, best_of
 from .careful import CarefulDescent, careful_objective
 from .descent import Descent
 from .objective import Objective
@@ -114,11 +113,7 @@ class _Run:
         return weights, descent.value, descent.work
 
     def last_iterate(self) -> Iterate:
-        """Where no step helps: short of a tight `tol`, perhaps, yet close enough."""
-        solution = self._best_solution()
-        is_close = solution.objective <= solution.ceiling
-        status = Status.FINISHED if is_close else Status.STALLED
-        return Iterate(self._descent.value, status, lambda: solution)
+        return at_a_halt(self._descent.value, self._best_solution())
 
     def _final_solution(self) -> Solution:
         objective, point = self._descent.objective, self._descent.point
@@ -129,7 +124,7 @@ class _Run:
         # outliers can draw far away from all the rows that matter.
         weights = objective.to_weights(point, np.dtype(np.float64))
         other = self._solution(objective, point, weights.astype(solution.weights.dtype))
-        return min(solution, other, key=_rank)
+        return best_of([solution, other])
 
     def _best_solution(self) -> Solution:
         """The present point may suit only a warm-up, or the rows screened in."""
@@ -138,7 +133,7 @@ class _Run:
         seen += filter(None, (self._rule.best, self._start))
         distinct = {id(point): (coordinates, point) for coordinates, point in seen}
         solutions = (self._solution(*where) for where in distinct.values())
-        return min(solutions, key=_rank)
+        return best_of(solutions)
 
     def _solution(
         self, objective: Objective, point: ndarray, weights: np.ndarray | None = None
@@ -157,7 +152,3 @@ class _Run:
             None if task.loss.convex else partial(coordinates.to_weights, start, dtype),
             objective.state(point),
         )
-
-
-def _rank(solution: Solution) -> float:
-    return math.inf if math.isnan(solution.objective) else solution.objective

@@ -9,11 +9,11 @@ from numpy import ndarray
 from ..._capacity import check_capacity
 from ..lbfgs.route import Stage, rest_of_route
 from ..lbfgs.stopping import Verdict
-from ..protocol import Iterate, Solution, Status, Task
+from ..protocol import Iterate, Solution, Status, Task, at_a_halt, best_of
 from .descent import Descent
 from .handover import gives_up, successor
 from .route import path_state, set_out
-from .solutions import best_of, final_solution, solution_at
+from .solutions import final_solution, solution_at
 from .stopping import StoppingRule
 
 _WORKING_COPIES = 8
@@ -67,11 +67,7 @@ class _Run:
         return stage
 
     def last_iterate(self) -> Iterate:
-        """Where no step helps: short of a tight `tol`, perhaps, yet close enough."""
-        solution = self._best_solution()
-        is_close = solution.objective <= solution.ceiling
-        status = Status.FINISHED if is_close else Status.STALLED
-        return Iterate(self._descent.value, status, lambda: solution)
+        return at_a_halt(self._descent.value, self._best_solution())
 
     def _final_solution(self) -> Solution:
         task, descent = self._task, self._descent

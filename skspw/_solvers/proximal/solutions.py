@@ -1,13 +1,10 @@
 """Turn vectors into the models that a fit returns."""
 
-import math
-from collections.abc import Iterable
-
 import numpy as np
 from numpy import ndarray
 
 from ..._problem.null_model import NullModel
-from ..protocol import Solution, Task
+from ..protocol import Solution, Task, best_of
 from .working_set import WorkingSet
 
 _NEARLY_NULL = 1.01
@@ -50,10 +47,3 @@ def final_solution(task: Task, working_set: WorkingSet, vector: ndarray) -> Solu
         for each in map(loss.smoothed, _NULL_SMOOTHINGS) if loss.kinked else [loss]:
             vector[n:] = null.best_intercept(each, vector[n:])
     return best_of([solution_at(task, working_set, vector), solution])
-
-
-def best_of(solutions: Iterable[Solution]) -> Solution:
-    """The first of those that tie."""
-    return min(
-        solutions, key=lambda s: math.inf if math.isnan(s.objective) else s.objective
-    )
