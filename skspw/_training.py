@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._input.features import check_features, is_dask
 from ._input.parameters import check_parameters
+from ._requirements import require_torch
 from ._scattered import scatter
 from ._solvers import SOLVERS, solvers_that_are
 
@@ -61,6 +62,7 @@ class Training:
         classes: ndarray | None = None,
     ) -> None:
         self._adopt(estimator)
+        require_torch()
         self._resumes = resumes
         self.data = self._check_data(X, y, sample_weight, classes)
 

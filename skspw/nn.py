@@ -1,7 +1,10 @@
 """The shared piecewise map and the surrogate losses, for any torch model."""
 
-import torch
-from torch import Tensor
+from ._requirements import importing_torch
+
+with importing_torch("skspw.nn"):
+    import torch
+    from torch import Tensor
 
 from . import _losses
 from ._input.parameters import require

@@ -17,6 +17,7 @@ from .._input.targets import (
     check_sample_weight,
     encode_labels,
 )
+from .._requirements import require_torch
 
 _N_FOLDS = 5
 
@@ -80,6 +81,7 @@ def check_inputs(
     X: Any, y: Any, params: Mapping[str, Any]
 ) -> tuple[Any, ndarray, ndarray, dict[str, Any]]:
     """X, y, the classes, and the `params` that are set. Only X stays on a cluster."""
+    require_torch()
     if is_dask(X):
         from .._input.distributed import persist_rows
 

@@ -3,8 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
+
+from .._requirements import importing_torch
+
+with importing_torch("skspw.theory"):
+    import torch
 
 from .._losses import MARGINS
 
