@@ -32,11 +32,19 @@ def test_code_blocks(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
             continue
-        # One target is this suite, and test_examples.py runs the other's script.
         for line in code.splitlines():
-            program, target = line.partition("#")[0].split()
-            assert program == "make"
-            subprocess.run([program, "--dry-run", target], cwd=ROOT, check=True)
+            check_command(line.partition("#")[0].split())
+
+
+def check_command(words):
+    """None is run: they install packages, or run this suite or a benchmark."""
+    if not words:
+        return
+    assert words[0] in ("make", "pip", "python")
+    if words[0] == "make":
+        subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True)
+    for word in words:
+        assert not word.endswith((".py", ".txt")) or (ROOT / word).exists(), word
 
 
 @every_page
