@@ -73,7 +73,7 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         classes : array-like of shape (n_classes,), default=None
             Every label that will ever be seen. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative, and relative to the other rows of this call.
+            Non-negative, and relative to the rows of this call and all earlier ones.
 
         Returns
         -------

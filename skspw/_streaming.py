@@ -29,7 +29,8 @@ class Streaming(Training):
         coef, moments = self._arrays_to_update(state.get("exp_avg_sq"), len(columns))
         rows = np.append(columns, -1)
         old_coef, old_moments = coef.T[columns], moments[rows]
-        narrow = self._pass({"step": state.get("step", 0), "exp_avg_sq": old_moments})
+        counts = {name: part for name, part in state.items() if np.ndim(part) == 0}
+        narrow = self._pass(counts | {"exp_avg_sq": old_moments})
         model = self._with_all_columns(narrow, coef)
         model._adam_state = narrow._adam_state | {"exp_avg_sq": moments}
         try:

@@ -8,6 +8,9 @@ import reference
 import torch
 from models import LOSSES, blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score
 
 from skspw._solvers.batches import MeanLoss
 
@@ -83,6 +86,25 @@ def test_learns_a_row_at_a_time(loss):
     for i in range(len(y)):
         model.partial_fit(X[i : i + 1], y[i : i + 1], classes=[0, 1, 2])
     assert model.score(X, y) > 0.85
+
+
+@pytest.mark.parametrize("width", [2, 2000], ids=["eager", "lazy"])
+@pytest.mark.parametrize("kind", ["class_weight", "sample_weight"])
+def test_weights_count_across_calls(kind, width):
+    random = np.random.default_rng(0)
+    y = (random.random(600) < 0.1).astype(int)
+    X = sparse.csr_array(random.normal(size=(600, 2)) + 0.8 * y[:, None])
+    X.resize(600, width)
+    by_class = kind == "class_weight"
+    model = adamw("multinomial", class_weight={0: 1, 1: 9} if by_class else None)
+    model.set_params(learning_rate=0.03 if width == 2 else 0.003)
+    for i in range(len(y)):
+        weight = None if by_class else [1 + 8 * y[i]]
+        model.partial_fit(X[[i]], y[[i]], classes=[0, 1], sample_weight=weight)
+    peer = LogisticRegression(class_weight={0: 1, 1: 9}).fit(X, y)
+    recall = recall_score(y, model.predict(X))
+    assert recall == pytest.approx(recall_score(y, peer.predict(X)), abs=0.2)
+    assert recall_score(y, LogisticRegression().fit(X, y).predict(X)) < 0.2 < recall
 
 
 def test_partial_fit_keeps_its_state_when_it_cannot_learn():

@@ -43,11 +43,11 @@ def weights_of(model):
     return np.c_[model.coef_, model.intercept_].T
 
 
-def step_by_the_rule(loss, weights, moments, step, X, y, sample_weight):
+def step_by_the_rule(loss, weights, moments, step, X, y, relative_weight):
     """The rule of docs/large-data.md, on dense arrays, with a decay of 0.3."""
     point, rows = torch.tensor(weights, requires_grad=True), torch.tensor(X)
     terms = reference.losses(loss, rows @ point[:-1] + point[-1], torch.tensor(y))
-    (terms @ torch.tensor(sample_weight / sample_weight.mean()) / 64).backward()
+    (terms @ torch.tensor(relative_weight) / 64).backward()
     seen, gradient = np.r_[X.any(0), True], point.grad.numpy()
     moments[seen] = 0.999 * moments[seen] + 0.001 * gradient[seen] ** 2
     rates = np.full((len(weights), 1), 0.03 / max(1, np.sqrt((X**2).sum(1).mean())))
@@ -64,12 +64,14 @@ def test_takes_the_documented_steps(loss, engine):
     # Away from ties between classes, where any subgradient is right.
     model.intercept_ += np.array([0.1, 0.2, 0.3])
     weights, moments = weights_of(model), model._adam_state["exp_avg_sq"].copy()
+    seen = [1.0] * len(y)
     for step, (n_rows, scale) in enumerate([(64, 1), (9, 5), (1, 0.2), (40, 1)], 5):
         rows, labels = texts(n_rows, seed=step)
         rows, sample_weight = scale * rows, random.uniform(0.5, 2, n_rows)
         model.partial_fit(rows, labels, sample_weight=sample_weight)
-        dense = rows.toarray()
-        step_by_the_rule(loss, weights, moments, step, dense, labels, sample_weight)
+        seen.extend(sample_weight)
+        dense, relative = rows.toarray(), sample_weight / np.mean(seen)
+        step_by_the_rule(loss, weights, moments, step, dense, labels, relative)
         assert_allclose(weights_of(model), weights, atol=1e-7)
     scores = torch.tensor(dense @ weights[:-1] + weights[-1])
     terms = reference.losses(loss, scores, torch.tensor(labels))

@@ -12,7 +12,7 @@ from torch.optim.adamw import adamw
 
 from .._capacity import check_capacity
 from . import lazy_adamw
-from .batches import MeanLoss
+from .batches import MeanLoss, WeightSeen
 from .protocol import Iterate, Solution, Status, Task
 
 
@@ -37,17 +37,19 @@ def solve(task: Task) -> Iterator[Iterate]:
     if params.get("lazy"):
         yield from lazy_adamw.solve(task, generator)
         return
-    objective = MeanLoss(problem, task.loss)
+    seen = WeightSeen.after(problem.block, saved)
+    objective = MeanLoss(problem, task.loss, seen)
     weights = _first_weights(task, generator)
     state = AdamState.fresh(weights)
-    for name, array in saved.items():
-        getattr(state, name).numpy()[...] = array
+    for name in saved.keys() & state._fields:
+        getattr(state, name).numpy()[...] = saved[name]
 
     def solution() -> Solution:
+        moments = {name: part.numpy() for name, part in state._asdict().items()}
         return Solution(
             weights.numpy().astype(problem.model_dtype),
             objective(weights, objective.index)[0],
-            state={name: part.numpy() for name, part in state._asdict().items()},
+            state=moments | seen.as_state(),
         )
 
     for epoch in range(params["max_iter"]):

@@ -1,6 +1,7 @@
 """The objective of AdamW: the weighted mean loss, a mini-batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -8,17 +9,42 @@ from torch import Tensor
 
 from .._losses import Loss
 from .._problem import Problem
+from .._rows.base import Block
+
+
+class WeightSeen(NamedTuple):
+    """The mean weight of all rows so far, over the calls of `partial_fit`.
+
+    Gradients are divided by it. Under each call's own mean, the weight of a single
+    row would cancel.
+    """
+
+    mean_weight: float
+    n_rows: float
+
+    @classmethod
+    def after(cls, block: Block, saved: Mapping[str, ndarray]) -> "WeightSeen":
+        before = cls(*(float(saved.get(name, 0)) for name in cls._fields))
+        weights = block.sample_weight[block.index]
+        n_rows = before.n_rows + len(weights)
+        share = len(weights) / n_rows
+        mean = (1 - share) * before.mean_weight + share * float(weights.mean())
+        return cls(mean, n_rows)
+
+    def as_state(self) -> dict[str, ndarray]:
+        return {name: np.array(value) for name, value in self._asdict().items()}
 
 
 class MeanLoss:
     """A function of W and the intercept, uncentred as in `torch.nn.Linear`."""
 
-    def __init__(self, problem: Problem, loss: Loss) -> None:
+    def __init__(self, problem: Problem, loss: Loss, seen: WeightSeen) -> None:
         rows, block = problem.rows, problem.block
         self._block, self._engine, self._loss = block, problem.engine, loss
         self.index = block.index
         self._fit_intercept = problem.fit_intercept
         self._mean_weight = float(block.sample_weight[self.index].mean())
+        self._seen = seen
         self._center = np.zeros(rows.n_features, rows.dtype)
 
     def batches(self, size: int, generator: np.random.Generator) -> Iterator[ndarray]:
@@ -28,13 +54,12 @@ class MeanLoss:
             yield order[start : start + size]
 
     def __call__(self, weights: Tensor, batch: ndarray) -> tuple[float, Tensor]:
-        """Unbiased estimates of the value and the gradient."""
+        """Unbiased estimates of the value, and of the gradient; see `WeightSeen`."""
         value, gradient = self._engine.loss_and_gradient(
             self._block.take(batch), self._loss, weights, self._center
         )
-        scale = 1 / (len(batch) * self._mean_weight)
         array = gradient.numpy()  # On so small an array, NumPy is the quicker.
-        array *= scale
+        array *= 1 / (len(batch) * self._seen.mean_weight)
         if not self._fit_intercept:
             array[-1] = 0
-        return value * scale, gradient
+        return value / (len(batch) * self._mean_weight), gradient

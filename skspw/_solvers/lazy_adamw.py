@@ -16,6 +16,7 @@ from numpy import ndarray
 from scipy import sparse
 
 from .._rows.base import Block
+from .batches import WeightSeen
 from .protocol import Iterate, Solution, Status, Task
 
 _BETA2, _EPSILON = 0.999, 1e-8
@@ -48,9 +49,10 @@ def solve(task: Task, generator: np.random.Generator) -> Iterator[Iterate]:
         moments[is_inherited] = _presumed_moment(block, params["batch_size"])
     step, rate = int(saved.get("step", 0)), params["learning_rate"]
     total_weight = float(block.sample_weight.sum())
+    seen = WeightSeen.after(block, saved)
     # A short last batch is scaled like the others. Its own mean would inflate the
     # moments of its columns, and hold them back for thousands of steps.
-    batch_weight = params["batch_size"] * total_weight / len(block.index)
+    batch_weight = params["batch_size"] * seen.mean_weight
     no_center = np.zeros(0)
 
     total_loss = 0.0
@@ -77,7 +79,7 @@ def solve(task: Task, generator: np.random.Generator) -> Iterator[Iterate]:
         (value,) = engine.loss(block, task.loss, torch.from_numpy(weights), no_center)
         state = {"step": np.array(step, np.float32), "exp_avg_sq": moments}
         rounded = weights.astype(problem.model_dtype, copy=False)
-        return Solution(rounded, value / total_weight, state=state)
+        return Solution(rounded, value / total_weight, state=state | seen.as_state())
 
     if not all(np.isfinite(each).all() for each in (total_loss, weights, moments)):
         raise ValueError(
