@@ -3,23 +3,50 @@
 A folder holds NAME.npz with X_train, y_train, X_val, y_val, X_test and y_test,
 unscaled. 20 Newsgroups is news20_counts.npz: the CSR arrays data, indices, indptr and
 shape of its word counts, the labels y, and n_train, the number of training rows.
+
+Without a folder, the sets are downloaded into scikit-learn's data home. Reading those
+of OpenML takes pandas, which is in the `examples` extra.
 """
 
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.datasets import fetch_20newsgroups, fetch_covtype, fetch_openml
+from sklearn.datasets import fetch_20newsgroups, fetch_covtype, fetch_file, fetch_openml
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
 from skspw.datasets import load_letter
 
+SENSORLESS_URL = (
+    "https://archive.ics.uci.edu/static/public/325/"
+    "dataset+for+sensorless+drive+diagnosis.zip"
+)
+
+
+def _openml(name: str, version: int) -> Callable[[], Any]:
+    """A name alone stands for the oldest active version, and so can change."""
+    return lambda: fetch_openml(name, version=version, return_X_y=True, as_frame=False)
+
+
+def _sensorless() -> tuple[np.ndarray, np.ndarray]:
+    """UCI's file has no header. A line is the features and the class, with spaces."""
+    path = fetch_file(SENSORLESS_URL)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            table = np.loadtxt(archive.open("Sensorless_drive_diagnosis.txt"), ndmin=2)
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise ValueError(f"{path} is not UCI's archive ({error}). Delete it") from error
+    return table[:, :-1], table[:, -1]
+
 
 class Source(NamedTuple):
     title: str
-    openml: str | None
+    fetch: Callable[[], Any]
+    """Gives X and y."""
     shape: tuple[int, int]
     sizes: tuple[int, int, int]
     official_test: bool
@@ -27,24 +54,42 @@ class Source(NamedTuple):
 
 
 SOURCES = {
-    "covertype": Source("Covertype", None, (581012, 54), (30000, 10000, 10000), False),
-    "pendigits": Source("Digits", "pendigits", (10992, 16), (5620, 1874, 3498), True),
-    "usps": Source("USPS", "usps", (9298, 256), (5468, 1823, 2007), True),
-    "mnist": Source("MNIST", "mnist_784", (70000, 784), (45000, 15000, 10000), True),
-    "cifar10": Source(
-        "CIFAR-10", "CIFAR_10", (60000, 3072), (37500, 12500, 10000), True
-    ),
-    "sensorless": Source(
-        "Sensorless",
-        "Sensorless_drive_diagnosis",
-        (58509, 48),
-        (35105, 11702, 11702),
+    "covertype": Source(
+        "Covertype",
+        lambda: fetch_covtype(return_X_y=True),
+        (581012, 54),
+        (30000, 10000, 10000),
         False,
     ),
-    "letter": Source("Letter", None, (20000, 16), (10500, 4500, 5000), True),
-    "satimage": Source("satimage", "satimage", (6430, 36), (3322, 1108, 2000), False),
-    "shuttle": Source("shuttle", "shuttle", (58000, 9), (32625, 10875, 14500), True),
-    "vehicle": Source("vehicle", "vehicle", (846, 18), (507, 169, 170), False),
+    "pendigits": Source(
+        "Digits", _openml("pendigits", 1), (10992, 16), (5620, 1874, 3498), True
+    ),
+    "usps": Source("USPS", _openml("usps", 2), (9298, 256), (5468, 1823, 2007), True),
+    "mnist": Source(
+        "MNIST", _openml("mnist_784", 1), (70000, 784), (45000, 15000, 10000), True
+    ),
+    "cifar10": Source(
+        "CIFAR-10", _openml("CIFAR_10", 1), (60000, 3072), (37500, 12500, 10000), True
+    ),
+    "sensorless": Source(
+        "Sensorless", _sensorless, (58509, 48), (35105, 11702, 11702), False
+    ),
+    "letter": Source(
+        "Letter",
+        lambda: load_letter(return_X_y=True),
+        (20000, 16),
+        (10500, 4500, 5000),
+        True,
+    ),
+    "satimage": Source(
+        "satimage", _openml("satimage", 1), (6430, 36), (3322, 1108, 2000), False
+    ),
+    "shuttle": Source(
+        "shuttle", _openml("shuttle", 1), (58000, 9), (32625, 10875, 14500), True
+    ),
+    "vehicle": Source(
+        "vehicle", _openml("vehicle", 1), (846, 18), (507, 169, 170), False
+    ),
 }
 TITLES = {name: source.title for name, source in SOURCES.items()} | {
     "news20": "20 Newsgroups",
@@ -121,12 +166,7 @@ def _download(name: str) -> list[Part]:
     if name not in SOURCES:
         raise ValueError("it can only be read from a folder")
     source = SOURCES[name]
-    if source.openml:
-        X, y = fetch_openml(source.openml, return_X_y=True, as_frame=False)
-    else:
-        X, y = {"letter": load_letter, "covertype": fetch_covtype}[name](
-            return_X_y=True
-        )
+    X, y = source.fetch()
     if X.shape != source.shape:
         raise ValueError(f"the download has shape {X.shape}, not {source.shape}")
     X = X.toarray() if sparse.issparse(X) else X
