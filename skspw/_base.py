@@ -33,7 +33,7 @@ class BaseSurrogateClassifier(LinearModel, ABC):
     def _make_loss(self) -> "Loss": ...
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model.
+        """Fit the model. If that fails, the earlier model stays whole.
 
         Parameters
         ----------
@@ -60,6 +60,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Make one pass of AdamW over these rows, at the constant `learning_rate`.
+
+        It needs `solver="adamw"`.
 
         If X is sparse, wider than 1,000 columns and under a quarter full, the pass is
         lazy. Each step then moves and decays only the weights of the columns in its

@@ -15,18 +15,21 @@ _COMMON_DOC = """weight_decay : float, default=None
         With `adamw` the same number is a far stronger decay: torch's decoupled one on
         a *mean* loss. That shrinks the intercept too, and None means 0.01.
     l1_ratio : float in [0, 1], default=0.0
-        The penalty is (1 - l1_ratio) / 2 · ‖coef_‖² + l1_ratio · Σ|coef_|. Above 0 it
-        sets weights to exactly zero, and needs the solver "auto" or "lbfgs".
+        The penalty is `(1 - l1_ratio) / 2 · ‖coef_‖² + l1_ratio · Σ|coef_|`, as in
+        `LogisticRegression`. Above 0 it sets weights to exactly zero, and needs the
+        solver "auto" or "lbfgs".
     group_lasso : bool, default=False
-        Whether Σ|coef_| gives way to the sum of the 2-norms of the columns of `coef_`,
-        which drops a feature for all classes at once.
+        Whether `Σ|coef_|` gives way to the sum of the 2-norms of the columns of
+        `coef_`, which drops a feature for all classes at once. It changes nothing with
+        `l1_ratio=0`, or with two classes.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
         "lbfgs" minimises the objective, whatever the scale of the features. With an
         `l1_ratio` it takes proximal steps, on the weights that are in use.
         "dual" minimises it too, a few rows at a time, and is far faster on text and
         embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
         hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
-        and the parameters. "adamw" is the paper's recipe, and offers `partial_fit`.
+        and the parameters. "adamw" is the paper's recipe, on the weighted mean loss,
+        and offers `partial_fit`.
     fit_intercept : bool, default=True
         Whether the scores have a constant term.
     class_weight : dict or "balanced", default=None
@@ -58,7 +61,8 @@ _COMMON_DOC = """weight_decay : float, default=None
     Attributes
     ----------
     coef_ : ndarray of shape (n_classes, n_features)
-        The weights of the linear scores g. Two classes have a single row.
+        The weights of the linear scores g. Two classes have a single row. They are
+        float32 if X was.
     intercept_ : ndarray of shape (n_classes,)
         Their constant terms. Two classes have a single one.
     classes_ : ndarray of shape (n_classes,)
@@ -70,12 +74,13 @@ _COMMON_DOC = """weight_decay : float, default=None
     weight_decay_ : float
         The decay that was used.
     solver_ : str
-        The solver that ran. It stays "dual" after a hand-over.
+        The solver that ran. It stays "dual" after a hand-over, and is "lbfgs" with an
+        `l1_ratio`.
     n_iter_ : int
         The iterations, or the epochs of `adamw`.
     loss_curve_ : list of float
-        The value after each of those. `lbfgs` passes through smoothed stages, and the
-        curve can jump between them. `dual` gives estimates until it is nearly done.
+        The value that the solver worked on in each of those. It can rise, and need not
+        end at `objective_`. The user guide says why, under "Read the loss curve".
     objective_ : float
         The exact objective of the model. With `adamw`, the weighted mean loss."""
 
@@ -93,6 +98,8 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
 
         Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay · penalty(coef_)
 
+    where s_i is the sample weight times the class weight.
+
     Unlike one-vs-all over g, this recovers a linear model from its labels (Zhang and
     Agarwal, NeurIPS 2020). It is not convex, and can abandon classes under strong
     decay or heavy overlap. `decision_function` gives f. Two classes have one score z,
@@ -101,7 +108,10 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
     Parameters
     ----------
     loss : {"logistic", "hinge", "squared_hinge", "exponential"}, default="logistic"
-        The margin loss φ. Only "logistic" has `predict_proba`, as softmax(g).
+        The margin loss φ(z): in that order `ln(1 + exp(-z))`, `max(0, 1 - z)`,
+        `max(0, 1 - z)²` and `exp(-z)`. Only "logistic" has `predict_proba`, which is
+        softmax(g), and an approximation. There is no squared loss: it is not monotone,
+        so it would punish a wide lead.
     {common}
 
     Examples
@@ -168,18 +178,29 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
 
         Σ_i s_i ψ(y_i, g(x_i)) + weight_decay · penalty(coef_)
 
-    Two classes have one score z, and every ψ reduces to its margin loss φ(±z).
+    where s_i is the sample weight times the class weight. Two classes have one score
+    z, and every ψ reduces to its margin loss φ(±z).
 
     Parameters
     ----------
     loss : str, default="multinomial"
-        "multinomial", "crammer_singer", "weston_watkins",
-        "generalized_cross_entropy", "ova_logistic", "ova_hinge",
-        "ova_squared_hinge", "ova_exponential" or "ova_squared". Only "multinomial"
-        and "ova_logistic" have `predict_proba`.
+        The loss ψ(y, g):
+
+        - "multinomial": `-ln softmax(g)_y`
+        - "crammer_singer": `max_{j≠y} max(0, 1 - g_y + g_j)`
+        - "weston_watkins": `Σ_{j≠y} max(0, 1 - g_y + g_j)`
+        - "generalized_cross_entropy": `(1 - softmax(g)_y^q) / q`, which is not convex
+        - "ova_logistic": `φ(g_y) + Σ_{j≠y} φ(-g_j)`, with `φ(z) = ln(1 + exp(-z))`
+        - "ova_hinge": the same, with `max(0, 1 - z)`
+        - "ova_squared_hinge": with `max(0, 1 - z)²`
+        - "ova_exponential": with `exp(-z)`
+        - "ova_squared": with `(1 - z)²`
+
+        Two have `predict_proba`: softmax(g) for "multinomial", and sigmoid(g),
+        normalised, for "ova_logistic".
     q : float in (0, 1], default=0.7
-        The exponent of "generalized_cross_entropy", (1 - softmax(g)_y^q) / q. Near 0
-        that is the multinomial loss; near 1 it gives up on outliers.
+        The exponent of "generalized_cross_entropy". Near 0 that is the multinomial
+        loss; near 1 it gives up on outliers.
     {common}
 
     Examples

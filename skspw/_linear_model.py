@@ -45,7 +45,8 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
     def penalty(self) -> str:
         """The name of the penalty that `l1_ratio` sets: "l2", "l1" or "elasticnet".
 
-        `SelectFromModel` reads this. Under "l1" it keeps the features in use.
+        `SelectFromModel` reads this. Its default threshold is 1e-5 under "l1", which
+        keeps the features in use, and otherwise the mean.
         """
         return {0: "l2", 1: "l1"}.get(getattr(self, "l1_ratio", 0), "elasticnet")
 
@@ -65,7 +66,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         return self._map_scores(X, functools.partial(_best_label, self.classes_))
 
     def decision_function(self, X: Any) -> ndarray:
-        """The scores that the loss was applied to.
+        """The linear scores g, or f for `OvASharedPiecewiseClassifier`.
 
         Parameters
         ----------

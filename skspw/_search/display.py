@@ -23,6 +23,7 @@ class WeightDecayDisplay:
     names : ndarray of shape (n_models,)
         The curve that each model belongs to.
     weight_decays : ndarray of shape (n_models,)
+        The decay of each.
     scores : ndarray of shape (n_models, n_folds)
         A NaN is left out.
     best_index : int
@@ -112,7 +113,7 @@ class WeightDecayDisplay:
     def plot(
         self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
     ) -> Self:
-        """Draw it again, with the arguments of `from_estimator`."""
+        """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
         ax = _new_axes() if ax is None else ax
         names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
         scores = np.ma.masked_invalid(self.scores)

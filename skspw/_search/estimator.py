@@ -200,7 +200,21 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         return self._best().predict_log_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """The score of `best_estimator_` under `scoring`."""
+        """The score of `best_estimator_` under `scoring`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the scorer.
+        **params : dict
+            For the scorer, with metadata routing on.
+
+        Returns
+        -------
+        score : float
+        """
         params["sample_weight"] = sample_weight
         with config_context(enable_metadata_routing=self._routes()):
             return self._score(self._best(), X, y, params)

@@ -88,8 +88,10 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         has an `l1_ratio`, "mean_n_features" counts the features in use.
     candidates_ : list of estimators
         The candidates, unfitted.
-    temperature_, smoothing_ : float
-        See above.
+    temperature_ : float
+        It divides the scores in the probabilities.
+    smoothing_ : float
+        The share of the probability that is spread evenly over the classes.
     n_splits_ : int
         The number of folds.
     coef_, intercept_, classes_, n_features_in_, feature_names_in_
@@ -210,7 +212,21 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         return self._map_scores(X, self._calibration().log_probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """The score under `scoring`."""
+        """The score under `scoring`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the scorer.
+        **params : dict
+            For the scorer, with metadata routing on.
+
+        Returns
+        -------
+        score : float
+        """
         model = _present(self._calibration(), self.best_estimator_)
         return self._score(model, X, y, params | {"sample_weight": sample_weight})
 

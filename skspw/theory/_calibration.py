@@ -26,7 +26,7 @@ def is_calibrated(phi: Phi) -> bool:
 
     Notes
     -----
-    The verdict is numerical evidence, not a proof. It tries |2η - 1| = 1e-4 and
+    The verdict is numerical evidence, not a proof. It tries `|2η - 1| = 1e-4` and
     every multiple of 1e-3, and misses a failure that lies only between those or
     nearer to η = 1/2. It takes a gap below 1e-14 of H⁻ for rounding, and so rejects
     a calibrated loss that is flat enough. It also has the limits of `optimal_risk`.

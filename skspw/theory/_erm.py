@@ -40,14 +40,13 @@ def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERM
     Returns
     -------
     result : record
-        coef : ndarray of shape (n_features,)
-        intercept : float
-            The positive class is predicted where ``X @ coef + intercept > 0``.
-        n_errors : int
-            The mistakes of that rule on (X, y).
-        optimal : bool
-            Whether the solver proved that no classifier within the bound on the
-            weights makes fewer.
+        With these attributes:
+
+        - `coef`, of shape (n_features,), and `intercept`: the positive class is
+          predicted where `X @ coef + intercept > 0`.
+        - `n_errors`: the mistakes of that rule on (X, y).
+        - `optimal`: whether the solver proved that no classifier within the bound on
+          the weights makes fewer.
 
     Notes
     -----

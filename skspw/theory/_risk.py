@@ -58,7 +58,7 @@ def optimal_risk(
 
     Notes
     -----
-    The search tries α = 0 and a grid of 1e-9 <= |α| <= 1e9 in steps of 1%, then
+    The search tries α = 0 and a grid of `1e-9 <= |α| <= 1e9` in steps of 1%, then
     refines the best point of each sign. It can miss a dip narrower than a step,
     the deeper of two nearly equal dips, and anything beyond the grid.
 
