@@ -3,12 +3,17 @@
 import pickle
 import sys
 import textwrap
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from processes import run_code
 
-from skspw._engines import make_engine
+from skspw._engines import auto, make_engine
+from skspw._engines.errors import NumbaUnusableError
 from skspw._engines.kernels.jit import kernel
 
 FITS = """
@@ -141,3 +146,23 @@ def test_a_failed_compile_turns_auto_to_lbfgs_and_is_an_error_for_dual(tmp_path)
     breakage, cache = BREAKAGES["AttributeError"], str(tmp_path)
     output = run_after_a_torch_fit(breakage, code, NUMBA_CACHE_DIR=cache)
     assert output.startswith("lbfgs\nsolver='dual' needs numba")
+
+
+def test_the_warning_outlasts_a_compile_on_another_thread(monkeypatch):
+    monkeypatch.setattr(auto, "_numba_failed", threading.Lock())
+    is_compiling, has_warned = threading.Event(), threading.Event()
+
+    def compile_as_numba_does():
+        with global_compiler_lock, warnings.catch_warnings(record=True):
+            is_compiling.set()
+            has_warned.wait(0.2)
+
+    def fail_meanwhile():
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(compile_as_numba_does)
+            is_compiling.wait()
+            auto.give_up_kernels(NumbaUnusableError("broken"))
+            has_warned.set()
+
+    with pytest.warns(RuntimeWarning, match="falls back to torch"):
+        fail_meanwhile()

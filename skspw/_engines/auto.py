@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+import sys
 import threading
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -60,7 +62,11 @@ def kernels_are_usable() -> bool:
 
 def give_up_kernels(error: NumbaUnusableError) -> None:
     """Use torch for the rest of this process, and say so once."""
-    if _numba_failed.acquire(blocking=False):
+    if not _numba_failed.acquire(blocking=False):
+        return
+    # While it compiles on any thread, numba records all warnings, and may drop them.
+    locks = sys.modules.get("numba.core.compiler_lock")
+    with getattr(locks, "global_compiler_lock", nullcontext()):
         warnings.warn(
             f"numba cannot run skspw's kernels ({error}), so engine='auto' falls back "
             "to torch, which is slower. Pass engine='torch' to silence this warning.",
