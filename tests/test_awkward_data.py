@@ -228,3 +228,29 @@ def test_any_fit_gives_a_finite_model_or_a_clear_error(seed):
             raise
     else:
         assert_finite(model)
+
+
+def sparse_frames():
+    dummies = pd.get_dummies(pd.Series(list("aabbcc")), sparse=True)
+    counts = pd.arrays.SparseArray([3, 0, 0, 1, 0, 2])
+    plain = dummies.sparse.to_dense().astype(float)
+    return {
+        "bool": dummies,
+        "mixed": dummies.assign(n=counts),
+        "filled with one": plain.astype(pd.SparseDtype(float, 1.0)),
+        "filled with NaN": plain.astype(pd.SparseDtype(float)),
+    }
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("kind", sparse_frames())
+def test_a_frame_of_sparse_columns(kind, solver):
+    frame, y = sparse_frames()[kind], [0, 0, 1, 1, 2, 2]
+    plain = frame.sparse.to_dense().astype(float)
+    model, expected = (
+        make("multinomial", solver=solver).fit(X, y) for X in (frame, plain)
+    )
+    assert_allclose(
+        model.predict_proba(frame), expected.predict_proba(plain), atol=0.01
+    )
+    assert model.feature_names_in_.tolist() == frame.columns.tolist()

@@ -40,11 +40,27 @@ def check_matrix(
 ) -> Any:
     """The part of `check_features` that needs no estimator."""
     return check(
-        check_sparse_structure(X) if sparse.issparse(X) else X,
+        check_sparse_structure(X) if sparse.issparse(X) else _with_plain_zeros(X),
         accept_sparse="csr" if to_fit else ["csr", "csc"],
         dtype=[np.float64, np.float32],
         order="C" if to_fit else None,
     )
+
+
+def _with_plain_zeros(X: Any) -> Any:
+    """X, unless it is a pandas frame of sparse columns that SciPy cannot take as it is.
+
+    scikit-learn would leave booleans as they are, and fails on mixed types.
+    """
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(X, pandas.DataFrame) and hasattr(X, "sparse")):
+        return X
+    dtypes = set(X.dtypes)
+    if any(pandas.isna(each.fill_value) or each.fill_value for each in dtypes):
+        return X.sparse.to_dense()
+    if all(each.subtype == np.float64 for each in dtypes):
+        return X
+    return X.astype(pandas.SparseDtype(np.float64, 0))
 
 
 def is_dask(X: Any) -> bool:
