@@ -7,7 +7,9 @@ import numpy as np
 from numpy import ndarray
 from sklearn.utils.metaestimators import available_if
 
+from ._input.foreign import refuse_foreign_names
 from ._input.targets import check_labels
+from ._input.weights import classes_of
 from ._linear_model import LinearModel
 from ._solvers import SOLVERS, solvers_that_are
 from ._streaming import Streaming
@@ -28,6 +30,8 @@ class BaseSurrogateClassifier(LinearModel, ABC):
     """Fits a copy of itself, so that a failure leaves the earlier model whole."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
+    _LOSSES_ELSEWHERE: ClassVar[dict[str, str]]
+    """Where to find each loss of the other class."""
 
     @abstractmethod
     def _make_loss(self) -> "Loss": ...
@@ -92,8 +96,22 @@ class BaseSurrogateClassifier(LinearModel, ABC):
             self._become(stream.fit_one_pass())
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any scikit-learn estimator.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        refuse_foreign_names((n for n in params if not hasattr(self, n)), ValueError)
+        return super().set_params(**params)
+
     def _all_classes(self, classes: Any) -> ndarray:
-        known = getattr(self, "classes_", None)
+        known = np.sort(classes_of(self)) if hasattr(self, "classes_") else None
         if classes is None:
             if known is None:
                 raise ValueError(

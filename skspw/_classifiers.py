@@ -3,12 +3,26 @@
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._base import BaseSurrogateClassifier
+from ._input.foreign import explains_foreign_names
 from ._scores import shared_piecewise
 
 if TYPE_CHECKING:
     from ._losses import Loss
 
 _Class = TypeVar("_Class", bound=type)
+
+_SHARED_LOSSES = ("logistic", "hinge", "squared_hinge", "exponential")
+_LINEAR_LOSSES = (
+    "multinomial",
+    "crammer_singer",
+    "weston_watkins",
+    "generalized_cross_entropy",
+    "ova_logistic",
+    "ova_hinge",
+    "ova_squared_hinge",
+    "ova_exponential",
+    "ova_squared",
+)
 
 _COMMON_DOC = """weight_decay : float, default=None
         scikit-learn's 1 / C. It spares the intercept, and None means 1.0.
@@ -122,9 +136,11 @@ class OvASharedPiecewiseClassifier(BaseSurrogateClassifier):
     array([0, 1, 2])
     """
 
-    _LOSSES = ("logistic", "hinge", "squared_hinge", "exponential")
+    _LOSSES = _SHARED_LOSSES
+    _LOSSES_ELSEWHERE = dict.fromkeys(_LINEAR_LOSSES, "SurrogateLinearClassifier")
     _decide = staticmethod(shared_piecewise)
 
+    @explains_foreign_names
     def __init__(
         self,
         loss: str = "logistic",
@@ -211,18 +227,13 @@ class SurrogateLinearClassifier(BaseSurrogateClassifier):
     array([[0.98, 0.02, 0.  ]])
     """
 
-    _LOSSES = (
-        "multinomial",
-        "crammer_singer",
-        "weston_watkins",
-        "generalized_cross_entropy",
-        "ova_logistic",
-        "ova_hinge",
-        "ova_squared_hinge",
-        "ova_exponential",
-        "ova_squared",
-    )
+    _LOSSES = _LINEAR_LOSSES
+    _LOSSES_ELSEWHERE = {
+        loss: f"OvASharedPiecewiseClassifier, or 'ova_{loss}' for plain one-vs-all"
+        for loss in _SHARED_LOSSES
+    }
 
+    @explains_foreign_names
     def __init__(
         self,
         loss: str = "multinomial",

@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._input.features import check_features, is_dask
+from ._input.weights import check_weights, classes_of, dense, require_shape
 from ._persistence import VersionedEstimator
 from ._scores import best_class, map_scores
 
@@ -63,7 +64,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         y : ndarray of shape (n_samples,)
         """
         check_is_fitted(self)
-        return self._map_scores(X, functools.partial(_best_label, self.classes_))
+        return self._map_scores(X, functools.partial(_best_label, classes_of(self)))
 
     def decision_function(self, X: Any) -> ndarray:
         """The linear scores g, or f for `OvASharedPiecewiseClassifier`.
@@ -78,9 +79,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
             With two classes, one score that is positive for `classes_[1]`.
         """
         check_is_fitted(self)
-        return self._map_scores(
-            X, np.ravel if len(self.classes_) == 2 else self._decide
-        )
+        return self._map_scores(X, functools.partial(_decision, self._decide))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> ndarray:
@@ -122,7 +121,8 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         self
         """
         check_is_fitted(self)
-        self.coef_ = sparse.csr_array(self.coef_)
+        coef, self.intercept_ = check_weights(self)
+        self.coef_ = sparse.csr_array(coef)
         return self
 
     def densify(self) -> Self:
@@ -133,7 +133,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         self
         """
         check_is_fitted(self)
-        self.coef_ = _dense(self.coef_)
+        self.coef_ = dense(self.coef_)
         return self
 
     def to_linear_(self) -> LogisticRegression | LinearSVC:
@@ -150,17 +150,19 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
             that has the same probabilities.
         """
         check_is_fitted(self)
+        coef, intercept = check_weights(self)
         is_softmax = self.loss in _SOFTMAX_LOSSES or (
-            self.loss == "ova_logistic" and len(self.classes_) == 2
+            self.loss == "ova_logistic" and len(intercept) == 1
         )
         model = (LogisticRegression if is_softmax else LinearSVC)(
             fit_intercept=self.fit_intercept
         )
-        for name in ("coef_", "intercept_", "classes_", "feature_names_in_"):
-            if hasattr(self, name):
-                setattr(model, name, np.array(_dense(getattr(self, name))))
-        model.n_features_in_ = self.n_features_in_
-        model.n_iter_ = np.array([self.n_iter_]) if is_softmax else self.n_iter_
+        model.coef_, model.intercept_ = np.array(dense(coef)), intercept.copy()
+        model.classes_, model.n_features_in_ = classes_of(self).copy(), coef.shape[1]
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = np.array(self.feature_names_in_)
+        n_iter = getattr(self, "n_iter_", 0)
+        model.n_iter_ = np.array([n_iter]) if is_softmax else n_iter
         return model
 
     def __sklearn_tags__(self) -> Tags:
@@ -177,16 +179,10 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         return g
 
     def _map_scores(self, X: Any, function: Callable[[ndarray], ndarray]) -> Any:
-        intercept = np.asarray(self.intercept_)
-        if sparse.issparse(self.coef_):
-            apply = functools.partial(
-                _map_columns, *_in_use(self.coef_), intercept, function
-            )
-        else:
-            coef = np.asarray(self.coef_)
-            apply = functools.partial(
-                map_scores, coef=coef, intercept=intercept, function=function
-            )
+        coef, intercept = check_weights(self)
+        width = getattr(self, "n_features_in_", coef.shape[1])
+        require_shape(coef, (len(intercept), width), "n_features_in_")
+        apply = functools.partial(_map_rows, coef, intercept, function)
         if is_dask(X):
             from ._input.distributed import map_rows
 
@@ -194,9 +190,17 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         return apply(check_features(self, X, reset=False, to_fit=False))
 
 
-def _dense(array: Any) -> Any:
-    # In Fortran order, as a fit leaves it.
-    return array.toarray(order="F") if sparse.issparse(array) else array
+def _map_rows(
+    coef: Any, intercept: ndarray, function: Callable[[ndarray], ndarray], X: Any
+) -> ndarray:
+    require_shape(coef, (len(intercept), X.shape[1]), "X")
+    if not sparse.issparse(coef):
+        return map_scores(X, coef, intercept, function)
+    # Only the columns in use are copied, and a chunk of rows at a time.
+    columns, coef = _in_use(coef)
+    size = X.shape[0] if sparse.issparse(X) else 1 + _CHUNK_VALUES // (1 + len(columns))
+    chunks = (X[at : at + size, columns] for at in range(0, X.shape[0], size))
+    return np.concatenate([map_scores(c, coef, intercept, function) for c in chunks])
 
 
 def _in_use(coef: Any) -> tuple[ndarray, ndarray]:
@@ -204,20 +208,11 @@ def _in_use(coef: Any) -> tuple[ndarray, ndarray]:
     coef = sparse.csr_array(coef)
     columns, positions = np.unique(coef.indices, return_inverse=True)
     shape = coef.shape[0], len(columns)
-    return columns, _dense(sparse.csr_array((coef.data, positions, coef.indptr), shape))
+    return columns, dense(sparse.csr_array((coef.data, positions, coef.indptr), shape))
 
 
-def _map_columns(
-    columns: ndarray,
-    coef: ndarray,
-    intercept: ndarray,
-    function: Callable[[ndarray], ndarray],
-    X: Any,
-) -> ndarray:
-    """`map_scores` of those columns of X, copied a chunk of rows at a time."""
-    size = X.shape[0] if sparse.issparse(X) else 1 + _CHUNK_VALUES // (1 + len(columns))
-    chunks = (X[at : at + size, columns] for at in range(0, X.shape[0], size))
-    return np.concatenate([map_scores(c, coef, intercept, function) for c in chunks])
+def _decision(decide: Callable[[ndarray], ndarray], g: ndarray) -> ndarray:
+    return g[:, 0] if g.shape[1] == 1 else decide(g)
 
 
 def _best_label(classes: ndarray, g: ndarray) -> ndarray:

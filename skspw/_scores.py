@@ -49,8 +49,7 @@ def _sparse_factors(
 ) -> tuple[Any, ndarray]:
     """SciPy needs the weights in C order. Convert only those that X meets."""
     is_ready = weights.dtype == precision and weights.flags.c_contiguous
-    # Weights of another width must reach the product, which refuses them.
-    if not is_ready and weights.size > X.nnz and len(weights) == X.shape[1]:
+    if not is_ready and weights.size > X.nnz:
         X, columns = drop_empty_columns(X.tocsr())
         weights = weights if columns is None else weights[columns]
     return X, np.ascontiguousarray(weights, precision)

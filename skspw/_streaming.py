@@ -21,7 +21,7 @@ class Streaming(Training):
 
     def fit_one_pass(self) -> Any:
         """The next model. A lazy one takes over the estimator's large arrays."""
-        state = getattr(self._template, "_adam_state", None) or {}
+        state = (self._resumes and self._template._adam_state) or {}
         columns = self.data.columns
         if columns is None:
             return self._pass(state)
@@ -63,7 +63,7 @@ class Streaming(Training):
         """The estimator's `coef_` and second moments, or arrays to replace them."""
         from ._capacity import check_capacity, refuse_if_out_of_memory
 
-        coef = self._last_coef() if self._resumes else None
+        coef = self._template.coef_ if self._resumes else None
         dtype, double = self.data.dtype, np.dtype(np.float64)
         width, n_scores = self._template.n_features_in_, self.data.n_scores
         if coef is None or moments is None:

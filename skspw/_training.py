@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ._input.features import check_features, is_dask
 from ._input.parameters import check_parameters
+from ._input.weights import prepare_to_resume, require_shape
 from ._requirements import require_torch
 from ._scattered import scatter
 from ._solvers import SOLVERS, solvers_that_are
@@ -64,7 +64,11 @@ class Training:
         self._adopt(estimator)
         require_torch()
         self._resumes = resumes
+        if resumes:
+            prepare_to_resume(self._template)
         self.data = self._check_data(X, y, sample_weight, classes)
+        if resumes:
+            self._require_same_shape()
 
     @cached_property
     def setting(self) -> "Setting":
@@ -90,13 +94,6 @@ class Training:
     def fit(self, weight_decay: float | None) -> Fitted:
         """One model, and all that there is to say about it."""
         self._require_weight()
-        if self._resumes:
-            before, now = self._template.classes_.tolist(), self.data.classes.tolist()
-            if before != now:
-                raise ValueError(
-                    f"warm_start=True needs the classes of the last fit, {before}; "
-                    f"got {now}."
-                )
         from ._fitting.lost_classes import abandoned_shares
 
         self.require_room_to_widen()
@@ -159,7 +156,10 @@ class Training:
     def _check_data(
         self, X: Any, y: Any, sample_weight: Any, classes: ndarray | None
     ) -> "Dataset":
-        template, reset = self._template, not self._resumes
+        template = self._template
+        # A `coef_` of another width has been set by hand, for other features.
+        last_width = getattr(template, "n_features_in_", None)
+        reset = not (self._resumes and template.coef_.shape[1] == last_width)
         if is_dask(X):
             if not self.solver.distributed:
                 raise ValueError(
@@ -224,20 +224,26 @@ class Training:
         template, weights = self._template, None
         if self._resumes:
             columns = slice(None) if self.data.columns is None else self.data.columns
-            weights = np.vstack([self._last_coef().T[columns], template.intercept_])
+            weights = np.vstack([template.coef_.T[columns], template.intercept_])
+            if not np.isfinite(weights).all():
+                raise ValueError(
+                    "To go on from coef_ and intercept_, they must be finite."
+                )
             weights[-1] *= params["fit_intercept"]
         loss, start = template._make_loss(), Start(weights, state, params["solver"])
         with self.setting.problem(params) as problem:
             yield train_at(problem, loss, params, self._resolve(weight_decay), start)
 
-    def _last_coef(self) -> ndarray:
-        """It is checked, as a user may have replaced it."""
-        coef = self._template.coef_
-        coef = coef.toarray() if sparse.issparse(coef) else np.asarray(coef)
-        shape = self.data.n_scores, self._template.n_features_in_
-        if coef.shape != shape:
-            raise ValueError(f"coef_ must have shape {shape}; got {coef.shape}.")
-        return coef
+    def _require_same_shape(self) -> None:
+        template, now = self._template, self.data.classes.tolist()
+        before = getattr(template, "classes_", self.data.classes).tolist()
+        if before != now:
+            raise ValueError(
+                f"warm_start=True needs the classes of the last fit, {before}; "
+                f"got {now}."
+            )
+        shape = self.data.n_scores, template.n_features_in_
+        require_shape(template.coef_, shape, "X and y")
 
     def _resolve(self, weight_decay: float | None) -> float:
         return self.solver.weight_decay if weight_decay is None else float(weight_decay)
@@ -292,5 +298,5 @@ def _remedy(loss: str) -> str:
 
 def checked_params(estimator: Any) -> dict[str, Any]:
     params = estimator.get_params(deep=False)
-    check_parameters(params, estimator._LOSSES)
+    check_parameters(params, estimator._LOSSES, estimator._LOSSES_ELSEWHERE)
     return params

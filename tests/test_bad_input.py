@@ -7,6 +7,7 @@ from models import SOLVERS, blobs, make
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 from skspw._engines.fused import FusedEngine
 
 X, y = blobs(12)
@@ -124,3 +125,27 @@ def test_interrupted_refit(fitted, warm_start, monkeypatch):
     monkeypatch.setattr(FusedEngine, "loss_and_gradient", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fitted.set_params(warm_start=warm_start).fit(-X, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "advice"),
+    [
+        (SurrogateLinearClassifier("hinge"), "OvASharedPiecewiseClassifier.*ova_hinge"),
+        (OvASharedPiecewiseClassifier("multinomial"), "use SurrogateLinearClassifier"),
+    ],
+)
+def test_a_loss_of_the_other_class(model, advice):
+    with pytest.raises(ValueError, match=advice):
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "kind", [SurrogateLinearClassifier, OvASharedPiecewiseClassifier]
+)
+def test_a_parameter_of_scikit_learn(kind):
+    with pytest.raises(TypeError, match="weight_decay=1 / C"):
+        kind(C=10)
+    with pytest.raises(ValueError, match="weight_decay=1 / C"):
+        kind().set_params(C=10)
+    with pytest.raises(ValueError, match="l1_ratio"):
+        kind().set_params(penalty="l1")

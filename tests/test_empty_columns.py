@@ -192,7 +192,7 @@ def test_predict_does_not_copy_the_weights(given, fitted, order):
 def test_weights_of_another_width_are_refused():
     model = make("multinomial").fit(WIDE, y)
     model.coef_ = np.ones((3, WIDTH + 1))
-    with pytest.raises(ValueError, match="mismatch"):
+    with pytest.raises(ValueError, match="coef_ must have shape"):
         model.predict(WIDE)
 
 

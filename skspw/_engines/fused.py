@@ -44,6 +44,7 @@ class FusedEngine:
         return slopes
 
     def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
+        _require_one_row_a_column(vectors, X)
         product = np.empty(vectors.shape)
         gram_product(_csr(X), index, vectors.numpy(), product)
         return torch.from_numpy(product)
@@ -58,6 +59,7 @@ def _run(
     slopes: ndarray,
 ) -> float:
     X, labels, sample_weight, index = block
+    _require_one_row_a_column(weights[:-1], X)
     row_values = 2 * weights.shape[1]
     if isinstance(X, ndarray):
         if not (X.dtype == weights.dtype and X.flags.c_contiguous):
@@ -91,6 +93,12 @@ def _run_on_copies(
             slopes[:, start : start + len(rows)] = part
         start += len(rows)
     return value
+
+
+def _require_one_row_a_column(matrix: Any, X: Any) -> None:
+    """The kernels check no bounds."""
+    if len(matrix) != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} columns, and weights for {len(matrix)}.")
 
 
 def kernel_format(X: Any, center: ndarray) -> Dense | Csr:

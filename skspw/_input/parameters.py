@@ -11,8 +11,19 @@ from sklearn.utils import check_random_state
 from .._solvers import SOLVERS, solvers_that_are
 
 
-def check_parameters(params: Mapping[str, Any], losses: Sequence[str]) -> None:
-    """Raise a ValueError that names the first bad parameter and its valid values."""
+def check_parameters(
+    params: Mapping[str, Any], losses: Sequence[str], elsewhere: Mapping[str, str]
+) -> None:
+    """Raise a ValueError that names the first bad parameter and its valid values.
+
+    `elsewhere` says where to find each loss that another class has.
+    """
+    loss = params["loss"]
+    if isinstance(loss, str) and loss in elsewhere:
+        raise ValueError(
+            f"loss must be one of {list(losses)}; got {loss!r}. For that loss use "
+            f"{elsewhere[loss]}."
+        )
     for name, choices in (
         ("loss", list(losses)),
         ("solver", list(SOLVERS)),

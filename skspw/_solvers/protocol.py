@@ -26,6 +26,12 @@ class Task:
     state: dict[str, ndarray] | None = None
     """That of the solution which `start` comes from."""
 
+    def __post_init__(self) -> None:
+        # The kernels check no bounds.
+        shape = self.problem.rows.n_features + 1, self.problem.n_scores
+        if self.start is not None and self.start.shape != shape:
+            raise ValueError(f"A start needs shape {shape}; got {self.start.shape}.")
+
 
 @dataclass(frozen=True)
 class Solution:

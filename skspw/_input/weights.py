@@ -1,0 +1,111 @@
+"""Check a model's own weights, which a user may have set, averaged or extended."""
+
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+
+def check_weights(model: Any) -> tuple[Any, ndarray]:
+    """`coef_` and `intercept_`, in the shapes that a fit gives them.
+
+    As in scikit-learn, one score may be a vector and all may share one intercept.
+    Two rows for two classes become their difference. Nothing else is copied.
+    """
+    coef = _as_floats(model.coef_, "coef_")
+    if coef.ndim == 1:
+        coef = coef.reshape(1, -1)
+    if coef.ndim != 2 or 0 in coef.shape:
+        raise ValueError(
+            f"coef_ must have shape (n_classes, n_features); got {coef.shape}."
+        )
+    n_rows, width = coef.shape
+    if hasattr(model, "classes_") and len(classes_of(model)) != max(2, n_rows):
+        n_classes = len(model.classes_)
+        require_shape(coef, (1 if n_classes == 2 else n_classes, width), "classes_")
+    intercept = _check_intercept(model, n_rows)
+    if n_rows == 2:
+        coef = sparse.csr_array(coef) if sparse.issparse(coef) else coef
+        return coef[[1]] - coef[[0]], np.diff(intercept)
+    return coef, intercept
+
+
+def classes_of(model: Any) -> ndarray:
+    """`classes_`, in the order of the rows of `coef_`."""
+    classes = np.asarray(_attribute(model, "classes_"))
+    if classes.ndim != 1 or len(classes) < 2:
+        raise ValueError(
+            f"classes_ must be a vector of two or more labels; got {model.classes_!r}."
+        )
+    return classes
+
+
+def require_shape(coef: Any, shape: tuple[int, int], reason: str) -> None:
+    if coef.shape != shape:
+        raise ValueError(
+            f"coef_ must have shape {shape} to match {reason}; got {coef.shape}."
+        )
+
+
+def dense(array: Any) -> Any:
+    # In Fortran order, as a fit leaves it.
+    return array.toarray(order="F") if sparse.issparse(array) else array
+
+
+def prepare_to_resume(model: Any) -> None:
+    """Give `model` the attributes that a fit would have, and keep its predictions."""
+    coef, intercept = check_weights(model)
+    coef, state = dense(coef), getattr(model, "_adam_state", None)
+    if hasattr(model, "classes_"):
+        model.classes_, order = _sorted(classes_of(model))
+        if (np.diff(order) < 0).any():
+            is_binary, state = len(coef) == 1, None
+            coef = -coef if is_binary else coef[order]
+            intercept = -intercept if is_binary else intercept[order]
+    if state and state["exp_avg_sq"].shape != (coef.shape[1] + 1, len(coef)):
+        state = None  # Nothing says which weights its moments belong to.
+    model.coef_, model.intercept_, model._adam_state = coef, intercept, state
+
+
+def _sorted(classes: ndarray) -> tuple[ndarray, ndarray]:
+    """And where each was."""
+    distinct, order = np.unique(classes, return_index=True)
+    if len(distinct) < len(classes):
+        raise ValueError(f"classes_ must not repeat a label; got {classes.tolist()}.")
+    return distinct, order
+
+
+def _check_intercept(model: Any, n_rows: int) -> ndarray:
+    if not hasattr(model, "intercept_") and not getattr(model, "fit_intercept", True):
+        return np.zeros(n_rows)
+    intercept = _as_floats(_attribute(model, "intercept_"), "intercept_")
+    if intercept.shape == (n_rows,):
+        return intercept
+    if intercept.shape not in ((), (1,), (1, n_rows)):
+        raise ValueError(
+            f"intercept_ must have shape ({n_rows},) to match coef_; "
+            f"got {intercept.shape}."
+        )
+    return np.resize(intercept, n_rows)
+
+
+def _attribute(model: Any, name: str) -> Any:
+    if not hasattr(model, name):
+        raise NotFittedError(
+            f"This {type(model).__name__} has coef_ but no {name}. Set that too."
+        )
+    return getattr(model, name)
+
+
+def _as_floats(value: Any, name: str) -> Any:
+    try:
+        array = value if sparse.issparse(value) else np.asarray(value)
+        if array.dtype in (np.float32, np.float64):
+            return array
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its dtype is {array.dtype}")
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from error
