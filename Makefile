@@ -8,7 +8,7 @@ PYTEST := -m pytest -q -n auto --dist worksteal
 INSTALL := -m pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint test-oldest
+.PHONY: demo test test-all lint docs test-installs test-oldest
 
 demo: .venv/ready
 	$(BIN)/python examples/letter.py
@@ -23,6 +23,13 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy skspw
+
+# It reads every page afresh, as a cached one would not repeat its warnings.
+docs: .venv/ready
+	$(BIN)/python -m sphinx -q -E -W -b html docs build/site
+
+test-installs: .venv/ready
+	$(BIN)/python -m pytest -q -rs tests/test_installs.py
 
 test-oldest:
 	$(PYTHON) -m venv .venv-oldest
