@@ -7,6 +7,8 @@ import numpy as np
 from numpy import ndarray
 from sklearn.utils.metaestimators import available_if
 
+from ._callbacks import CallbackSupportMixin, watched
+from ._fitted import Fitted
 from ._input.foreign import refuse_foreign_names
 from ._input.targets import check_labels
 from ._input.weights import classes_of
@@ -26,7 +28,7 @@ def _is_incremental(estimator: "BaseSurrogateClassifier") -> bool:
     return True
 
 
-class BaseSurrogateClassifier(LinearModel, ABC):
+class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ABC):
     """Fits a copy of itself, so that a failure leaves the earlier model whole."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
@@ -52,11 +54,7 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         -------
         self
         """
-        resumes = self.warm_start and self.__sklearn_is_fitted__()
-        training = Training(self, X, y, sample_weight, resumes=resumes)
-        fitted = training.fit(self.weight_decay)
-        self._become(fitted.model)
-        fitted.warn()
+        self._fit(X, y, sample_weight).warn()
         return self
 
     @available_if(_is_incremental)
@@ -93,7 +91,9 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         resumes, classes = self.__sklearn_is_fitted__(), self._all_classes(classes)
         stream = Streaming(self, X, y, sample_weight, resumes=resumes, classes=classes)
         if stream.data.total_weight > 0:
-            self._become(stream.fit_one_pass())
+            with watched(self, "partial_fit", 0, X, y, sample_weight) as task:
+                self._become(stream.fit_one_pass())
+                task.end(lambda: self)
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -109,6 +109,16 @@ class BaseSurrogateClassifier(LinearModel, ABC):
         """
         refuse_foreign_names((n for n in params if not hasattr(self, n)), ValueError)
         return super().set_params(**params)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Fitted:
+        """`fit`, short of its warnings."""
+        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        training = Training(self, X, y, sample_weight, resumes=resumes)
+        with watched(self, "fit", training.n_steps, X, y, sample_weight) as task:
+            fitted = training.fit(self.weight_decay, task)
+            self._become(fitted.model)
+            task.end(lambda: self)
+        return fitted._replace(model=self)
 
     def _all_classes(self, classes: Any) -> ndarray:
         known = np.sort(classes_of(self)) if hasattr(self, "classes_") else None

@@ -45,8 +45,12 @@ class VersionedEstimator(BaseEstimator):
         return twin
 
     def _become(self, other: "VersionedEstimator") -> None:
-        """Take on the state of a copy in one step, once its fit has succeeded."""
-        self.__dict__ = other.__dict__
+        """Take on the state of a copy in one step, once its fit has succeeded.
+
+        What callbacks have added meanwhile stays.
+        """
+        added = {k: v for k, v in vars(self).items() if k != "feature_names_in_"}
+        self.__dict__ = added | other.__dict__
 
 
 def _map_weights(

@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from ._callbacks import CallbackSupportMixin
+
 
 def final_step(model: Any) -> tuple[str, Any]:
     """The prefix of the last estimator's parameter names, and that estimator."""
@@ -59,7 +61,7 @@ def weight_parameters(model: Any) -> list[str]:
     ]
 
 
-class _Tap(BaseEstimator):
+class _Tap(CallbackSupportMixin, BaseEstimator):
     """Stands in for the classifier, to see what the pipeline hands it."""
 
     def __init__(self, classifier: Any) -> None:

@@ -53,7 +53,7 @@ class Streaming(Training):
     def _pass(self, state: dict[str, Any]) -> Any:
         template = self._template
         params = self.params | {"max_iter": 1, "lazy": self._is_lazy}
-        with self._trained(template.weight_decay, params, state) as trained:
+        with self._trained(template.weight_decay, params, state=state) as trained:
             history = getattr(template, "loss_curve_", ())
             return self._model(template.weight_decay, trained, history)
 

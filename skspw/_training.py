@@ -1,17 +1,17 @@
 """One estimator's parameters and one data set, checked, and the models they give."""
 
 import copy
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
-from sklearn.exceptions import ConvergenceWarning
 
+from ._callbacks import UNWATCHED, FitTask, Steps
+from ._fitted import Fitted
 from ._input.features import check_features, is_dask
 from ._input.parameters import check_parameters
 from ._input.weights import prepare_to_resume, require_shape
@@ -23,22 +23,6 @@ if TYPE_CHECKING:
     from ._fitting.loop import Start, Trained
     from ._fitting.setting import Setting
     from ._input.dataset import Dataset
-
-
-class Fitted(NamedTuple):
-    model: Any
-    complaint: str
-    """What to change, if the solver did not converge."""
-    lost_classes: str = ""
-    """Which classes the model has abandoned, if any."""
-
-    def warn(self, remedy: str = "") -> None:
-        """On behalf of the caller's caller. `remedy` is for lost classes."""
-        if self.complaint:
-            warnings.warn(self.complaint, ConvergenceWarning, stacklevel=3)
-        if self.lost_classes:
-            remedy = remedy or _remedy(self.model.loss)
-            warnings.warn(f"{self.lost_classes} {remedy}.", stacklevel=3)
 
 
 class Training:
@@ -91,7 +75,12 @@ class Training:
         """Whether every start leads to the same model, so that any may be used."""
         return self.solver.minimises and self._template._make_loss().convex
 
-    def fit(self, weight_decay: float | None) -> Fitted:
+    @property
+    def n_steps(self) -> int | None:
+        """The number of iterations, if it is known beforehand."""
+        return None if self.solver.minimises else self.params["max_iter"]
+
+    def fit(self, weight_decay: float | None, task: FitTask = UNWATCHED) -> Fitted:
         """One model, and all that there is to say about it."""
         self._require_weight()
         from ._fitting.lost_classes import abandoned_shares
@@ -101,21 +90,23 @@ class Training:
         with ThreadPoolExecutor(1, "skspw-coef") as pool:
             is_wide = self.data.columns is not None
             zeros = pool.submit(self._wide_zeros).result if is_wide else lambda: None
-            with self._trained(weight_decay, self.params) as trained:
-                shares = abandoned_shares(trained.task, trained.solution)
+            steps = self._steps(weight_decay, task)
+            with self._trained(weight_decay, self.params, steps) as trained:
+                # A model that has been stopped may not have come to every class yet.
+                shares = None if steps.is_stopped else abandoned_shares(trained)
         model = self.widen(self._model(weight_decay, trained), zeros())
-        return Fitted(model, trained.complaint, self._describe(shares))
+        return Fitted(model, trained.complaint, shares)
 
     def fit_narrow(
-        self, weight_decay: float, start: "Start | None"
+        self, weight_decay: float, start: "Start | None", task: FitTask = UNWATCHED
     ) -> tuple[Fitted, "Start"]:
         """A narrow model, to be scored, and a start for the fits that are like it."""
         from ._fitting.loop import train_at
 
         self._require_weight()
-        loss = self._template._make_loss()
+        loss, steps = self._template._make_loss(), self._steps(weight_decay, task)
         with self.setting.problem(self.params) as problem:
-            trained = train_at(problem, loss, self.params, weight_decay, start)
+            trained = train_at(problem, loss, self.params, weight_decay, start, steps)
         fitted = Fitted(self._model(weight_decay, trained), trained.complaint)
         return fitted, trained.as_start()
 
@@ -212,11 +203,18 @@ class Training:
             n_copies = self.data.dtype.itemsize / 8
             check_capacity(self._template.n_features_in_, self.data.n_scores, n_copies)
 
+    def _steps(self, weight_decay: float | None, task: FitTask) -> Steps:
+        def to_model(so_far: Callable[[], "Trained"]) -> Any:
+            return self.widen(self._model(weight_decay, so_far()))
+
+        return Steps(task, "iteration" if self.solver.minimises else "epoch", to_model)
+
     @contextmanager
     def _trained(
         self,
         weight_decay: float | None,
         params: dict[str, Any],
+        steps: Steps | None = None,
         state: dict[str, ndarray] | None = None,
     ) -> Iterator["Trained"]:
         from ._fitting.loop import Start, train_at
@@ -232,7 +230,8 @@ class Training:
             weights[-1] *= params["fit_intercept"]
         loss, start = template._make_loss(), Start(weights, state, params["solver"])
         with self.setting.problem(params) as problem:
-            yield train_at(problem, loss, params, self._resolve(weight_decay), start)
+            decay = self._resolve(weight_decay)
+            yield train_at(problem, loss, params, decay, start, steps)
 
     def _require_same_shape(self) -> None:
         template, now = self._template, self.data.classes.tolist()
@@ -276,24 +275,6 @@ class Training:
         if hasattr(self._template, "feature_names_in_"):
             model.feature_names_in_ = self._template.feature_names_in_
         return model
-
-    def _describe(self, abandoned_shares: ndarray) -> str:
-        classes, lost = self.data.classes, abandoned_shares > 0
-        if not lost.any():
-            return ""
-        names = ", ".join(map(repr, classes[lost].tolist()))
-        return (
-            f"The model has abandoned {lost.sum()} of {len(classes)} classes, "
-            f"[{names}]: it does not predict them on the training data, of which they "
-            f"are {abandoned_shares.sum():.1%}."
-        )
-
-
-def _remedy(loss: str) -> str:
-    first = "Lower weight_decay (weights that sum to 1 act as a strong one)"
-    if loss == "multinomial":
-        return f"{first}, or set class_weight"
-    return f"{first}, or use SurrogateLinearClassifier(loss='multinomial')"
 
 
 def checked_params(estimator: Any) -> dict[str, Any]:

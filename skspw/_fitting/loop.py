@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy import ndarray
 
+from .._callbacks import Steps
 from .._engines.auto import give_up_kernels
 from .._engines.errors import NumbaUnusableError
 from .._losses import Loss
@@ -15,7 +16,7 @@ from .._penalties import make_penalty
 from .._problem import Problem
 from .._solvers import SOLVERS
 from .._solvers.choice import choose_solver
-from .._solvers.protocol import Solution, Status, Task
+from .._solvers.protocol import Iterate, Solution, Status, Task, best_of
 
 
 class Start(NamedTuple):
@@ -34,7 +35,7 @@ class Trained:
     task: Task
     solution: Solution
     history: list[float]
-    complaint: str
+    complaint: str = ""
     """What to change, if the model may be short of the optimum."""
 
     def as_start(self) -> Start:
@@ -42,22 +43,56 @@ class Trained:
         return Start(self.solution.weights, self.solution.state, solver)
 
 
-def train(task: Task) -> Trained:
-    """Run the solver until it ends or `max_iter` does, and judge the result."""
-    name, history = task.params["solver"], []
+def train(task: Task, steps: Steps | None = None) -> Trained:
+    """Run the solver until it ends, or `max_iter` or a callback ends it."""
+    run, steps = _Run(task), steps or Steps.unwatched()
     with progress(task.params) as report:
-        for iterate in SOLVERS[name].solve(task):
-            history.append(iterate.value)
+        steps.begin()
+        for iterate in SOLVERS[task.params["solver"]].solve(task):
+            run.record(iterate)
             report(iterate.value)
-            if len(history) == task.params["max_iter"]:
+            steps.end(run.so_far)
+            if steps.is_stopped or run.is_over():
                 break
-    solution = iterate.solution()
-    if not math.isfinite(solution.objective):
+            steps.begin()
+    trained = run.so_far()
+    if not math.isfinite(trained.solution.objective):
         raise ValueError(
             f"The loss is too large for {task.problem.rows.dtype}. Narrow the range of "
             "the sample weights or of X, or choose a loss that grows more slowly."
         )
-    return Trained(task, solution, history, _complaint(task, iterate.status, solution))
+    if steps.is_stopped and iterate.status is Status.RUNNING:
+        return trained
+    return replace(
+        trained, complaint=_complaint(task, iterate.status, trained.solution)
+    )
+
+
+class _Run:
+    """What a solver has yielded."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._history: list[float] = []
+        self._best: Solution | None = None
+
+    def record(self, iterate: Iterate) -> None:
+        self._iterate = iterate
+        self._history.append(iterate.value)
+
+    def is_over(self) -> bool:
+        is_spent = len(self._history) == self._task.params["max_iter"]
+        return is_spent or self._iterate.status is not Status.RUNNING
+
+    def so_far(self) -> Trained:
+        """The result, if the solver went no further."""
+        solution = self._iterate.solution()
+        minimises = SOLVERS[self._task.params["solver"]].minimises
+        if minimises and self._best and self._iterate.status is Status.RUNNING:
+            # A callback may have been shown a better model than the solver has kept.
+            solution = best_of([solution, replace(self._best, state=None)])
+        self._best = solution
+        return Trained(self._task, solution, self._history.copy())
 
 
 def train_at(
@@ -66,6 +101,7 @@ def train_at(
     params: Mapping[str, Any],
     weight_decay: float,
     start: Start | None = None,
+    steps: Steps | None = None,
 ) -> Trained:
     """Set the task, pick its solver, and `train`."""
     start = start or Start()
@@ -73,10 +109,10 @@ def train_at(
     penalty = make_penalty(params, weight_decay)
     task = Task(problem, loss, penalty, params, start.weights, start.state)
     try:
-        return train(_with_solver(task, start.solver))
+        return train(_with_solver(task, start.solver), steps)
     except NumbaUnusableError as error:  # It fails in a first step, if at all.
         give_up_kernels(error)
-        return train(_with_solver(task, start.solver))
+        return train(_with_solver(task, start.solver), steps)
 
 
 def _with_solver(task: Task, last_solver: str) -> Task:

@@ -7,19 +7,19 @@ from numpy import ndarray
 
 from .._losses import multinomial
 from .._problem.predictions import unpredicted_shares
-from .._solvers.protocol import Solution, Task
-from .loop import train
+from .loop import Trained, train
 
 _MANY_CLASSES, _MUCH_WEIGHT = 0.25, 0.2
 """Rare classes go unpredicted in many a good model, so it takes these shares of all."""
 
 
-def abandoned_shares(task: Task, solution: Solution) -> ndarray:
+def abandoned_shares(trained: Trained) -> ndarray:
     """Each abandoned class's part of the training weight, and 0 for the others.
 
     Such a class is never predicted, and is either one of many, or was given up by a
     non-convex loss: a convex one does predict it.
     """
+    task, solution = trained.task, trained.solution
     rows = task.problem.rows
     shares = unpredicted_shares(rows, solution.weights)
     is_many = np.count_nonzero(shares) >= max(2, _MANY_CLASSES * len(shares))

@@ -1,11 +1,11 @@
 """What the two searches have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -13,8 +13,11 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
+from .._callbacks import CallbackSupportMixin, FitTask
+from .._fitted import Fitted
 from .._persistence import VersionedEstimator
 from .._pipelines import final_step
+from .._training import Training
 from .inputs import gathered, given, is_routing, refuse_unrouted
 from .scoring import Scoring
 
@@ -27,7 +30,21 @@ def _of_the_classifier(name: str) -> Any:
     )
 
 
-class BaseSearch(ClassifierMixin, VersionedEstimator, ABC):
+def refit(
+    data: Sequence[Any], classifier: Any, weight_decay: float, task: FitTask
+) -> Fitted:
+    """A clone, fitted at that decay to X, y and the sample weights."""
+    winner = clone(classifier).set_params(weight_decay=weight_decay)
+    with task.delegated("refit", winner):
+        return winner._fit(*data)
+
+
+def preview(data: Sequence[Any], classifier: Any, weight_decay: float) -> Any:
+    """The model of `refit`, for a callback to look at. It calls none itself."""
+    return Training(classifier, *data).fit(weight_decay).model
+
+
+class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC):
     """Serves the attributes of `best_estimator_`, and routes metadata to `scoring`."""
 
     cv: Any

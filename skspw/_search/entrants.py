@@ -95,7 +95,8 @@ def results_of(
     trials, params = [], []
     for position, entrant in enumerate(entrants):
         decays, loss = entrant.ladder.decays, entrant.candidate.loss
-        for rung in sorted(entrant.heats) if grid is None else map(decays.index, grid):
+        rungs = range(len(decays)) if grid is None else map(decays.index, grid)
+        for rung in (rung for rung in rungs if rung in entrant.heats):
             trials.append(entrant.heats[rung].trial)
             params.append(
                 {"candidate": position, "loss": loss, "weight_decay": decays[rung]}

@@ -1,6 +1,8 @@
 """`WeightDecayCV`."""
 
+import copy
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 
 from .._base import BaseSurrogateClassifier
+from .._callbacks import FitTask, watched
 from .._export import to_linear
 from .._input.parameters import require
 from .._pipelines import (
@@ -24,16 +27,13 @@ from .._pipelines import (
     weight_parameters,
     with_final_step,
 )
-from .._solvers import SOLVERS
 from .._training import Training, checked_params
-from .base import BaseSearch
-from .grid import check_grid, default_grid, extension, rising_end, warn_if_still_rising
+from .base import BaseSearch, preview, refit
+from .grid import check_grid, default_grid, warn_if_still_rising
 from .inputs import Inputs, Metadata, check_inputs, is_routing
-from .paths import path_walker
+from .paths import PathSearch
 from .scoring import Scoring
 from .trials import Trial, choose, require_scores, tabulate, warn_of_complaints
-
-_MAX_EXTENSIONS = 3
 
 
 def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
@@ -147,7 +147,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         -------
         self
         """
-        prefix, classifier = self._checked_classifier()
+        classifier = self._checked_classifier()
         grid = None if self.weight_decays is None else check_grid(self.weight_decays)
         params |= {"sample_weight": sample_weight, "groups": groups}
         with config_context(enable_metadata_routing=self._routes()):
@@ -157,28 +157,25 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
                 self.estimator, X, y, inputs.metadata.fit
             )
             path = _path(Training(classifier, *data), grid)  # This checks the data.
-            trials = self._search(inputs, path, may_extend=grid is None)
-        require_scores(trials)
-        warn_of_complaints(trials)
-        best = choose(trials, n_errors=0)
-        warn_if_still_rising(trials, best)
+            previews = cache(partial(preview, data, classifier))
 
-        fitted = Training(classifier, *data).fit(trials[best].weight_decay)
-        fitted.warn()
+            def so_far(trials: list[Trial]) -> Any:
+                model = previews(trials[choose(trials, n_errors=0)].weight_decay)
+                whole = with_final_step(preprocessing, model)
+                return copy.copy(self)._record(trials, grid, whole)
 
-        by_decay = {trial.weight_decay: trial for trial in trials}
-        decays = list(by_decay) if grid is None else grid.tolist()
-        self.cv_results_ = tabulate(
-            [by_decay[decay] for decay in decays],
-            [{f"{prefix}weight_decay": decay} for decay in decays],
-            [classifier],
-        )
-        self.weight_decay_ = trials[best].weight_decay
-        self.n_splits_ = len(trials[best].scores)
-        self.best_index_ = decays.index(self.weight_decay_)
-        self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.best_estimator_ = with_final_step(preprocessing, fitted.model)
+            with watched(self, "fit", 2, X, y, params.get("sample_weight")) as task:
+                trials, is_whole = self._search(inputs, path, grid, task, so_far)
+                require_scores(trials)
+                warn_of_complaints(trials)
+                best = choose(trials, n_errors=0)
+                if is_whole:
+                    warn_if_still_rising(trials, best)
+
+                fitted = refit(data, classifier, trials[best].weight_decay, task)
+                fitted.warn()
+                self._record(trials, grid, with_final_step(preprocessing, fitted.model))
+                task.end(lambda: self)
         return self
 
     def predict(self, X: Any) -> ndarray:
@@ -242,14 +239,14 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
-    def _checked_classifier(self) -> tuple[str, Any]:
-        prefix, classifier = final_step(self.estimator)
+    def _checked_classifier(self) -> Any:
+        classifier = final_step(self.estimator)[1]
         is_ours = isinstance(classifier, BaseSurrogateClassifier)
         expected = "an skspw classifier, or a Pipeline that ends in one"
         require(is_ours, "estimator", self.estimator, expected)
         checked_params(classifier)
         self._scoring()
-        return prefix, clone(classifier)
+        return clone(classifier)
 
     def _routes(self) -> bool:
         return is_routing() and isinstance(self.get_metadata_routing(), MetadataRouter)
@@ -274,24 +271,44 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         return Metadata(fit, self._scoring().weighting(weights), {"groups": groups})
 
     def _search(
-        self, inputs: Inputs, path: list[float], may_extend: bool
-    ) -> list[Trial]:
-        """The trials, from strong decay to weak."""
-        splits, scoring = inputs.splits(self.cv), self._scoring()
-        # A stronger decay would flip AdamW's weights at each step.
-        has_ceiling = not SOLVERS[final_step(self.estimator)[1].solver].minimises
-        with self._progress("fold", len(splits)) as count:
-            walk = path_walker(
-                self.estimator, inputs, splits, scoring, self.n_jobs, count
-            )
-            trials = walk(path)
-            for _ in range(_MAX_EXTENSIONS if may_extend else 0):
-                end = rising_end(trials, choose(trials, n_errors=0))
-                if not end or (end == "largest" and has_ceiling):
-                    break
-                trials += walk(extension(trials, end))
-                trials.sort(key=lambda trial: -trial.weight_decay)
-        return trials
+        self,
+        inputs: Inputs,
+        path: list[float],
+        grid: ndarray | None,
+        task: FitTask,
+        so_far: Callable[[list[Trial]], Any],
+    ) -> tuple[list[Trial], bool]:
+        """The trials, and whether the callbacks let them all be made."""
+        splits, n_decays = inputs.splits(self.cv), None if grid is None else len(path)
+        search = PathSearch(
+            self.estimator, inputs, splits, self._scoring(), self.n_jobs
+        )
+        with task.steps("search", n_decays, "model", so_far) as steps:
+            units = ("model", n_decays) if steps.are_watched else ("fold", len(splits))
+            with self._progress(*units) as count:
+                search.run(path, grid is None, steps, count)
+        return search.trials, not steps.is_stopped
+
+    def _record(self, trials: list[Trial], grid: ndarray | None, best: Any) -> Self:
+        prefix, classifier = final_step(best)
+        tried = {trial.weight_decay: trial for trial in trials}
+        decays = (
+            list(tried) if grid is None else [d for d in grid.tolist() if d in tried]
+        )
+        self.cv_results_ = tabulate(
+            [tried[decay] for decay in decays],
+            [{f"{prefix}weight_decay": decay} for decay in decays],
+            [classifier],
+        )
+        self.weight_decay_, self.n_splits_ = (
+            classifier.weight_decay_,
+            len(trials[0].scores),
+        )
+        self.best_index_ = decays.index(self.weight_decay_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.best_estimator_ = best
+        return self
 
 
 def _path(training: Training, grid: ndarray | None) -> list[float]:

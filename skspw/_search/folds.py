@@ -1,12 +1,15 @@
 """One split of the rows: prepared once, and then fitted and scored many times."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
+from sklearn.base import clone
 
+from .._callbacks import has_callbacks, watched
+from .._fitted import Fitted
 from .._pipelines import final_step, fit_preprocessing, with_final_step
 from .._training import Training
 from .inputs import Inputs, Split
@@ -14,6 +17,7 @@ from .samples import Samples, weighting_of
 from .scoring import Scoring
 
 if TYPE_CHECKING:
+    from .._fitting.loop import Start
     from .._fitting.setting import Setting
 
 
@@ -38,6 +42,19 @@ class Fold:
             setting = self._setting(estimator)
             self._trainings[estimator] = self._samples.whole.sibling(estimator, setting)
         return self._trainings[estimator]
+
+    def fit(
+        self, estimator: Any, weight_decay: float, start: "Start | None"
+    ) -> tuple[Fitted, "Start"]:
+        """`Training.fit_narrow`, under the estimator's own callbacks."""
+        training = self.training(estimator)
+        if not has_callbacks(estimator):
+            return training.fit_narrow(weight_decay, start)
+        own = clone(estimator).set_params(weight_decay=weight_decay)
+        with watched(own, "fit", training.n_steps, *self._training_data()) as task:
+            fitted, end = training.fit_narrow(weight_decay, start, task)
+            task.end(lambda: training.widen(fitted.model))
+        return fitted, end
 
     def linear_scores(self, model: Any) -> ndarray:
         """Of the test rows."""
@@ -75,6 +92,13 @@ class Fold:
             self._settings[key] = self._samples.to_fit(estimator, weights, self._train)
         return self._settings[key]
 
+    def _training_data(self) -> tuple[Any, Any, Any]:
+        """X, y and the sample weights. X is copied only if a callback asks for it."""
+        inputs, rows = self._inputs, self._train
+        assert rows is not None
+        weights = inputs.of_rows(inputs.metadata.fit, rows).get("sample_weight")
+        return cache(partial(inputs.features, rows)), inputs.y[rows], weights
+
     def _on_raw_rows(self, model: Any) -> Any:
         return model
 
@@ -97,12 +121,17 @@ class PipelineFold(Fold):
         self._preprocessing, X, y, sample_weight = fit_preprocessing(
             pipeline, inputs.features(split.train), inputs.y[split.train], params
         )
-        samples = Samples([final_step(pipeline)[1]], X, y, inputs.classes)
-        super().__init__(inputs, split, samples)
+        classifier = final_step(pipeline)[1]
+        super().__init__(inputs, split, Samples([classifier], X, y, inputs.classes))
         self._train, self._sample_weight = None, sample_weight
+        # The samples may hold a copy of X, which is all that a fit needs.
+        self._data = X if has_callbacks(classifier) else None, y, sample_weight
 
     def linear_scores(self, model: Any) -> ndarray:
         return np.asarray(model._map_scores(self._test_features, np.asarray))
+
+    def _training_data(self) -> tuple[Any, Any, Any]:
+        return self._data
 
     def _on_raw_rows(self, model: Any) -> Any:
         return with_final_step(self._preprocessing, model)

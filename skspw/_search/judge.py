@@ -66,7 +66,7 @@ class FoldJudge:
         def fit(fold: Fold, start: "Start | None") -> tuple | None:
             if has_failed.is_set():
                 return None
-            fitted, end = fold.training(candidate).fit_narrow(weight_decay, start)
+            fitted, end = fold.fit(candidate, weight_decay, start)
             if must_converge and fitted.complaint:
                 has_failed.set()
             return fitted, end, fold.linear_scores(fitted.model)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +10,14 @@ from numpy import ndarray
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
 
+from .._callbacks import watched
 from .._classifiers import SurrogateLinearClassifier
 from .._linear_model import LinearModel
-from .._training import Training, checked_params
-from .base import BaseSearch
+from .._training import checked_params
+from .base import BaseSearch, preview, refit
 from .calibration import Calibration
 from .candidates import check_candidates, default_candidates, reweighted_candidates
-from .entrants import Entrant, enter, results_of
+from .entrants import enter, results_of
 from .grid import check_grid, warn_if_still_rising
 from .inputs import Inputs, Metadata, check_inputs, is_routing, refuse_unrouted
 from .judge import FoldJudge
@@ -163,26 +165,34 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         X, y, classes, params = check_inputs(X, y, params)
         inputs = Inputs(X, y, classes, self._route(params))
 
-        entrants, (winner, rung) = self._race(inputs, grid)
-        heat, (trials, rows) = winner.heats[rung], results_of(entrants, grid)
-        require_scores(trials)
-        # A user can do nothing about a default candidate, unless it has won.
-        warn_of_complaints([heat.trial] if self.candidates is None else trials)
-        if grid is not None:
-            warn_if_still_rising([h.trial for h in winner.heats.values()], rung)
+        race = self._race(inputs, grid)
+        previews = cache(lambda *choice: preview(_data(inputs, choice[0]), *choice))
 
-        weights = weights_for(winner.candidate, params.get("sample_weight"))
-        fitted = Training(winner.candidate, X, y, weights).fit(heat.trial.weight_decay)
-        fitted.warn(_REMEDY)
+        def so_far() -> Any:
+            winner, rung = race.winner()
+            model = previews(winner.candidate, winner.ladder.decays[rung])
+            return copy.copy(self)._record(race, grid, model)
 
-        self.candidates_ = [entrant.candidate for entrant in entrants]
-        self.cv_results_ = tabulate(trials, rows, self.candidates_)
-        self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
-        self.best_index_ = [trial is heat.trial for trial in trials].index(True)
-        self.best_params_ = rows[self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.n_splits_ = len(heat.trial.scores)
-        self._adopt(heat.calibration, fitted.model)
+        total = None if grid is None else len(race.entrants) * len(np.unique(grid))
+        with watched(self, "fit", 2, X, y, params.get("sample_weight")) as task:
+            with (
+                task.steps("search", total, "model", so_far) as steps,
+                self._progress("model", total) as count,
+            ):
+                race.run(grid is not None, steps, count)
+            (winner, rung), trials = race.winner(), results_of(race.entrants, grid)[0]
+            best = winner.heats[rung].trial
+            require_scores(trials)
+            # A user can do nothing about a default candidate, unless it has won.
+            warn_of_complaints([best] if self.candidates is None else trials)
+            if grid is not None and not steps.is_stopped:
+                warn_if_still_rising([h.trial for h in winner.heats.values()], rung)
+
+            data = _data(inputs, winner.candidate)
+            fitted = refit(data, winner.candidate, best.weight_decay, task)
+            fitted.warn(_REMEDY)
+            self._record(race, grid, fitted.model)
+            task.end(lambda: self)
         return self
 
     def predict_proba(self, X: Any) -> ndarray:
@@ -276,10 +286,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
             return self._scoring().weighting(params.get("sample_weight"))
         return routed.scorer.score
 
-    def _race(
-        self, inputs: Inputs, grid: ndarray | None
-    ) -> tuple[list[Entrant], tuple[Entrant, int]]:
-        """The entrants with their heats, and the winner with its rung."""
+    def _race(self, inputs: Inputs, grid: ndarray | None) -> Race:
         scoring, class_weight = self._scoring(), self.class_weight
         named = None if self.candidates is None else check_candidates(self.candidates)
         samples = Samples(
@@ -298,16 +305,20 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         judge = FoldJudge(
             inputs, splits, samples, scoring, class_weight, _present, self.n_jobs
         )
-        total = None if grid is None else len(candidates) * len(np.unique(grid))
-        with self._progress("model", total) as count:
-            race = Race(entrants, judge, int(scoring.is_accuracy), count)
-            if grid is None:
-                race.run()
-            else:
-                race.try_all()
-        for entrant in entrants:
-            entrant.ends.clear()
-        return entrants, race.winner()
+        return Race(entrants, judge, int(scoring.is_accuracy))
+
+    def _record(self, race: Race, grid: ndarray | None, model: Any) -> Self:
+        (winner, rung), (trials, rows) = race.winner(), results_of(race.entrants, grid)
+        heat = winner.heats[rung]
+        self.candidates_ = [entrant.candidate for entrant in race.entrants]
+        self.cv_results_ = tabulate(trials, rows, self.candidates_)
+        self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
+        self.best_index_ = [trial is heat.trial for trial in trials].index(True)
+        self.best_params_ = rows[self.best_index_]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.n_splits_ = len(heat.trial.scores)
+        self._adopt(heat.calibration, model)
+        return self
 
     def _calibration(self) -> Calibration:
         self._best()
@@ -316,6 +327,12 @@ class LinearClassifierCV(BaseSearch, LinearModel):
     def _adopt(self, calibration: Calibration, model: Any) -> None:
         self.temperature_, self.smoothing_ = calibration
         self.best_estimator_, self.weight_decay_ = model, model.weight_decay_
+
+
+def _data(inputs: Inputs, candidate: Any) -> tuple[Any, ndarray, Any]:
+    """X, y and the sample weights, for a fit to all the rows."""
+    weights = weights_for(candidate, inputs.metadata.fit["sample_weight"])
+    return inputs.X, inputs.y, weights
 
 
 def _present(calibration: Calibration, model: Any) -> LinearClassifierCV:

@@ -1,6 +1,7 @@
-"""Score one estimator along a path of decays, a whole fold at a time."""
+"""Score one estimator along a path of decays."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,14 +13,19 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._callbacks import Steps
 from .._input.features import is_dask
 from .._input.targets import encode_labels
 from .._pipelines import final_step
+from .._solvers import SOLVERS
 from .folds import Fold, PipelineFold
+from .grid import extension, rising_end
 from .inputs import Inputs, Split
 from .samples import Samples
 from .scoring import Scoring, on_scores
-from .trials import Trial, count_features
+from .trials import Trial, choose, count_features
+
+_MAX_EXTENSIONS = 3
 
 
 class _Outcome(NamedTuple):
@@ -29,61 +35,102 @@ class _Outcome(NamedTuple):
     n_features: int
 
 
-def path_walker(
-    estimator: Any,
-    inputs: Inputs,
-    splits: Sequence[Split],
-    scoring: Scoring,
-    n_jobs: int | None,
-    count_fold: Callable[[], Any],
-) -> Callable[[Sequence[float]], list[Trial]]:
-    """A function from falling decays to their trials. Each fold is a job."""
-    estimator = clone(estimator)
-    classifier, is_pipeline = final_step(estimator)[1], isinstance(estimator, Pipeline)
-    make_fold: Callable[[Split], Fold]
-    if is_pipeline:
-        make_fold = partial(PipelineFold, inputs, pipeline=estimator)
-    else:
-        samples = Samples([classifier], inputs.X, inputs.y, inputs.classes)
-        make_fold = partial(Fold, inputs, samples=samples)
-    require = None if is_pipeline and not is_dask(inputs.X) else "sharedmem"
-    streams = get_active_backend(require=require)[0].supports_return_generator
-    jobs = Parallel(
-        effective_n_jobs(n_jobs),
-        require=require,
-        return_as="generator" if streams else "list",
-    )
+class PathSearch:
+    """Gathers `trials`, from strong decay to weak."""
 
-    def walk(path: Sequence[float]) -> list[Trial]:
-        job, by_fold = partial(delayed(_walk_fold), classifier, path, scoring), []
-        for outcomes in jobs(job(make_fold, split) for split in splits):
+    def __init__(
+        self,
+        estimator: Any,
+        inputs: Inputs,
+        splits: Sequence[Split],
+        scoring: Scoring,
+        n_jobs: int | None,
+    ) -> None:
+        estimator = clone(estimator)
+        classifier = final_step(estimator)[1]
+        is_pipeline = isinstance(estimator, Pipeline)
+        make_fold: Callable[[Split], Fold]
+        if is_pipeline:
+            make_fold = partial(PipelineFold, inputs, pipeline=estimator)
+        else:
+            samples = Samples([classifier], inputs.X, inputs.y, inputs.classes)
+            make_fold = partial(Fold, inputs, samples=samples)
+        self._walk = partial(_walk_fold, classifier, scoring, make_fold)
+        self._splits, self._n_jobs = splits, effective_n_jobs(n_jobs)
+        self._require = None if is_pipeline and not is_dask(inputs.X) else "sharedmem"
+        # A stronger decay would flip AdamW's weights at each step.
+        self._has_ceiling = not SOLVERS[classifier.solver].minimises
+        self.trials: list[Trial] = []
+
+    def run(
+        self,
+        path: Sequence[float],
+        may_extend: bool,
+        steps: Steps,
+        count: Callable[[], Any],
+    ) -> None:
+        """`count` is called after each fold, or if callbacks watch, each decay."""
+        for n_extensions in itertools.count():
+            if steps.are_watched:
+                self._by_decay(path, steps, count)
+            else:
+                self._by_fold(path, count)
+            if steps.is_stopped or not may_extend or n_extensions == _MAX_EXTENSIONS:
+                break
+            end = rising_end(self.trials, choose(self.trials, n_errors=0))
+            if not end or (end == "largest" and self._has_ceiling):
+                break
+            path = extension(self.trials, end)
+
+    def _by_fold(self, path: Sequence[float], count: Callable[[], Any]) -> None:
+        """Each fold is a job, and is held in memory only while that runs."""
+        backend = get_active_backend(require=self._require)[0]
+        return_as = "generator" if backend.supports_return_generator else "list"
+        jobs = Parallel(self._n_jobs, require=self._require, return_as=return_as)
+        job, by_fold = partial(delayed(_listed), self._walk, path), []
+        for outcomes in jobs(map(job, self._splits)):
             by_fold.append(outcomes)
-            count_fold()
-        return [
-            _trial(*pair) for pair in zip(path, zip(*by_fold, strict=True), strict=True)
-        ]
+            count()
+        self._keep(map(_trial, path, zip(*by_fold, strict=True)))
 
-    return walk
+    def _by_decay(
+        self, path: Sequence[float], steps: Steps, count: Callable[[], Any]
+    ) -> None:
+        """The same trials, one at a time. All the folds stay in this process."""
+        walks = [self._walk(path, split) for split in self._splits]
+        jobs = Parallel(self._n_jobs, require="sharedmem")
+        for weight_decay in path:
+            steps.begin()
+            self._keep([_trial(weight_decay, jobs(map(delayed(next), walks)))])
+            count()
+            steps.end(self.trials)
+            if steps.is_stopped:
+                break
+
+    def _keep(self, trials: Iterable[Trial]) -> None:
+        self.trials = sorted([*self.trials, *trials], key=lambda t: -t.weight_decay)
+
+
+def _listed(walk: Callable[..., Iterator[_Outcome]], *args: Any) -> list[_Outcome]:
+    return list(walk(*args))
 
 
 def _walk_fold(
     classifier: Any,
-    path: Sequence[float],
     scoring: Scoring,
     make_fold: Callable[[Split], Fold],
+    path: Sequence[float],
     split: Split,
-) -> list[_Outcome]:
-    fold = make_fold(split)
-    training, start, outcomes = fold.training(classifier), None, []
+) -> Iterator[_Outcome]:
+    fold, start = make_fold(split), None
     for weight_decay in path:
-        fitted, end = training.fit_narrow(weight_decay, start)
+        fitted, end = fold.fit(classifier, weight_decay, start)
         # Any other loss would never win back the classes that a strong decay cost it.
-        start = end if training.is_convex else None
+        start = end if fold.training(classifier).is_convex else None
         g = fold.linear_scores(fitted.model)
         score = fold.score(scoring, fitted.model, g)
         log_loss, size = _log_loss(fitted.model, g, fold), count_features(fitted.model)
-        outcomes.append(_Outcome(score, log_loss, fitted.complaint, size))
-    return outcomes
+        yield _Outcome(score, log_loss, fitted.complaint, size)
 
 
 def _log_loss(model: Any, g: ndarray, fold: Fold) -> float:

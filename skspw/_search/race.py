@@ -7,6 +7,7 @@ is then tried where the multinomial loss's peak suggests, and climbs if it is wi
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .._callbacks import Steps
 from .candidates import rungs_weaker
 from .entrants import Entrant
 from .judge import FoldJudge
@@ -32,22 +33,31 @@ class Race:
     """Scores within `n_errors` standard errors of each other count as level."""
 
     def __init__(
-        self,
-        entrants: Sequence[Entrant],
-        judge: FoldJudge,
-        n_errors: float,
-        count_trial: Callable[[], Any],
+        self, entrants: Sequence[Entrant], judge: FoldJudge, n_errors: float
     ) -> None:
-        self._entrants, self._judge, self._n_errors = entrants, judge, n_errors
-        self._count_trial = count_trial
+        self.entrants, self._judge, self._n_errors = entrants, judge, n_errors
         self._trunks_first = sorted(entrants, key=lambda each: each.trunk is not None)
 
-    def try_all(self) -> None:
+    def run(self, tries_all: bool, steps: Steps, count: Callable[[], Any]) -> None:
+        """Each trial is one of the `steps`, and is counted."""
+        self._steps, self._count = steps, count
+        if tries_all:
+            self._try_all()
+        else:
+            self._search()
+        for entrant in self.entrants:
+            entrant.ends.clear()
+
+    def winner(self) -> tuple[Entrant, int]:
+        """And its rung."""
+        return self._best_of(self.entrants)
+
+    def _try_all(self) -> None:
         for entrant in self._trunks_first:
             for rung in range(len(entrant.ladder.decays)):
                 self._try(entrant, rung)
 
-    def run(self) -> None:
+    def _search(self) -> None:
         for entrant in self._trunks_first:
             for rung in self._first_rungs(entrant):
                 self._try(entrant, rung)
@@ -56,10 +66,6 @@ class Race:
                 self._climb(entrant)
         while (leader := self.winner()[0]).peak is None:
             self._climb(leader)
-
-    def winner(self) -> tuple[Entrant, int]:
-        """And its rung."""
-        return self._best_of(self._entrants)
 
     def _best_of(self, entrants: Sequence[Entrant]) -> tuple[Entrant, int]:
         cells = [(each, rung) for each in entrants for rung in sorted(each.heats)]
@@ -107,7 +113,7 @@ class Race:
         return rung
 
     def _is_better(self, entrant: Entrant, rung: int, than: int) -> bool:
-        if rung not in entrant.heats:  # It did not converge.
+        if rung not in entrant.heats:  # It did not converge, or was never tried.
             return False
         new, old = entrant.heats[rung].trial, entrant.heats[than].trial
         if old.beats(new, self._n_errors):
@@ -119,6 +125,9 @@ class Race:
         return _gain(entrant, rung, than) > least
 
     def _try(self, entrant: Entrant, rung: int) -> None:
+        if self._steps.is_stopped:  # Every walk then ends where it stands.
+            return
+        self._steps.begin()
         starts = None
         if entrant.trunk is not None:
             # It would never win back the classes that a stronger decay had cost it.
@@ -127,17 +136,17 @@ class Race:
             starts = _nearest(entrant.ends, rung)
         decay = entrant.ladder.decays[rung]
         result = self._judge(entrant.in_folds, decay, starts, entrant.is_optional)
-        self._count_trial()
-        if result is None:
-            return
-        entrant.heats[rung], ends = result
-        if entrant.is_convex:
-            self._keep(entrant, rung, ends)
+        if result is not None:
+            entrant.heats[rung], ends = result
+            if entrant.is_convex:
+                self._keep(entrant, rung, ends)
+        self._count()
+        self._steps.end()
 
     def _keep(self, entrant: Entrant, rung: int, ends: list["Start"]) -> None:
         """No more than later fits can use: on wide data each is large."""
         outer = min(entrant.heats), max(entrant.heats)
-        is_trunk = any(other.trunk is entrant for other in self._entrants)
+        is_trunk = any(other.trunk is entrant for other in self.entrants)
         entrant.ends = {
             at: starts if at in outer else _weights_alone(starts)
             for at, starts in (entrant.ends | {rung: ends}).items()

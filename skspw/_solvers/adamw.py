@@ -45,7 +45,7 @@ def solve(task: Task) -> Iterator[Iterate]:
         getattr(state, name).numpy()[...] = saved[name]
 
     def solution() -> Solution:
-        moments = {name: part.numpy() for name, part in state._asdict().items()}
+        moments = {name: part.numpy().copy() for name, part in state._asdict().items()}
         return Solution(
             weights.numpy().astype(problem.model_dtype),
             objective(weights, objective.index)[0],

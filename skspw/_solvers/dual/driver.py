@@ -17,7 +17,7 @@ from ..._losses import SharedPiecewise
 from ..._problem.predictions import unpredicted_shares
 from ..accuracy import AIM
 from ..lbfgs import driver as lbfgs
-from ..protocol import Iterate, Solution, Status, Task
+from ..protocol import Iterate, Solution, Status, Task, best_of
 from .ascent import Ascent
 from .progress import Progress
 from .route import Stage, warm_up
@@ -144,14 +144,20 @@ class _Run:
         return objective
 
     def _best_solution(self) -> Solution:
-        """Early in an ascent, the weights can be worse than none."""
+        """Early in an ascent, the weights can be worse than none.
+
+        It keeps nothing, so a fit that is watched takes the same steps.
+        """
         weights = self._present_weights()
-        self._consider(np.zeros_like(weights))
-        self._consider(weights)
-        return self._solution()
+        others = np.zeros_like(weights), weights
+        seen = (Solution(each, self._planes.objective(each)) for each in others)
+        return self._completed(best_of([self._best, *seen]))
 
     def _solution(self) -> Solution:
-        solution = replace(self._best, state=self._planes.state())
+        return self._completed(self._best)
+
+    def _completed(self, solution: Solution) -> Solution:
+        solution = replace(solution, state=self._planes.state())
         if not self._convex_start.size:
             return solution
         start = partial(self._planes.to_model, self._convex_start)

@@ -1,0 +1,137 @@
+"""Report a fit to scikit-learn's callbacks, which it has from version 1.9 on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+try:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+except ImportError:
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """It adds no `set_callbacks`."""
+
+
+LazyModel = Callable[[], Any]
+"""Gives a fitted model. It is called only if a callback asks for one."""
+
+
+def has_callbacks(estimator: Any) -> bool:
+    return hasattr(estimator, "set_callbacks") and hasattr(estimator, "_skl_callbacks")
+
+
+@dataclass(frozen=True)
+class FitTask:
+    """A node in the tree of tasks that callbacks see. Without any, it does nothing."""
+
+    estimator: Any = None
+    context: Any = None
+    data: tuple[Any, Any, Any] = (None, None, None)
+    """X, y and the sample weights. X may be a function that gives it."""
+
+    def subtask(
+        self, name: str, n_subtasks: int | None = 0, model: LazyModel | None = None
+    ) -> "FitTask":
+        """Begin one. None stands for a number that is not known yet."""
+        if self.context is None:
+            return self
+        context = self.context.subcontext(name, max_subtasks=n_subtasks)
+        context.call_on_fit_task_begin(**self._arguments(model))
+        return replace(self, context=context)
+
+    def end(self, model: LazyModel | None = None) -> bool:
+        """Returns whether a callback asks to stop."""
+        if self.context is None:
+            return False
+        return self.context.call_on_fit_task_end(**self._arguments(model))
+
+    @contextmanager
+    def steps(
+        self, name: str, n_steps: int | None, step_name: str, to_model: Callable
+    ) -> Iterator["Steps"]:
+        """A subtask that is made of steps."""
+        task = self.subtask(name, n_steps)
+        yield Steps(task, step_name, to_model)
+        task.end()
+
+    @contextmanager
+    def delegated(self, name: str, other: Any) -> Iterator[None]:
+        """A subtask that is the fit of another estimator."""
+        if self.context is None:
+            yield
+            return
+        context = self.context.subcontext(name)
+        with context.propagate_callback_context(other):
+            context.call_on_fit_task_begin(**self._arguments(None))
+            yield
+        context.call_on_fit_task_end(**self._arguments(None))
+
+    def _arguments(self, model: LazyModel | None) -> dict[str, Any]:
+        X, y, weights = self.data
+        return {
+            "estimator": self.estimator,
+            "X": X,
+            "y": y,
+            "metadata": None if weights is None else {"sample_weight": weights},
+            "reconstruction_attributes": model and partial(_whole_state, model),
+        }
+
+
+UNWATCHED = FitTask()
+
+
+class Steps:
+    """Subtasks of `task` that follow one another, until a callback stops them.
+
+    `to_model` makes the model so far from whatever `end` is given.
+    """
+
+    def __init__(self, task: FitTask, name: str, to_model: Callable[..., Any]) -> None:
+        self._task, self._name, self._to_model = task, name, to_model
+        self._step: FitTask | None = None
+        self._model: LazyModel | None = None
+        self.are_watched, self.is_stopped = task.context is not None, False
+
+    @classmethod
+    def unwatched(cls) -> "Steps":
+        return cls(UNWATCHED, "", lambda: None)
+
+    def begin(self) -> None:
+        if self._step is None:  # A step that failed is taken again.
+            self._step = self._task.subtask(self._name, model=self._model)
+
+    def end(self, *progress: Any) -> None:
+        assert self._step is not None
+        step, self._step = self._step, None
+        if self.are_watched:
+            self._model = cache(partial(self._to_model, *progress))
+            self.is_stopped = step.end(self._model)
+
+
+@contextmanager
+def watched(
+    estimator: Any, name: str, n_subtasks: int | None, *data: Any
+) -> Iterator[FitTask]:
+    """Set up the estimator's callbacks, and begin the task that is its whole fit."""
+    if not has_callbacks(estimator):
+        yield UNWATCHED
+        return
+    try:
+        context = estimator._init_callback_context(name, max_subtasks=n_subtasks)
+        task = FitTask(estimator, context, data)
+        context.call_on_fit_task_begin(**task._arguments(None))
+        yield task
+    finally:
+        with_callbacks(lambda estimator: None)(estimator)  # It tears them down.
+
+
+def _whole_state(model: LazyModel) -> dict[str, Any]:
+    """scikit-learn sets these attributes on a copy of the estimator.
+
+    Replacing all of them leaves nothing of an earlier fit, and no callback that would
+    be stored with the model.
+    """
+    state = vars(model())
+    return {"__dict__": {name: state[name] for name in state if "callback" not in name}}
