@@ -45,6 +45,7 @@ class Race:
             self._try_all()
         else:
             self._search()
+        del self._judge  # The refit needs the memory of its folds, and of their ends.
         for entrant in self.entrants:
             entrant.ends.clear()
 
