@@ -81,6 +81,14 @@ def test_skops_needs_the_pages_types_and_no_others(name, sparsified):
         skops.io.loads(stored, trusted=trusted[1:])
 
 
+@every_model
+def test_removed_callbacks_leave_nothing_to_trust(name):
+    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="accuracy")
+    model = clone(MODELS[name][0]).set_callbacks(monitor).fit(*blobs())
+    stored = skops.io.dumps(model.set_callbacks())
+    assert skops.io.get_untrusted_types(data=stored) == types_to_trust(name, False)
+
+
 @pytest.mark.parametrize(
     ("name", "sparsified"), [(name, name == "linear") for name in MODELS]
 )
