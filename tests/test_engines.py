@@ -13,6 +13,8 @@ from scipy import sparse
 
 from skspw._engines import make_engine
 from skspw._engines.autograd import AutogradEngine
+from skspw._engines.device.backend import Backend
+from skspw._engines.device.engine import DeviceEngine
 from skspw._engines.fused import FusedEngine
 from skspw._engines.kernel_table import KERNELS
 from skspw._losses import OneVsAll, margins
@@ -22,7 +24,7 @@ from skspw._rows.base import Block
 ENGINES = {
     "kernels": lambda X: FusedEngine(),
     "torch": lambda X: make_engine("torch", "cpu", X),
-    "resident": lambda X: AutogradEngine(torch.device("cpu"), X),
+    "resident": lambda X: DeviceEngine(Backend.named("cpu"), AutogradEngine()),
     "auto": lambda X: make_engine("auto", "cpu", X),
 }
 FORMATS = {

@@ -114,9 +114,12 @@ def test_an_engine_can_be_sent_to_a_worker_without_numba():
         from scipy import sparse
 
         sys.modules["numba"] = None
+        from skspw._rows.base import Block
+
         engine = pickle.loads(bytes.fromhex(sys.argv[1]))
         X, vectors = sparse.csr_array([[1.0, 2.0]]), torch.ones(2, 1).double()
-        print(engine.gram_product(X, np.arange(1), vectors).tolist())
+        block = Block(X, None, None, np.arange(1))
+        print(engine.gram_product(block, vectors)[0].tolist())
     """
     sent = pickle.dumps(make_engine("auto", "cpu", np.eye(2)))
     assert run_code(code, sent.hex()) == "[[3.0], [6.0]]\n"

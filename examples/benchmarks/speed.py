@@ -71,6 +71,7 @@ def main():
         "--l1-ratios", nargs="+", type=float, choices=[1, 0.5], default=[1, 0.5]
     )
     parser.add_argument("--cap", type=float, default=60, help="seconds for a peer")
+    parser.add_argument("--device", default="cuda", help="for the section gpu")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", module="sklearn|cyanure")
     warnings.filterwarnings("ignore", "The best weight decay|The model has abandoned")

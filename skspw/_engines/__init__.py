@@ -1,15 +1,17 @@
 """Engines compute the loss of a block of rows, and its gradient."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
-import torch
 from numpy import ndarray
 from torch import Tensor
 
 from .._losses import Loss
-from .._rows.base import Block, torch_dtype, working_dtype
+from .._rows.base import Block
 from .auto import AutoEngine
 from .autograd import AutogradEngine
+from .device.backend import Backend
+from .device.engine import DeviceEngine
 
 
 class Engine(Protocol):
@@ -35,30 +37,49 @@ class Engine(Protocol):
     ) -> ndarray:
         """The derivatives of that sum in the scores, with a column per row."""
 
-    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
-        """`X[index].T @ X[index] @ vectors` for a CSR matrix X."""
+    def gram_product(self, block: Block, vectors: Tensor) -> tuple[Tensor]:
+        """`X[index].T @ X[index] @ vectors` for a block of a CSR matrix."""
 
     def in_double(self) -> "Engine":
-        """An engine that takes float64 weights: this one, if it does."""
+        """An engine that computes in float64: this one, if it does."""
+
+
+class Engines:
+    """Those of one X, which its fits share, and with them its copy on a device.
+
+    `devices` get their index here, since other threads may ask for the engines.
+    """
+
+    def __init__(self, devices: Iterable[str] = ()) -> None:
+        self._devices = {name: with_index(name) for name in set(devices)}
+        self._made: dict[tuple[str, str], Engine] = {}
+
+    def get(self, engine: str, device: str, X: Any) -> Engine:
+        if (key := (engine, self._devices.get(device, device))) not in self._made:
+            # Of threads that get here together, the first to finish wins.
+            self._made.setdefault(key, make_engine(*key, X))
+        return self._made[key]
 
 
 def make_engine(engine: str, device: str, X: Any) -> Engine:
     """The engine for the estimators' parameters of these names, to be run on X."""
-    resolved = _check_device(device, torch_dtype(working_dtype(X)))
-    if engine == "auto" and resolved.type == "cpu":
-        return AutoEngine()
-    return AutogradEngine(resolved, None if resolved.type == "cpu" else X)
-
-
-def _check_device(device: str, dtype: torch.dtype) -> torch.device:
-    try:
-        torch.zeros(1, dtype=dtype, device=device).item()
-    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
-        present = ["cpu"]
-        for i in range(torch.accelerator.device_count()):
-            present.append(f"{torch.accelerator.current_accelerator()}:{i}")
+    backend = None if device == "cpu" else Backend.named(device)
+    host = AutoEngine() if engine == "auto" else AutogradEngine()
+    if backend is None or backend.device.type == "cpu":
+        return host
+    if not (backend.has_double or (X.dtype.kind == "f" and X.dtype.itemsize <= 4)):
         raise ValueError(
-            f"device={device!r} is not available for {dtype} data. "
-            f"The devices here are {present}."
-        ) from error
-    return torch.device(device)
+            f"device={device!r} has no float64, which X of dtype {X.dtype} needs. "
+            "Convert X to float32, or use device='cpu'."
+        )
+    return DeviceEngine(backend, host)
+
+
+def with_index(device: str) -> str:
+    """The name of the same device in any thread, such as "cuda:1" for "cuda"."""
+    return device if device == "cpu" else str(Backend.named(device).device)
+
+
+def on_host(engine: Engine) -> Engine:
+    """For work too small to be sent to a device."""
+    return engine.host if isinstance(engine, DeviceEngine) else engine

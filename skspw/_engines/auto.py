@@ -8,7 +8,6 @@ import warnings
 from contextlib import nullcontext
 from typing import Any
 
-import torch
 from numpy import ndarray
 from torch import Tensor
 
@@ -43,8 +42,8 @@ class AutoEngine:
     ) -> ndarray:
         return _delegate("slopes", block, loss, weights, center)
 
-    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
-        return _delegate("gram_product", X, index, vectors)
+    def gram_product(self, block: Block, vectors: Tensor) -> tuple[Tensor]:
+        return _delegate("gram_product", block, vectors)
 
     def in_double(self) -> "AutoEngine":
         return self
@@ -83,7 +82,7 @@ def _delegate(method: str, *args: Any) -> Any:
             pass
         except NumbaUnusableError as error:
             give_up_kernels(error)
-    return getattr(AutogradEngine(torch.device("cpu")), method)(*args)
+    return getattr(AutogradEngine(), method)(*args)
 
 
 @functools.cache

@@ -1,7 +1,6 @@
-"""The engine that runs on torch alone, on any device."""
+"""The engine that runs on torch alone, on the CPU."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,97 +10,80 @@ from scipy import sparse
 from torch import Tensor
 
 from .._losses import Loss
-from .._rows.base import Block, torch_dtype, working_dtype
-
-_ACCELERATOR_CHUNK_VALUES = 2**24
+from .._rows.base import Block
 
 
 class AutogradEngine:
-    """Differentiates the loss in the scores by autograd, a chunk of rows at a time.
-
-    If `resident` is an array in memory and fits on the device, it is copied there
-    once and stands for every block's X. Otherwise each pass sends the chunks.
-    """
-
-    def __init__(self, device: torch.device, resident: Any = None) -> None:
-        self.device = device
-        self._resident: Tensor | None = None
-        if type(resident) is ndarray:
-            with suppress(torch.OutOfMemoryError):
-                dtype = torch_dtype(working_dtype(resident))
-                self._resident = torch.tensor(resident, dtype=dtype, device=device)
+    """Differentiates the loss in the scores by autograd, a chunk of rows at a time."""
 
     def loss_and_gradient(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> tuple[float, Tensor]:
-        weights = weights.to(self.device)
         value, gradient = 0.0, torch.zeros_like(weights)
-        for X, chunk_value, slopes in self._chunks(block, loss, weights, center):
-            value += chunk_value
+        for X, scores, labels, sample_weight in self._chunks(block, weights, center):
+            losses, slopes = losses_and_slopes(loss, scores, labels, sample_weight)
+            value += _weighted_sum(losses, sample_weight)
             gradient[:-1].addmm_(X.t(), slopes)
             gradient[-1] += slopes.sum(0)
-        return value, gradient.cpu()
+        return value, gradient
 
     def loss(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> tuple[float]:
-        chunks = self._chunks(block, loss, weights.to(self.device), center)
-        return (sum(value for _, value, _ in chunks),)
+        chunks = self._chunks(block, weights, center)
+        return (sum(_weighted_sum(loss(g, y), s) for _, g, y, s in chunks),)
 
     def slopes(
         self, block: Block, loss: Loss, weights: Tensor, center: ndarray
     ) -> ndarray:
-        chunks = self._chunks(block, loss, weights.to(self.device), center)
-        return torch.cat([slopes for _, _, slopes in chunks]).numpy(force=True).T
+        chunks = self._chunks(block, weights, center)
+        parts = [losses_and_slopes(loss, g, y, s)[1] for _, g, y, s in chunks]
+        return torch.cat(parts).numpy().T
 
-    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
-        rows = self._sparse_tensor(X[index], vectors.dtype)
-        return (rows.t() @ (rows @ vectors.to(self.device))).cpu()
+    def gram_product(self, block: Block, vectors: Tensor) -> tuple[Tensor]:
+        rows = _sparse_tensor(block.X[block.index], vectors.dtype)
+        return (rows.t() @ (rows @ vectors),)
 
     def in_double(self) -> "AutogradEngine":
-        try:
-            torch.zeros(1, dtype=torch.float64, device=self.device)
-        except (TypeError, RuntimeError):  # Apple's GPUs have no float64.
-            return AutogradEngine(torch.device("cpu"))
         return self
 
     def _chunks(
-        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
-    ) -> Iterator[tuple[Tensor, float, Tensor]]:
-        """Each chunk's rows, its weighted loss, and that loss's slopes."""
-        at_least = 0 if self.device.type == "cpu" else _ACCELERATOR_CHUNK_VALUES
-        for rows in block.chunks(weights.shape[1], at_least):
+        self, block: Block, weights: Tensor, center: ndarray
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        """Each chunk's rows, scores, labels and sample weights."""
+        for rows in block.chunks(weights.shape[1]):
             if sparse.issparse(block.X):
-                X = self._sparse_tensor(block.X[rows], weights.dtype)
+                X = _sparse_tensor(block.X[rows], weights.dtype)
             else:
-                X = self._dense_tensor(block, rows, weights.dtype)
-                X -= self._tensor(center, weights.dtype)
-            scores = torch.addmm(weights[-1], X, weights[:-1]).requires_grad_()
-            with torch.enable_grad():
-                losses = loss(scores, self._tensor(block.labels[rows], torch.int64))
-            sample_weight = block.sample_weight[rows]
-            (slopes,) = torch.autograd.grad(
-                losses, scores, self._tensor(sample_weight, scores.dtype)
-            )
-            with np.errstate(over="ignore"):  # The solver rejects an infinite loss.
-                value = float((losses.numpy(force=True) * sample_weight).sum())
-            yield X, value, slopes
+                dense = block.read(rows, weights.numpy().dtype)
+                dense -= center
+                X = torch.from_numpy(dense)
+            scores = torch.addmm(weights[-1], X, weights[:-1])
+            labels = torch.from_numpy(block.labels[rows]).long()
+            yield X, scores, labels, torch.from_numpy(block.sample_weight[rows])
 
-    def _dense_tensor(self, block: Block, rows: ndarray, dtype: torch.dtype) -> Tensor:
-        if self._resident is None:
-            precision = np.float32 if dtype == torch.float32 else np.float64
-            return self._tensor(block.read(rows, precision), dtype)
-        return self._resident[self._tensor(rows, torch.int64)].to(dtype)
 
-    def _sparse_tensor(self, X: Any, dtype: torch.dtype) -> Tensor:
-        X = X.tocoo()
-        return torch.sparse_coo_tensor(
-            self._tensor(np.stack([X.row, X.col]), torch.int64),
-            self._tensor(X.data, dtype),
-            X.shape,
-            device=self.device,
-            check_invariants=False,
-        )
+def losses_and_slopes(
+    loss: Loss, scores: Tensor, labels: Tensor, sample_weight: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The rows' losses, and the derivatives of their weighted sum in the scores."""
+    with torch.enable_grad():
+        losses = loss(scores.requires_grad_(), labels)
+    (slopes,) = torch.autograd.grad(losses, scores, sample_weight.to(scores.dtype))
+    return losses.detach(), slopes
 
-    def _tensor(self, array: ndarray, dtype: torch.dtype) -> Tensor:
-        return torch.as_tensor(array, dtype=dtype, device=self.device)
+
+def _weighted_sum(losses: Tensor, sample_weight: Tensor) -> float:
+    with np.errstate(over="ignore"):  # The solver rejects an infinite loss.
+        return float((losses.numpy(force=True) * sample_weight.numpy()).sum())
+
+
+def _sparse_tensor(X: Any, dtype: torch.dtype) -> Tensor:
+    X = X.tocoo()
+    return torch.sparse_coo_tensor(
+        torch.from_numpy(np.stack([X.row, X.col])).long(),
+        torch.from_numpy(X.data).to(dtype),
+        X.shape,
+        device="cpu",
+        check_invariants=False,
+    )

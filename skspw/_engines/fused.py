@@ -43,11 +43,11 @@ class FusedEngine:
         _run(block, loss, array, center, array[:0], slopes)
         return slopes
 
-    def gram_product(self, X: Any, index: ndarray, vectors: Tensor) -> Tensor:
-        _require_one_row_a_column(vectors, X)
+    def gram_product(self, block: Block, vectors: Tensor) -> tuple[Tensor]:
+        _require_one_row_a_column(vectors, block.X)
         product = np.empty(vectors.shape)
-        gram_product(_csr(X), index, vectors.numpy(), product)
-        return torch.from_numpy(product)
+        gram_product(_csr(block.X), block.index, vectors.numpy(), product)
+        return (torch.from_numpy(product),)
 
 
 def _run(

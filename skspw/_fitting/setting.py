@@ -9,13 +9,17 @@ import torch
 from numpy import ndarray
 
 from .._capacity import check_capacity, refuse_if_out_of_memory
-from .._engines import Engine, make_engine
+from .._engines import Engines
 from .._input.dataset import Dataset
 from .._problem import Problem
-from .._problem.moments import column_moments
+from .._problem.moments import Moments, column_moments
 from .._rows.base import Block
 from .._rows.threads import Threads
 from .._scores import map_scores
+
+_MAX_SINGLE_OFFSET = 100
+"""In standard deviations. Sparse rows are centred after their products, which then
+lose two of float32's seven digits."""
 
 
 class Setting:
@@ -24,12 +28,10 @@ class Setting:
     Settings of the same X may share their `engines`, and so its copy on a device.
     """
 
-    def __init__(
-        self, data: Dataset, engines: dict[tuple, Engine] | None = None
-    ) -> None:
+    def __init__(self, data: Dataset, engines: Engines | None = None) -> None:
         self.data, self._threads = data, Threads()
         self.rows = data.rows(data.n_scores, self._threads)
-        self._engines = {} if engines is None else engines
+        self._engines = engines or Engines()
         self._problems: dict[tuple, Problem] = {}
 
     @contextmanager
@@ -55,11 +57,13 @@ class Setting:
             return np.concatenate(self.rows.sum(_scores, coef, intercept)[0])
 
     def _make_problem(self, engine: str, device: str, fit_intercept: bool) -> Problem:
-        data, key = self.data, (engine, device)
-        if key not in self._engines:
-            self._engines[key] = make_engine(engine, device, data.X)
-        shared = self._engines[key]
-        return Problem(self.rows, shared, data.n_scores, fit_intercept, data.dtype)
+        data = self.data
+        shared = self._engines.get(engine, device, data.X)
+        problem = Problem(self.rows, shared, data.n_scores, fit_intercept, data.dtype)
+        is_single = shared.in_double() is not shared
+        if is_single and self.rows.is_sparse and _has_far_offsets(problem.moments):
+            return problem.in_double()
+        return problem
 
     @contextmanager
     def _torch_sandbox(self) -> Iterator[None]:
@@ -70,6 +74,12 @@ class Setting:
             self._threads,
         ):
             yield
+
+
+def _has_far_offsets(moments: Moments) -> bool:
+    spreads = np.sqrt(moments.scatter.numpy() / moments.total_weight)
+    spreads[spreads == 0] = 1  # A column of ones does no harm.
+    return bool((abs(moments.center) > _MAX_SINGLE_OFFSET * spreads).any())
 
 
 def _scores(block: Block, coef: ndarray, intercept: ndarray) -> tuple[list[ndarray]]:

@@ -86,7 +86,12 @@ class Problem:
 
     def in_double(self) -> "Problem":
         """The same values of X, multiplied in float64."""
-        return self if self.rows.dtype == np.float64 else self._double
+        is_double = self.rows.dtype == np.float64
+        return (
+            self
+            if is_double and self.engine.in_double() is self.engine
+            else self._double
+        )
 
     def narrowed(self, columns: ndarray) -> "Problem":
         """The problem of a copy of these columns, which must be in memory."""

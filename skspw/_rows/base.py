@@ -1,15 +1,16 @@
 """What the layers above may ask of the training rows."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-import torch
 from numpy import ndarray
 from numpy.typing import DTypeLike
 from scipy import sparse
 
 _CHUNK_VALUES = 2**17
+
+Function = TypeVar("Function", bound=Callable[..., tuple])
 
 
 class Block(NamedTuple):
@@ -91,6 +92,12 @@ class Rows(Protocol):
         """Any one row, as a dense vector."""
 
 
+def unsharded(function: Function) -> Function:
+    """Mark a function to get all the rows in memory at once, in the caller's thread."""
+    vars(function)["is_unsharded"] = True
+    return function
+
+
 def pass_values(rows: Rows) -> float:
     """How many dense values take as long to multiply as a pass over these rows."""
     # The loss costs as much as a few dozen features, and a sparse value as much as
@@ -110,11 +117,6 @@ def working_dtype(X: Any) -> np.dtype:
     """
     is_single = X.dtype.kind == "f" and X.dtype.itemsize <= 4 and not sparse.issparse(X)
     return np.dtype(np.float32 if is_single else np.float64)
-
-
-def torch_dtype(dtype: np.dtype) -> torch.dtype:
-    """torch's name for a working precision."""
-    return torch.float32 if np.dtype(dtype) == np.float32 else torch.float64
 
 
 def read_only(array: ndarray) -> ndarray:

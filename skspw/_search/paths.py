@@ -46,8 +46,11 @@ class PathSearch:
         scoring: Scoring,
         n_jobs: int | None,
     ) -> None:
+        from .._engines import with_index
+
         estimator = clone(estimator)
         classifier = final_step(estimator)[1]
+        classifier.device = with_index(classifier.device)  # Jobs run in other threads.
         is_pipeline = isinstance(estimator, Pipeline)
         make_fold: Callable[[Split], Fold]
         if is_pipeline:

@@ -27,13 +27,15 @@ class Samples:
     def __init__(
         self, estimators: Sequence[Any], X: Any, y: Any, classes: ndarray
     ) -> None:
+        from .._engines import Engines
+
         # A solver that does not minimise needs the empty columns too.
         neediest = min(estimators, key=lambda each: SOLVERS[each.solver].minimises)
         unweighted = clone(neediest).set_params(class_weight=None)
         self.whole = Training(unweighted, X, y, None, classes=classes)
         self.whole.require_room_to_widen()
         self._labels = encode_labels(check_labels(y), classes)
-        self._engines: dict[tuple, Any] = {}
+        self._engines = Engines(each.device for each in estimators)
 
     def shape(self) -> tuple[bool, int]:
         """Whether X is sparse, and its width without the columns that were dropped."""

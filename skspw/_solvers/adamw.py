@@ -2,31 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
-from torch import Tensor
-from torch.optim.adamw import adamw
 
 from .._capacity import check_capacity
+from .._engines.device.engine import DeviceEngine
 from . import lazy_adamw
 from .batches import MeanLoss, WeightSeen
+from .device_epochs import DeviceEpochs
+from .epochs import AdamState, Epochs
 from .protocol import Iterate, Solution, Status, Task
-
-
-class AdamState(NamedTuple):
-    """What AdamW remembers. It is updated in place."""
-
-    step: Tensor
-    exp_avg: Tensor
-    exp_avg_sq: Tensor
-
-    @classmethod
-    def fresh(cls, weights: Tensor) -> "AdamState":
-        step = weights.new_zeros((), dtype=torch.float32)
-        return cls(step, torch.zeros_like(weights), torch.zeros_like(weights))
 
 
 def solve(task: Task) -> Iterator[Iterate]:
@@ -39,27 +27,27 @@ def solve(task: Task) -> Iterator[Iterate]:
         return
     seen = WeightSeen.after(problem.block, saved)
     objective = MeanLoss(problem, task.loss, seen)
-    weights = _first_weights(task, generator)
-    state = AdamState.fresh(weights)
-    for name in saved.keys() & state._fields:
-        getattr(state, name).numpy()[...] = saved[name]
+    kind = DeviceEpochs if isinstance(problem.engine, DeviceEngine) else Epochs
+    epochs = kind(
+        objective,
+        _first_state(task, generator),
+        params["batch_size"],
+        task.penalty.weight_decay,
+    )
 
     def solution() -> Solution:
-        moments = {name: part.numpy().copy() for name, part in state._asdict().items()}
+        state = epochs.snapshot()
+        weights = state.pop("weights")
         return Solution(
-            weights.numpy().astype(problem.model_dtype),
-            objective(weights, objective.index)[0],
-            state=moments | seen.as_state(),
+            weights.astype(problem.model_dtype, copy=False),
+            objective.value(torch.from_numpy(weights)),
+            state=state | seen.as_state(),
         )
 
     for epoch in range(params["max_iter"]):
         rate = params["learning_rate"] * 0.5 ** (epoch // params["lr_halving_epochs"])
-        epoch_loss = 0.0
-        for batch in objective.batches(params["batch_size"], generator):
-            value, gradient = objective(weights, batch)
-            epoch_loss += value * len(batch) / len(objective.index)
-            _update(weights, gradient, state, rate, task.penalty.weight_decay)
-        if not (math.isfinite(epoch_loss) and weights.isfinite().all()):
+        epoch_loss = epochs.run(generator.permutation(problem.block.index), rate)
+        if not math.isfinite(epoch_loss):
             raise ValueError(
                 f"solver='adamw' diverged in epoch {epoch + 1}. Standardise X, "
                 "lower learning_rate or weight_decay, or use solver='lbfgs'."
@@ -69,14 +57,18 @@ def solve(task: Task) -> Iterator[Iterate]:
         yield Iterate(epoch_loss, status, solution)
 
 
-def _first_weights(task: Task, generator: np.random.Generator) -> Tensor:
-    problem, start = task.problem, task.start
+def _first_state(task: Task, generator: np.random.Generator) -> AdamState:
+    problem, start, saved = task.problem, task.start, task.state or {}
     if start is None:  # As `torch.nn.Linear` does.
         width = problem.rows.n_features
         start = generator.uniform(-1, 1, (width + 1, problem.n_scores)) / np.sqrt(width)
     weights = torch.from_numpy(np.array(start, problem.rows.dtype, order="C"))
     weights[-1] *= problem.fit_intercept
-    return weights
+    step = weights.new_zeros((), dtype=torch.float32)
+    state = AdamState(weights, step, *(torch.zeros_like(weights) for _ in range(2)))
+    for name in saved.keys() & state._fields:
+        getattr(state, name).numpy()[...] = saved[name]
+    return state
 
 
 def _generator(random_state: Any, step: int) -> np.random.Generator:
@@ -85,26 +77,4 @@ def _generator(random_state: Any, step: int) -> np.random.Generator:
         return np.random.default_rng()
     return np.random.default_rng(
         [check_random_state(random_state).randint(2**31), step]
-    )
-
-
-def _update(
-    weights: Tensor, gradient: Tensor, state: AdamState, rate: float, decay: float
-) -> None:
-    # The function behind `torch.optim.AdamW`, whose first use takes seconds to import.
-    adamw(
-        [weights],
-        [gradient],
-        [state.exp_avg],
-        [state.exp_avg_sq],
-        [],
-        [state.step],
-        fused=True,
-        amsgrad=False,
-        beta1=0.9,
-        beta2=0.999,
-        lr=rate,
-        weight_decay=decay,
-        eps=1e-8,
-        maximize=False,
     )

@@ -1,6 +1,6 @@
 """The objective of AdamW: the weighted mean loss, a mini-batch at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -40,26 +40,28 @@ class MeanLoss:
 
     def __init__(self, problem: Problem, loss: Loss, seen: WeightSeen) -> None:
         rows, block = problem.rows, problem.block
-        self._block, self._engine, self._loss = block, problem.engine, loss
-        self.index = block.index
-        self._fit_intercept = problem.fit_intercept
-        self._mean_weight = float(block.sample_weight[self.index].mean())
+        self.block, self.engine, self.loss = block, problem.engine, loss
+        self.fit_intercept = problem.fit_intercept
+        self.mean_weight = float(block.sample_weight[block.index].mean())
         self._seen = seen
         self._center = np.zeros(rows.n_features, rows.dtype)
 
-    def batches(self, size: int, generator: np.random.Generator) -> Iterator[ndarray]:
-        """One pass over the rows, in a new order."""
-        order = generator.permutation(self.index)
-        for start in range(0, len(order), size):
-            yield order[start : start + size]
-
     def __call__(self, weights: Tensor, batch: ndarray) -> tuple[float, Tensor]:
         """Unbiased estimates of the value, and of the gradient; see `WeightSeen`."""
-        value, gradient = self._engine.loss_and_gradient(
-            self._block.take(batch), self._loss, weights, self._center
+        value, gradient = self.engine.loss_and_gradient(
+            self.block.take(batch), self.loss, weights, self._center
         )
         array = gradient.numpy()  # On so small an array, NumPy is the quicker.
-        array *= 1 / (len(batch) * self._seen.mean_weight)
-        if not self._fit_intercept:
+        array *= self.gradient_scale(len(batch))
+        if not self.fit_intercept:
             array[-1] = 0
-        return value / (len(batch) * self._mean_weight), gradient
+        return value / (len(batch) * self.mean_weight), gradient
+
+    def value(self, weights: Tensor) -> float:
+        """On all the rows."""
+        (total,) = self.engine.loss(self.block, self.loss, weights, self._center)
+        return total / (len(self.block.index) * self.mean_weight)
+
+    def gradient_scale(self, n_rows: int) -> float:
+        """The factor of the gradient that a batch of so many rows adds up to."""
+        return 1 / (n_rows * self._seen.mean_weight)

@@ -4,6 +4,8 @@ A step moves only the weights of the columns in its mini-batch. So there is no
 momentum, which would move the others, and a column's second moment and decay advance
 only when it is seen. That moment is not corrected for its start at zero: a rare word
 takes long steps at first, as in AdaGrad, and they shorten as evidence gathers.
+
+It runs on the CPU on any device: sending a step's weights costs more than the step.
 """
 
 import math
@@ -15,6 +17,7 @@ import torch
 from numpy import ndarray
 from scipy import sparse
 
+from .._engines import on_host
 from .._rows.base import Block
 from .batches import WeightSeen
 from .protocol import Iterate, Solution, Status, Task
@@ -40,7 +43,7 @@ class _Batch(NamedTuple):
 def solve(task: Task, generator: np.random.Generator) -> Iterator[Iterate]:
     """The one iterate. Without a start the weights begin at zero, to stay sparse."""
     problem, params, saved = task.problem, task.params, task.state or {}
-    block, engine = problem.block, problem.engine
+    block, engine = problem.block, on_host(problem.engine)
     shape = block.X.shape[1] + 1, problem.n_scores
     weights, moments = _copy(task.start, shape), _copy(saved.get("exp_avg_sq"), shape)
     weights[-1] *= problem.fit_intercept

@@ -11,10 +11,8 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from ..._engines import Engine
 from ..._problem import Problem
 from ..._problem.gram import CURVATURE
-from ..._rows.base import Block
 from ..._rows.memory import MemoryRows
 from .line_search import dot
 from .objective import Objective, Preconditioner
@@ -99,7 +97,8 @@ class SpanObjective(Objective):
         np.multiply(gradient[n:-1], self._rate, out=a)
         if problem.fit_intercept:  # Centring X centres both sides of X Xᵀ.
             a -= np.outer(span.shares, a.sum(0))
-        (scores,) = span.columns.sum(_gram_product, problem.engine, a)
+        (summed,) = span.columns.sum(problem.engine.gram_product, torch.from_numpy(a))
+        scores = summed.numpy()
         np.subtract(scores, problem.fit_intercept * (span.shares @ scores), out=z)
         rate = problem.fit_intercept / (CURVATURE * problem.moments.total_weight)
         product[-1] = rate * gradient[-1]
@@ -111,8 +110,3 @@ class SpanObjective(Objective):
             problem.engine.loss_and_gradient, self.loss, scores, problem.moments.center
         )
         return value, slopes.numpy()
-
-
-def _gram_product(block: Block, engine: Engine, vectors: ndarray) -> tuple[ndarray]:
-    product = engine.gram_product(block.X, block.index, torch.from_numpy(vectors))
-    return (product.numpy(),)

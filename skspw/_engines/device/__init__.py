@@ -1,0 +1,1 @@
+"""The engine for GPUs: what it keeps there, what it sends, and when it waits."""

@@ -1,0 +1,137 @@
+"""One torch device, and all that differs between CUDA, Apple's GPUs and the rest."""
+
+import math
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+PIECE_VALUES = 2**21
+"""The most that is read and sent at once, so that a memmap stays on disk."""
+_MAX_MPS_BYTES = 2**32
+"""Apple's kernels fail on larger tensors, some of them without an error."""
+_OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|Invalid buffer size")
+"""Only CUDA's allocator raises `OutOfMemoryError`. MPS and cuBLAS say it in words."""
+_SENT_AS_THEY_ARE = {
+    np.dtype(name): getattr(torch, name)
+    for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "float32")
+}
+
+_locks: dict[tuple[str, int], threading.Lock] = {}
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    """With its index: each thread has a current device of its own."""
+    widest: torch.dtype
+    """float64, or float32 on a device that lacks it."""
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """The device that `name` stands for in this thread."""
+        try:
+            with _lock(torch.device(name)):
+                probe = torch.zeros(1, dtype=torch.float32, device=name)
+                probe.item()
+                return cls(probe.device, _widest_float(probe.device))
+        except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+            present = ["cpu"]
+            for i in range(torch.accelerator.device_count()):
+                present.append(f"{torch.accelerator.current_accelerator()}:{i}")
+            raise ValueError(
+                f"device={name!r} is not available. The devices here are {present}."
+            ) from error
+
+    @property
+    def has_double(self) -> bool:
+        return self.widest == torch.float64
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Have the device to this thread, whatever the caller's torch modes.
+
+        Threads would each need room to work in, and Apple's backend crashes under two.
+        """
+        with _lock(self.device), ExitStack() as modes:
+            if self.device.type == "cuda":
+                modes.enter_context(torch.cuda.device(self.device))
+            if torch.amp.is_autocast_available(self.device.type):
+                modes.enter_context(torch.autocast(self.device.type, enabled=False))
+            # Else each backward pass is handed to another thread, and waited for.
+            modes.enter_context(torch.autograd.set_multithreading_enabled(False))
+            yield
+
+    def free_memory(self) -> float:
+        """In bytes. Infinite if the device cannot tell, so that a failure will."""
+        device = self.device
+        if device.type == "mps":  # The host's own X lies in the same memory.
+            used = torch.mps.current_allocated_memory()
+            return min(_MAX_MPS_BYTES, torch.mps.recommended_max_memory() / 2) - used
+        if device.type == "cuda":
+            cuda = torch.cuda
+            cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
+            return cuda.mem_get_info(device)[0] + cached
+        return math.inf
+
+    def release_cache(self) -> None:
+        """Hand torch's unused memory back, for the libraries that it calls."""
+        if self.device.type in ("cuda", "mps"):
+            getattr(torch, self.device.type).empty_cache()
+
+    def bytes_for(self, array: ndarray) -> int:
+        return array.size * self._dtype_for(array).itemsize
+
+    def upload(self, array: ndarray) -> Tensor:
+        """A contiguous copy on the device. CUDA does not wait for it."""
+        if array.size <= PIECE_VALUES:
+            return self._send(array)
+        dtype = self._dtype_for(array)
+        copy = torch.empty(array.shape, dtype=dtype, device=self.device)
+        size = max(1, PIECE_VALUES * len(array) // array.size)
+        for start in range(0, len(array), size):
+            copy[start : start + size].copy_(self._send(array[start : start + size]))
+        return copy
+
+    def download(self, *tensors: Tensor) -> list[ndarray]:
+        """In the widest floats, and in one read, as each read waits for the device."""
+        joined = torch.cat([each.flatten().to(self.widest) for each in tensors]).cpu()
+        parts = joined.split([each.numel() for each in tensors])
+        pairs = zip(parts, tensors, strict=True)
+        return [part.numpy().reshape(each.shape) for part, each in pairs]
+
+    def _send(self, array: ndarray) -> Tensor:
+        # torch keeps pinned memory until it has been read. MPS has no such care, and
+        # without waiting would read what has been freed.
+        is_cuda, dtype = self.device.type == "cuda", self._dtype_for(array)
+        staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=is_cuda)
+        staged.numpy()[...] = array
+        return staged.to(self.device, non_blocking=is_cuda)
+
+    def _dtype_for(self, array: ndarray) -> torch.dtype:
+        return _SENT_AS_THEY_ARE.get(array.dtype, self.widest)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    has_own_type = isinstance(error, torch.OutOfMemoryError)
+    return has_own_type or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def _lock(device: torch.device) -> threading.Lock:
+    return _locks.setdefault((device.type, device.index or 0), threading.Lock())
+
+
+def _widest_float(device: torch.device) -> torch.dtype:
+    try:
+        return torch.zeros(1, dtype=torch.float64, device=device).dtype
+    except (TypeError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and is_out_of_memory(error):
+            raise
+        return torch.float32

@@ -1,0 +1,159 @@
+"""Passes on a device, each of which waits for it once."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from numpy import ndarray
+from scipy import sparse
+from torch import Tensor
+
+from ..._losses import Loss
+from ..._rows.base import Block, unsharded
+from ..autograd import losses_and_slopes
+from .backend import Backend, is_out_of_memory
+from .feed import Feed
+from .matrices import Matrix
+
+if TYPE_CHECKING:
+    from .. import Engine
+
+T = TypeVar("T")
+
+
+class Chunk(NamedTuple):
+    """Rows on the device, ready to be multiplied."""
+
+    X: Matrix
+    labels: Tensor
+    sample_weight: Tensor
+
+    def part(self, start: int, stop: int) -> "Chunk":
+        rows = slice(start, stop)
+        X = self.X.part(start, stop)
+        return Chunk(X, self.labels[rows], self.sample_weight[rows])
+
+    def losses(self, loss: Loss, weights: Tensor) -> Tensor:
+        """Of each row, without its weight."""
+        return loss(self._scores(weights), self.labels)
+
+    def add_gradient(self, loss: Loss, weights: Tensor, gradient: Tensor) -> Tensor:
+        """That of the weighted losses. Returns `losses`."""
+        scores = self._scores(weights)
+        losses, slopes = losses_and_slopes(
+            loss, scores, self.labels, self.sample_weight
+        )
+        self.X.add_transposed_times(slopes, gradient[:-1])
+        gradient[-1].add_(slopes.sum(0))
+        return losses
+
+    def _scores(self, weights: Tensor) -> Tensor:
+        return self.X.times(weights[:-1]).add_(weights[-1])
+
+
+class DeviceEngine:
+    """Leaves to the `host`'s engine what would only travel back, row by row.
+
+    Its passes take all the rows at once, so the threads of a fit never reach the
+    device. One without float64 computes in float32, whatever it is given.
+    """
+
+    def __init__(
+        self, backend: Backend, host: "Engine", keeps_copies: bool = True
+    ) -> None:
+        self.backend, self.host = backend, host
+        self._feed = Feed(backend, keeps_copies)
+
+    def __reduce__(self) -> tuple:
+        """Dask sends the engine anew with each pass, so there it keeps nothing."""
+        return type(self), (self.backend, self.host, False)
+
+    @unsharded
+    def loss_and_gradient(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float, Tensor]:
+        def one_pass() -> list[ndarray]:
+            point = self.backend.upload(weights.numpy())
+            gradient = torch.zeros_like(point)
+            terms = [
+                self.terms(chunk, chunk.add_gradient(loss, point, gradient))
+                for chunk in self.chunks(block, point, center)
+            ]
+            return self.backend.download(gradient, *terms)
+
+        gradient, *terms = self.run(one_pass)
+        return add_up(terms), torch.from_numpy(gradient).to(weights.dtype)
+
+    @unsharded
+    def loss(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> tuple[float]:
+        def one_pass() -> list[ndarray]:
+            point = self.backend.upload(weights.numpy())
+            chunks = self.chunks(block, point, center)
+            terms = [self.terms(chunk, chunk.losses(loss, point)) for chunk in chunks]
+            return self.backend.download(*terms) if terms else []
+
+        return (add_up(self.run(one_pass)),)
+
+    def slopes(
+        self, block: Block, loss: Loss, weights: Tensor, center: ndarray
+    ) -> ndarray:
+        return self.host.slopes(block, loss, weights, center)
+
+    @unsharded
+    def gram_product(self, block: Block, vectors: Tensor) -> tuple[Tensor]:
+        def one_pass() -> list[ndarray]:
+            factors = self.backend.upload(vectors.numpy())
+            product = torch.zeros_like(factors)
+            for (X,) in self._feed.chunks(block.index, block.X, like=factors):
+                X.add_transposed_times(X.times(factors), product)
+            return self.backend.download(product)
+
+        return (torch.from_numpy(self.run(one_pass)[0]).to(vectors.dtype),)
+
+    def in_double(self) -> "Engine":
+        return self if self.backend.has_double else self.host
+
+    def run(self, work: Callable[[], T]) -> T:
+        """`work`, which ends in a download, and starts again if memory runs out."""
+        with self.backend.turn():
+            while True:
+                try:
+                    return work()
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    reason = str(error)
+                # Only here has the traceback let go of the failed work's tensors.
+                if not self._feed.make_room():
+                    raise ValueError(
+                        f"device='{self.backend.device}' has too little free memory "
+                        "for the weights and a few rows of X. Free some, or use "
+                        f"device='cpu'. torch said: {reason}"
+                    )
+
+    def chunks(
+        self, block: Block, weights: Tensor, center: ndarray | None = None
+    ) -> Iterator[Chunk]:
+        """The block in its order, for `weights` on the device. Use it in `run`."""
+        X, labels, sample_weight, index = block
+        offset = None
+        if center is not None and not sparse.issparse(X):
+            offset = self.backend.upload(center).to(weights.dtype)
+        for rows, y, s in self._feed.chunks(
+            index, X, labels, sample_weight, like=weights
+        ):
+            yield Chunk(rows.prepared(weights.dtype, offset), y.values.long(), s.values)
+
+    def terms(self, chunk: Chunk, losses: Tensor) -> Tensor:
+        """Of the weighted sum of the losses. Without float64, the host adds them up."""
+        products = losses * chunk.sample_weight
+        return products.sum() if self.backend.has_double else products
+
+
+def add_up(terms: list[ndarray]) -> float:
+    """In float64, which a line search needs in order to see a small gain."""
+    with np.errstate(over="ignore"):  # The solver rejects an infinite loss.
+        return float(sum(part.sum(dtype=np.float64) for part in terms))

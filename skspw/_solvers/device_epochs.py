@@ -1,0 +1,77 @@
+"""AdamW's epochs on a device, which the host waits for once in each."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from .._engines.device.engine import Chunk, DeviceEngine, add_up
+from .batches import MeanLoss
+from .epochs import AdamState
+
+
+class DeviceEpochs:
+    """Takes the steps of `Epochs`, and keeps the state on the device between them."""
+
+    def __init__(
+        self, objective: MeanLoss, state: AdamState, batch_size: int, decay: float
+    ) -> None:
+        assert isinstance(objective.engine, DeviceEngine)
+        self._objective, self._engine = objective, objective.engine
+        self._batch_size, self._decay = batch_size, decay
+        arrays = [part.numpy() for part in state]
+        self._dtypes = [array.dtype for array in arrays]
+        upload = self._engine.backend.upload
+        self._state = self._engine.run(lambda: AdamState(*map(upload, arrays)))
+
+    def run(self, order: ndarray, rate: float) -> float:
+        """The mean loss on the way through those rows. NaN if the weights diverge."""
+        self._state, total = self._engine.run(lambda: self._epoch(order, rate))
+        return total / (len(order) * self._objective.mean_weight)
+
+    def snapshot(self) -> dict[str, ndarray]:
+        arrays = self._engine.run(lambda: self._engine.backend.download(*self._state))
+        parts = zip(AdamState._fields, arrays, self._dtypes, strict=True)
+        return {name: np.array(array, dtype) for name, array, dtype in parts}
+
+    def _epoch(self, order: ndarray, rate: float) -> tuple[AdamState, float]:
+        """On a copy of the state, so that it can start again if memory runs out."""
+        objective, engine = self._objective, self._engine
+        state = AdamState(*(part.clone() for part in self._state))
+        gradient, terms = torch.zeros_like(state.weights), []
+        n_done = n_stepped = 0
+        for chunk in engine.chunks(objective.block.take(order), state.weights):
+            losses = []
+            for part in self._cut_at_batches(chunk, n_done):
+                losses.append(
+                    part.add_gradient(objective.loss, state.weights, gradient)
+                )
+                n_done += len(part.labels)
+                if n_done % self._batch_size == 0 or n_done == len(order):
+                    self._step(state, gradient, n_done - n_stepped, rate)
+                    n_stepped = n_done
+            terms.append(engine.terms(chunk, torch.cat(losses)))
+        is_finite, *sums = engine.backend.download(
+            state.weights.isfinite().all(), *terms
+        )
+        return state, add_up(sums) if is_finite else math.nan
+
+    def _cut_at_batches(self, chunk: Chunk, n_done: int) -> Iterator[Chunk]:
+        """A chunk can hold many batches, and a batch can span many chunks."""
+        size, n_rows = self._batch_size, len(chunk.labels)
+        cuts = [0, *range(size - n_done % size, n_rows, size), n_rows]
+        return (chunk.part(*ends) for ends in pairwise(cuts))
+
+    def _step(
+        self, state: AdamState, gradient: Tensor, n_rows: int, rate: float
+    ) -> None:
+        """On the sum of the gradients of a batch, which is then cleared."""
+        gradient *= self._objective.gradient_scale(n_rows)
+        if not self._objective.fit_intercept:
+            gradient[-1].zero_()
+        state.update(gradient, rate, self._decay)
+        gradient.zero_()

@@ -1,0 +1,65 @@
+"""AdamW's state, and its epochs on the CPU."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from .batches import MeanLoss
+
+
+class AdamState(NamedTuple):
+    """The weights, and what AdamW remembers. All are on one device."""
+
+    weights: Tensor
+    step: Tensor
+    exp_avg: Tensor
+    exp_avg_sq: Tensor
+
+    def update(self, gradient: Tensor, rate: float, decay: float) -> None:
+        """Take a step, in place."""
+        # This is behind `torch.optim.AdamW`, whose first use takes seconds to import.
+        adamw(
+            [self.weights],
+            [gradient],
+            [self.exp_avg],
+            [self.exp_avg_sq],
+            [],
+            [self.step],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+class Epochs:
+    """Runs them from a `state`, which it takes over."""
+
+    def __init__(
+        self, objective: MeanLoss, state: AdamState, batch_size: int, decay: float
+    ) -> None:
+        self._objective, self._state = objective, state
+        self._batch_size, self._decay = batch_size, decay
+
+    def run(self, order: ndarray, rate: float) -> float:
+        """The mean loss on the way through those rows. NaN if the weights diverge."""
+        state, mean = self._state, 0.0
+        for start in range(0, len(order), self._batch_size):
+            batch = order[start : start + self._batch_size]
+            value, gradient = self._objective(state.weights, batch)
+            mean += value * len(batch) / len(order)
+            state.update(gradient, rate, self._decay)
+        return mean if state.weights.isfinite().all() else math.nan
+
+    def snapshot(self) -> dict[str, ndarray]:
+        """The state, in arrays that no later epoch changes."""
+        parts = self._state._asdict().items()
+        return {name: np.copy(part.numpy()) for name, part in parts}

@@ -1,0 +1,174 @@
+"""What goes to a simulated GPU, and how often the host waits for it."""
+
+import numpy as np
+import pytest
+import torch
+from device_passes import FORMS, LOSS, check_pass, problem, traffic_of
+from models import LOSSES, blobs, make
+from numpy.testing import assert_allclose
+from scipy import sparse
+from simulated_gpu import Gpu
+
+from skspw import WeightDecayCV
+from skspw._engines import make_engine
+from skspw._engines.fused import FusedEngine
+from skspw._rows import memory
+from skspw._rows.base import Block
+from skspw._training import Training
+
+
+def test_the_simulation_notices_what_a_gpu_would():
+    with Gpu().installed() as gpu:
+        a = torch.ones(3).to("cuda")
+        assert (gpu.traffic.uploads, gpu.traffic.syncs) == ([12], 1)
+        a.sum().item(), a[a > 0], a.nonzero(), bool(a.any()), a.cpu()
+        a.long().repeat_interleave(a.long())
+        assert gpu.traffic.reads == 6
+        for other in torch.ones(3), torch.ones(3, device="cuda:1"):
+            with pytest.raises(RuntimeError, match="got tensors on"):
+                a + other
+        with pytest.raises(TypeError, match="numpy"):
+            a.numpy()
+    with Gpu("mps").installed(), pytest.raises(TypeError, match="float64"):
+        torch.ones(3, device="mps").double()
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_no_loss_waits_for_the_device(name):
+    block, point, center = problem(n_rows=20)
+    exact = make(name)._make_loss()
+    with Gpu().installed() as gpu:
+        engine = make_engine("auto", "cuda", block.X)
+        for loss in exact, exact.smoothed(0.1):
+            traffic = gpu.new_traffic()
+            check_pass(engine, block, point, center, loss)
+            assert traffic.syncs == 1
+
+
+@pytest.mark.parametrize("holds", ["all", "none"])
+@pytest.mark.parametrize("step", [1, -2], ids=["whole", "subset"])
+@pytest.mark.parametrize("convert", FORMS)
+def test_a_pass_waits_once_however_many_chunks_it_has(convert, step, holds):
+    n_operations = []
+    for n_rows in 60, 400:
+        block, point, center = problem(convert, n_rows)
+        block = block.take(block.index[::step])
+        with Gpu.that_holds(holds).installed() as gpu:
+            engine = make_engine("auto", "cuda", block.X)
+            for _ in range(2):
+                traffic = gpu.new_traffic()
+                check_pass(engine, block, point, center)
+                assert traffic.syncs == 1
+        n_operations.append(len(traffic.operations))
+        assert (sum(traffic.uploads) <= point.nbytes + center.nbytes) == (
+            holds == "all"
+        )
+    assert n_operations[1] > 3 * n_operations[0]
+
+
+@pytest.mark.parametrize("holds", ["all", "none"])
+def test_a_product_with_the_gram_matrix_waits_once(holds):
+    block, point, _ = problem(sparse.csr_array, 600)
+    block, vectors = block.take(block.index[::2]), point[:-1]
+    rows = block.X[block.index].toarray()
+    with Gpu.that_holds(holds).installed() as gpu:
+        engine = make_engine("auto", "cuda", block.X)
+        engine.gram_product(block, vectors)
+        traffic = gpu.new_traffic()
+        (product,) = engine.gram_product(block, vectors)
+    assert_allclose(product, rows.T @ rows @ vectors.numpy())
+    assert traffic.syncs == 1
+    assert (traffic.uploads == [vectors.nbytes]) == (holds == "all")
+
+
+@pytest.mark.parametrize(("engine", "device"), [("auto", "cuda"), ("torch", "cpu")])
+def test_the_loss_alone_takes_no_derivative(engine, device, monkeypatch):
+    block, point, center = problem()
+    monkeypatch.delattr(torch.autograd, "grad")
+    with Gpu().installed():
+        value = make_engine(engine, device, block.X).loss(block, LOSS, point, center)
+    assert value == pytest.approx(FusedEngine().loss(block, LOSS, point, center))
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_the_value_is_summed_in_float64(kind):
+    X, labels = np.zeros((1001, 1), np.float32), np.zeros(1001, np.int32)
+    block = Block(X, labels, np.r_[2.0**30, np.ones(1000)], np.arange(1001))
+    loss = make("ova_hinge")._make_loss().binary()
+    with Gpu(kind).installed():
+        engine = make_engine("auto", kind, X)
+        assert engine.loss(block, loss, torch.zeros(2, 1), X[0]) == (2**30 + 1000,)
+
+
+@pytest.mark.parametrize("convert", FORMS)
+def test_a_copy_stands_for_its_own_array_alone_and_goes_with_it(convert):
+    """New arrays of the same shapes take the addresses of those that were freed."""
+    block, point, center = problem(convert, n_rows=30)
+    with Gpu().installed() as gpu:
+        engine, held = make_engine("auto", "cuda", block.X), []
+        for seed, name in enumerate(2 * ["X", "labels", "sample_weight"], 1):
+            block = block._replace(
+                **{name: getattr(problem(convert, 30, 4, seed)[0], name)}
+            )
+            for start in range(2):
+                check_pass(engine, block.take(np.arange(start, 30, 2)), point, center)
+            held.append(gpu.allocated)
+    assert max(held) < 1.2 * held[0]
+
+
+@pytest.mark.parametrize("index", [[], [0], [2, 0], [1, 1, 3]])
+def test_rows_may_be_missing_empty_or_repeated(index):
+    block, point, center = problem(n_rows=4)
+    parts = [1.0, 2, 3, 4], [3, 1, 3, 0], [0, 0, 3, 3, 4]  # Unsorted, with a repeat.
+    block = block._replace(X=sparse.csr_array(parts), index=np.array(index, int))
+    with Gpu().installed():
+        engine = make_engine("auto", "cuda", block.X)
+        check_pass(engine, block, point, center)
+        value = engine.loss(block, LOSS, point, center)
+    assert value == pytest.approx(FusedEngine().loss(block, LOSS, point, center))
+
+
+def test_shards_are_for_the_host_alone(monkeypatch):
+    monkeypatch.setattr(memory, "_MIN_SHARD_PRODUCTS", 100)
+    X, y = blobs(2000)
+    training = Training(make("ova_logistic", device="cuda"), X, y, None)
+    with Gpu().installed() as gpu, training.setting.problem(training.params) as problem:
+        assert problem.rows.sum(lambda shard: (1,)) == (16,)
+        traffic, point = gpu.new_traffic(), np.zeros((5, 3))
+        value, _ = problem.loss_and_gradient(LOSS, point, problem.rows)
+        problem.slopes(LOSS, point).nonzero(problem.rows)
+    assert value == pytest.approx(2000 * 3 * np.log(2))
+    assert (traffic.syncs, len(traffic.threads)) == (1, 1)
+
+
+@pytest.mark.filterwarnings("ignore:The best weight decay")
+@pytest.mark.parametrize("convert", FORMS)
+def test_a_whole_search_uploads_x_once_and_each_folds_rows_once(convert):
+    X, y = blobs(1500, 5)
+    search = WeightDecayCV(
+        make("ova_squared", device="cuda"), weight_decays=[1, 100], cv=3
+    )
+    large = [size for size in traffic_of(search, convert(X), y).uploads if size > 500]
+    assert large.count(X.nbytes) == 2  # The final fit is a fit of its own.
+    assert large.count(8 * len(y)) == 3 + 1  # Sample weights.
+    assert len(large) <= 2 * 4 + 3 * 2 + 1
+
+
+@pytest.mark.parametrize("holds", ["all", "none"])
+@pytest.mark.parametrize("convert", FORMS)
+def test_an_epoch_waits_once_however_many_batches_it_has(convert, holds):
+    X, y = blobs(100)
+    for batch_size in 100, 20:
+        model = make(
+            "ova_squared", solver="adamw", batch_size=batch_size, device="cuda"
+        )
+        one, three = (
+            traffic_of(
+                model.set_params(max_iter=n), convert(X), y, Gpu.that_holds(holds)
+            )
+            for n in (1, 3)
+        )
+        assert three.syncs - one.syncs == 2
+        if holds == "all":  # Only the order of the rows is new.
+            assert sum(three.uploads) - sum(one.uploads) == 2 * 8 * len(y)
+            assert len(three.uploads) - len(one.uploads) == 2
