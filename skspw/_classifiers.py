@@ -64,7 +64,8 @@ _COMMON_DOC = """weight_decay : float, default=None
     batch_size : int, default=64
         The rows in a step of `adamw`.
     device : str, default="cpu"
-        The torch device that computes loss and gradient. The model is NumPy on any.
+        The torch device that computes loss and gradient, such as "cuda", "cuda:1" or
+        "mps". The model is NumPy on any. See the manual's page "GPUs".
     engine : {"auto", "torch"}, default="auto"
         "torch" runs on torch alone. "auto" adds compiled kernels on the CPU.
     random_state : int or RandomState, default=None
