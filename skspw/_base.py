@@ -130,7 +130,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ABC):
             return known
         if known is not None and np.array_equal(classes, known):
             return known  # Checking them again would be a fifth of a small call.
-        classes = np.unique(check_labels(classes))
+        classes = np.unique(check_labels(classes, may_be_distinct=True))
         if known is not None and classes.tolist() != known.tolist():
             raise ValueError(
                 f"classes={classes.tolist()} is not the same as on the last call, "

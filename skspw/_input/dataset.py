@@ -67,7 +67,7 @@ def make_dataset(
 
     If `narrow`, a sparse X with many empty columns loses them.
     """
-    y = check_labels(y, X.shape[0])
+    y = check_labels(y, X.shape[0], may_be_distinct=classes is not None)
     present = np.unique(y)
     if classes is None:
         classes = present

@@ -10,19 +10,28 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 
-def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
-    """y as a vector of class labels."""
+def check_labels(
+    y: Any, n_rows: int | None = None, *, may_be_distinct: bool = False
+) -> ndarray:
+    """y as a vector of class labels, in this process.
+
+    scikit-learn warns of regression if most differ, unless they `may_be_distinct`.
+    """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
+    y = gathered(y)
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
     plain = getattr(getattr(y, "dtype", None), "numpy_dtype", None)
     if plain is not None and not y.isna().any():
         y = y.to_numpy(plain)
     try:
-        if not _is_few_integers(y):
-            y = column_or_1d(y, warn=True)
+        if not _is_few_integers(y, may_be_distinct):
+            y = _unboxed(column_or_1d(y, warn=True))
             assert_all_finite(y, input_name="y")
-            check_classification_targets(y)
+            # With each label twice, no more than half of them are distinct.
+            check_classification_targets(
+                np.unique(y).repeat(2) if may_be_distinct else y
+            )
     except TypeError as error:
         raise ValueError(
             f"y has missing labels, or labels of mixed types: {error}"
@@ -35,11 +44,23 @@ def check_labels(y: Any, n_rows: int | None = None) -> ndarray:
     return y
 
 
-def _is_few_integers(y: Any) -> bool:
+def gathered(value: Any) -> Any:
+    """The value of a Dask collection, or else `value` itself."""
+    return value.compute() if hasattr(value, "__dask_graph__") else value
+
+
+def _is_few_integers(y: Any, may_be_distinct: bool) -> bool:
     """Labels that pass scikit-learn's checks, which take as long as a small fit."""
-    is_integers = type(y) is ndarray and y.ndim == 1 and y.dtype.kind in "biu"
+    if not (type(y) is ndarray and y.ndim == 1 and y.dtype.kind in "biu" and len(y)):
+        return False
     # It warns if there are more than half as many classes as rows.
-    return is_integers and len(y) > 0 and int(y.max()) - int(y.min()) < len(y) // 2
+    return may_be_distinct or int(y.max()) - int(y.min()) < len(y) // 2
+
+
+def _unboxed(y: ndarray) -> ndarray:
+    """Numbers in their own dtype. Dask makes objects of nullable and category ones."""
+    is_boxed = y.dtype == object and all(isinstance(v, Real | np.bool_) for v in y)
+    return np.array(y.tolist()) if is_boxed else y
 
 
 def check_classes(classes: ndarray) -> ndarray:
@@ -63,7 +84,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
     if isinstance(sample_weight, Real):
         sample_weight = np.broadcast_to(float(sample_weight), n_rows)
     weights = check_array(
-        sample_weight,
+        gathered(sample_weight),
         ensure_2d=False,
         dtype=np.float64,
         order="C",
