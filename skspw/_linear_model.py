@@ -16,6 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._input.features import check_features, is_dask
+from ._input.targets import check_labels, gathered
 from ._input.weights import check_weights, classes_of, dense, require_shape
 from ._persistence import VersionedEstimator
 from ._scores import best_class, map_scores
@@ -57,7 +58,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            A Dask array gives a lazy result, here and in the other methods.
+            A Dask array or DataFrame gives a lazy array, here and in the other methods.
 
         Returns
         -------
@@ -110,6 +111,27 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         check_is_fitted(self)
         is_softmax = self.loss in _SOFTMAX_LOSSES
         return self._map_scores(X, functools.partial(_log_probabilities, is_softmax))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            The rows of a Dask array or DataFrame are counted on its workers.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        accuracy : float
+        """
+        if is_dask(X):
+            from ._input.distributed import accuracy
+
+            return accuracy(self.predict(X), y, sample_weight)
+        y = check_labels(y, may_be_distinct=True) if is_dask(y) else y
+        return super().score(X, y, gathered(sample_weight))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a SciPy CSR array, which saves memory if most of it is zero.

@@ -154,9 +154,10 @@ class Training:
         if is_dask(X):
             if not self.solver.distributed:
                 raise ValueError(
-                    f"A Dask array needs {solvers_that_are('distributed')}. For "
-                    f"{solvers_that_are('incremental')}, pass its blocks to "
-                    "partial_fit."
+                    "A Dask array or DataFrame needs fit with "
+                    f"{solvers_that_are('distributed')}. For "
+                    f"{solvers_that_are('incremental')}, compute one block at a time "
+                    "and pass that to partial_fit."
                 )
             from ._input.distributed import make_dask_dataset
 

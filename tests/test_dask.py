@@ -6,8 +6,10 @@ import signal
 from contextlib import contextmanager
 
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from dask.distributed import Client, wait
 from models import accuracy_of, blobs, make
@@ -111,6 +113,26 @@ def test_blocks_are_made_once_and_stay_on_the_workers(client, tmp_path):
     assert (
         sum(client.run(sent).values()) - before < 2 * X.nbytes < passes * X.nbytes / 4
     )
+
+
+def test_a_frame_is_loaded_once_and_on_the_workers(data, tmp_path):
+    X, y = data
+    table = pd.DataFrame(X).add_prefix("x").assign(y=pd.Categorical(y))
+
+    def load(part):
+        with (tmp_path / "loads").open("a") as log:
+            print(os.getpid(), file=log)
+        return table.iloc[part::3]
+
+    rows = dd.from_map(load, range(3), meta=table.iloc[:0])
+    features = rows.drop(columns="y")
+    model = make("multinomial").fit(features, rows.y)
+    loaders = (tmp_path / "loads").read_text().split()
+    assert len(loaders) == 3
+    assert str(os.getpid()) not in loaders
+    expected = make("multinomial").fit(X, y).objective_
+    assert objective(model, X, y) == pytest.approx(expected, rel=1e-3)
+    assert model.score(features, rows.y) == model.score(table.drop(columns="y"), y)
 
 
 def test_prediction_is_lazy(data):

@@ -1,7 +1,7 @@
-"""Check a Dask array where its blocks live."""
+"""Check a Dask array or DataFrame, and what goes with it, where its blocks live."""
 
+import copy
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,15 +12,26 @@ from dask.delayed import Delayed, delayed
 from numpy import ndarray
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
-from .features import check_matrix
+from .._pipelines import final_step, with_final_step
+from .blocks import (
+    as_array,
+    bounds_of,
+    persist_columns,
+    persist_together,
+    row_blocks,
+)
+from .features import check_matrix, is_dask
 from .targets import (
     check_classes,
     check_labels,
     check_sample_weight,
     class_factors,
     encode_labels,
+    gathered,
 )
 
 if TYPE_CHECKING:
@@ -29,22 +40,38 @@ if TYPE_CHECKING:
 
 
 def map_rows(
-    estimator: BaseEstimator, X: da.Array, function: Callable[[Any], ndarray]
+    estimator: BaseEstimator, X: Any, function: Callable[[Any], ndarray]
 ) -> da.Array:
     """`function` of each checked block of X, lazily."""
-    X = _by_rows(estimator, X, reset=False)
-    meta = function(np.zeros((1, X.shape[1]), X.dtype))[:0]
-    return X.map_blocks(
-        partial(_apply, function, meta),
-        chunks=(X.chunks[0], *meta.shape[1:]),
-        drop_axis=1 if meta.ndim == 1 else None,
-        meta=meta,
-    )
+    blocks = _checked_blocks(estimator, X, reset=False, to_fit=False)
+    empty = function(np.zeros((1, X.shape[1]), _precision(X)))[:0]
+    once = delayed(function, traverse=False)  # It holds the weights.
+    results = [delayed(_apply)(once, empty, block) for block in blocks]
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
+    return as_array(results, sizes, empty.shape[1:], empty)
+
+
+def with_known_lengths(model: Any) -> Any:
+    """A copy whose lazy results have a `len`, as scikit-learn's metrics need."""
+    classifier = final_step(model)[1]
+    twin = copy.copy(classifier)
+    twin._map_scores = lambda *args: persist_together(classifier._map_scores(*args))[0]
+    return with_final_step(model, twin)
+
+
+def accuracy(predictions: Any, y: Any, sample_weight: Any) -> float:
+    """`accuracy_score` of lazy `predictions`, counted on the workers."""
+    _, parts = _with_targets(row_blocks(predictions), y, sample_weight)
+    counts = dask.compute(*(delayed(_count_right)(*part) for part in parts))
+    right, total = np.sum(counts, axis=0)
+    if total == 0:
+        raise ValueError("Every sample has a weight of zero.")
+    return float(right / total)
 
 
 def make_dask_dataset(
     estimator: BaseEstimator,
-    X: da.Array,
+    X: Any,
     y: Any,
     sample_weight: Any,
     *,
@@ -55,97 +82,149 @@ def make_dask_dataset(
 
     `classes` may name more than y has.
     """
-    from .._rows.base import working_dtype
     from .._rows.distributed import DaskRows
     from .dataset import Dataset
 
-    X = _with_known_chunks(_by_rows(estimator, X, reset=reset))
-    if y is None or X.shape[0] == 0:
-        raise ValueError("fit needs at least one row, and the labels y.")
-    if sample_weight is None or isinstance(sample_weight, Real):
-        weight = 1.0 if sample_weight is None else sample_weight
-        sample_weight = da.full(X.shape[0], weight, chunks=X.chunks[:1])
-    pieces = zip(
-        X.chunks[0],
-        _blocks(X),
-        _split_like(X, y, "y"),
-        _split_like(X, sample_weight, "sample_weight"),
-        strict=True,
-    )
-    parts = dask.persist(
-        *(delayed(_check)(*piece, X.dtype) for size, *piece in pieces if size)
-    )
+    matrices = _checked_blocks(estimator, X, reset=reset, to_fit=True)
+    sizes, parts = _with_targets(matrices, y, sample_weight)
     labels, weights, n_values, are_sparse = zip(
-        *dask.compute(*map(delayed(_summarise), parts)), strict=True
+        *dask.compute(*(delayed(_summarise)(*part) for part in parts)), strict=True
     )
     if len(set(are_sparse)) > 1:
         raise ValueError("The blocks of X must be all dense or all sparse.")
-    present = np.concatenate(labels)
-    classes = np.unique(present) if classes is None else classes
+    present = check_labels(np.concatenate(labels), may_be_distinct=True)
+    if classes is None:
+        classes = np.unique(present)
+        if 2 * len(classes) > sum(sizes):
+            check_labels(np.resize(classes, sum(sizes)))  # It warns of regression.
     positions = encode_labels(present, classes)
     totals = np.bincount(positions, np.concatenate(weights), len(classes))
     factors = class_factors(estimator.class_weight, check_classes(classes), totals)
-    blocks = dask.persist(*(delayed(_encode)(p, classes, factors) for p in parts))
+    blocks = dask.persist(*(delayed(_encode)(*p, classes, factors) for p in parts))
 
-    dtype = np.dtype(np.float64) if are_sparse[0] else working_dtype(X)
-    bounds = np.unique(np.cumsum([0, *X.chunks[0]])).tolist()
+    width, dtype = X.shape[1], _precision(X)
     rows = DaskRows(
-        blocks, bounds, X.shape[1], sum(n_values) / X.shape[0], are_sparse[0], dtype
-    )
-    rows = rows.take([block.index for block in blocks])
+        blocks,
+        bounds_of(sizes).tolist(),
+        width,
+        sum(n_values) / sum(sizes),
+        are_sparse[0],
+        np.dtype(np.float64) if are_sparse[0] else dtype,
+    ).take([block.index for block in blocks])
+    X = as_array([block.X for block in blocks], sizes, [width], np.empty((0, 0), dtype))
     return Dataset(X, classes, float(totals @ factors), lambda n_scores, threads: rows)
 
 
-def persist_rows(X: da.Array) -> da.Array:
-    """X with known chunks, computed once for all the fits that need it."""
-    return _with_known_chunks(X.persist())
-
-
-def _by_rows(estimator: BaseEstimator, X: da.Array, *, reset: bool) -> da.Array:
+def _checked_blocks(
+    estimator: BaseEstimator, X: Any, *, reset: bool, to_fit: bool
+) -> list[Delayed]:
+    """Names and width are checked now, and the values when they are computed."""
     if X.ndim != 2 or not X.shape[1] > 0:
         raise ValueError(f"X must be 2D, with a known width; got shape {X.shape}.")
-    validate_data(
-        estimator, np.empty((1, X.shape[1])), reset=reset, skip_check_array=True
-    )
-    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+    header = np.empty((0, X.shape[1])) if isinstance(X, da.Array) else X._meta
+    validate_data(estimator, header, reset=reset, skip_check_array=True)
+    header, dtype = delayed(header, traverse=False), _precision(X)
+    return [delayed(_as_matrix)(b, header, dtype, to_fit) for b in row_blocks(X)]
 
 
-def _with_known_chunks(array: da.Array) -> da.Array:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
+def _precision(X: Any) -> np.dtype:
+    """float32 for floats that it holds exactly, else float64."""
+    dtypes = [X.dtype] if isinstance(X, da.Array) else list(X.dtypes)
+    is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+    is_single = is_plain and np.result_type(*dtypes) in (np.float16, np.float32)
+    return np.dtype(np.float32 if is_single else np.float64)
 
 
-def _split_like(X: da.Array, vector: Any, name: str) -> list[Delayed]:
-    vector = _with_known_chunks(da.asarray(vector))
-    if vector.shape != X.shape[:1]:
-        raise ValueError(f"{name} must have shape {X.shape[:1]}; got {vector.shape}.")
-    return _blocks(vector.rechunk(X.chunks[:1]))
+def _with_targets(
+    blocks: list[Delayed], y: Any, sample_weight: Any
+) -> tuple[list[int], list[tuple]]:
+    """The sizes of the blocks that have rows, and each with its labels and weights."""
+    lazy = {}
+    if is_dask(y):
+        column_or_1d(np.empty((0, *y.shape[1:])), warn=True)
+        lazy["y"] = list(map(delayed(_as_labels), row_blocks(y)))
+    if is_dask(sample_weight):
+        lazy["sample_weight"] = list(
+            map(delayed(_as_weights), row_blocks(sample_weight))
+        )
+    first, *others = persist_columns(blocks, *lazy.values())
+    n_rows, columns = sum(first.sizes), dict(zip(lazy, others, strict=True))
+    if n_rows == 0:
+        raise ValueError("X has no rows.")
+
+    def split(name: str, vector: Any, check: Callable[[Any], ndarray]) -> list[Any]:
+        if name in columns:
+            _require_length(name, sum(columns[name].sizes), n_rows)
+            return columns[name].split(first.sizes)
+        vector = check(gathered(vector))
+        _require_length(name, len(vector), n_rows)
+        return np.split(vector, bounds_of(first.sizes)[1:-1])
+
+    labels = split("y", y, lambda y: check_labels(y, may_be_distinct=True))
+    if sample_weight is None or isinstance(sample_weight, Real):
+        weights = [delayed(check_sample_weight)(sample_weight, n) for n in first.sizes]
+    else:
+        weights = split("sample_weight", sample_weight, _as_weights)
+    parts = zip(first.sizes, first.blocks, labels, weights, strict=True)
+    return [n for n in first.sizes if n], [tuple(part) for n, *part in parts if n]
 
 
-def _blocks(array: da.Array) -> list[Delayed]:
-    # Optimising loses the blocks of a persisted array in Dask 2025.1.
-    return list(array.to_delayed(optimize_graph=False).ravel())
+def _require_length(name: str, length: int, n_rows: int) -> None:
+    if length != n_rows:
+        raise ValueError(f"{name} must have shape ({n_rows},); got ({length},).")
+
+
+def _as_matrix(X: Any, header: Any, dtype: np.dtype, to_fit: bool) -> Any:
+    """A checked block. Dask does not hold blocks to what it was told of them."""
+    if X.shape[0] == 0:
+        return np.empty(header.shape, dtype)
+    if X.shape[1:] != header.shape[1:]:
+        raise ValueError(
+            f"X claims {header.shape[1]} columns, but has a block of shape {X.shape}."
+        )
+    if hasattr(header, "columns") and not header.columns.equals(X.columns):
+        raise ValueError(
+            f"X claims the columns {list(header)}, but a partition has {list(X)}."
+        )
+    if hasattr(type(X), "to_scipy_sparse"):  # From the package `sparse`.
+        # SciPy has no float16.
+        X = (X.astype(dtype) if X.dtype == np.float16 else X).to_scipy_sparse()
+    return check_matrix(X, to_fit=to_fit).astype(dtype, copy=False)
+
+
+def _as_labels(y: Any) -> ndarray:
+    if y.shape[0] == 0:
+        return np.empty(0)
+    if y.ndim == 2:
+        y = y.squeeze(axis=1)
+    return check_labels(y, may_be_distinct=True)
+
+
+def _as_weights(weights: Any) -> ndarray:
+    return check_sample_weight(weights, len(weights)) if len(weights) else np.empty(0)
 
 
 def _apply(function: Callable[[Any], ndarray], empty: ndarray, X: Any) -> ndarray:
-    return function(check_matrix(X, to_fit=False)) if X.shape[0] else empty
+    return function(X) if X.shape[0] else empty
 
 
-def _check(X: Any, y: Any, sample_weight: Any, dtype: np.dtype) -> tuple:
-    X = check_matrix(X.astype(dtype, copy=False), to_fit=True)
-    n_rows = X.shape[0]
-    return X, check_labels(y, n_rows), check_sample_weight(sample_weight, n_rows)
+def _count_right(predictions: ndarray, y: ndarray, weights: ndarray) -> tuple:
+    if not weights.any():
+        return 0.0, 0.0
+    right = accuracy_score(y, predictions, normalize=False, sample_weight=weights)
+    return right, weights.sum()
 
 
-def _summarise(part: tuple) -> tuple[ndarray, ndarray, int, bool]:
-    X, y, sample_weight = part
+def _summarise(X: Any, y: ndarray, weights: ndarray) -> tuple:
     labels, positions = np.unique(y, return_inverse=True)
-    return labels, np.bincount(positions, sample_weight), X.size, sparse.issparse(X)
+    return labels, np.bincount(positions, weights), X.size, sparse.issparse(X)
 
 
-def _encode(part: tuple, classes: ndarray, factors: ndarray) -> "Block":
+def _encode(
+    X: Any, y: ndarray, weights: ndarray, classes: ndarray, factors: ndarray
+) -> "Block":
     from .._rows.base import Block
 
-    X, y, sample_weight = part
     labels = encode_labels(y, classes)
-    sample_weight = sample_weight * factors[labels]
-    return Block(X, labels, sample_weight, np.flatnonzero(sample_weight))
+    weights = weights * factors[labels]
+    return Block(X, labels, weights, np.flatnonzero(weights))

@@ -64,8 +64,10 @@ def _with_plain_zeros(X: Any) -> Any:
 
 
 def is_dask(X: Any) -> bool:
-    """Whether X is a Dask array, without importing Dask to find out."""
-    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
+    """Whether X is a Dask array, DataFrame or Series, without importing Dask."""
+    frames = sys.modules.get("dask.dataframe")
+    kinds = [getattr(frames, name, ()) for name in ("DataFrame", "Series")]
+    return isinstance(X, (getattr(sys.modules.get("dask.array"), "Array", ()), *kinds))
 
 
 def is_memmap(X: Any) -> bool:

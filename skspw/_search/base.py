@@ -15,10 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._callbacks import CallbackSupportMixin, FitTask
 from .._fitted import Fitted
+from .._input.features import is_dask
+from .._input.targets import check_labels
 from .._persistence import VersionedEstimator
 from .._pipelines import final_step
 from .._training import Training
-from .inputs import gathered, given, is_routing, refuse_unrouted
+from .inputs import is_routing, localised, refuse_unrouted
 from .scoring import Scoring
 
 
@@ -75,7 +77,9 @@ class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC)
         return self.best_estimator_
 
     def _score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
-        params, scoring = given(params), self._scoring()
+        is_lazy, scoring = is_dask(X) or is_dask(y), self._scoring()
+        X, y, params = localised(X, y, params)
+        y = check_labels(y, may_be_distinct=True) if is_lazy else y
         if is_routing():
             params = self._score_params(
                 process_routing(self, "score", **params), params
@@ -83,7 +87,7 @@ class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC)
         else:
             refuse_unrouted(params, known=["sample_weight"])
             params = scoring.weighting(params.get("sample_weight"))
-        return scoring.of_features(model, X, gathered(y), params)
+        return scoring.of_features(model, X, y, params)
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
         return routed.scorer.score

@@ -1,6 +1,7 @@
 """`WeightDecayCV`."""
 
 import copy
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any, Self
@@ -8,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 from sklearn import config_context
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -20,7 +21,9 @@ from sklearn.utils.metaestimators import available_if
 from .._base import BaseSurrogateClassifier
 from .._callbacks import FitTask, watched
 from .._export import to_linear
+from .._input.features import is_dask
 from .._input.parameters import require
+from .._linear_model import LinearModel
 from .._pipelines import (
     final_step,
     fit_preprocessing,
@@ -34,6 +37,11 @@ from .inputs import Inputs, Metadata, check_inputs, is_routing
 from .paths import PathSearch
 from .scoring import Scoring
 from .trials import Trial, choose, require_scores, tabulate, warn_of_complaints
+
+_GATHERED = (
+    "A step of the pipeline has gathered the Dask X into this process. Use steps that "
+    "keep it lazy, or pass X.compute()."
+)
 
 
 def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
@@ -156,6 +164,8 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             preprocessing, *data = fit_preprocessing(
                 self.estimator, X, y, inputs.metadata.fit
             )
+            if is_dask(X) and not is_dask(data[0]):
+                warnings.warn(_GATHERED, stacklevel=2)
             path = _path(Training(classifier, *data), grid)  # This checks the data.
             previews = cache(partial(preview, data, classifier))
 
@@ -254,7 +264,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     def _scoring(self) -> Scoring:
         is_accuracy = (
             self.scoring is None
-            and type(final_step(self.estimator)[1]).score is ClassifierMixin.score
+            and type(final_step(self.estimator)[1]).score is LinearModel.score
             and not is_routing()  # The estimator's own requests then count.
         )
         return Scoring(self.estimator, "accuracy" if is_accuracy else self.scoring)

@@ -16,6 +16,7 @@ from .._input.targets import (
     check_labels,
     check_sample_weight,
     encode_labels,
+    gathered,
 )
 from .._requirements import require_torch
 
@@ -52,6 +53,8 @@ class Inputs(NamedTuple):
         require(splits, "cv", cv, "a source of at least one split")
         is_whole = all(len(train) and len(test) for train, test in splits)
         require(is_whole, "cv", cv, "a source of splits with rows on both sides")
+        if is_dask(self.X):  # Any other order would send rows between the workers.
+            return [Split(*map(np.sort, split)) for split in splits]
         return splits
 
     def class_totals(self) -> ndarray:
@@ -60,7 +63,11 @@ class Inputs(NamedTuple):
         return np.bincount(labels, self.metadata.fit.get("sample_weight"))
 
     def features(self, rows: ndarray) -> Any:
-        return self.X[rows] if is_dask(self.X) else _safe_indexing(self.X, rows)
+        if not is_dask(self.X):
+            return _safe_indexing(self.X, rows)
+        from .._input.blocks import take_rows
+
+        return take_rows(self.X, rows)
 
     def of_rows(self, params: Mapping[str, Any], rows: ndarray) -> dict[str, Any]:
         """Those `params` that have a value for each row are cut down to `rows`."""
@@ -82,12 +89,8 @@ def check_inputs(
 ) -> tuple[Any, ndarray, ndarray, dict[str, Any]]:
     """X, y, the classes, and the `params` that are set. Only X stays on a cluster."""
     require_torch()
-    if is_dask(X):
-        from .._input.distributed import persist_rows
-
-        X = persist_rows(X)
-    X, y = indexable(X, check_labels(gathered(y)))
-    params = given(params)
+    X, y, params = localised(X, y, params)
+    X, y = indexable(X, check_labels(y))
     if "sample_weight" in params:
         params["sample_weight"] = check_sample_weight(params["sample_weight"], len(y))
     return X, y, check_classes(np.unique(y)), params
@@ -105,13 +108,17 @@ def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
         )
 
 
-def given(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are not None, in this process."""
-    return {name: gathered(v) for name, v in params.items() if v is not None}
+def localised(
+    X: Any, y: Any, params: Mapping[str, Any]
+) -> tuple[Any, Any, dict[str, Any]]:
+    """y and the `params` that are set, in this process. A Dask X is persisted."""
+    params = {name: value for name, value in params.items() if value is not None}
+    values = list(params.values())
+    if is_dask(X):
+        from .._input.blocks import persist_together
 
-
-def gathered(value: Any) -> Any:
-    return value.compute() if hasattr(value, "__dask_graph__") else value
+        X, y, *values = persist_together(X, y, *values)
+    return X, gathered(y), dict(zip(params, map(gathered, values), strict=True))
 
 
 def _has(value: Any, n_rows: int) -> bool:

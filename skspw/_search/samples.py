@@ -29,8 +29,7 @@ class Samples:
     ) -> None:
         from .._engines import Engines
 
-        # A solver that does not minimise needs the empty columns too.
-        neediest = min(estimators, key=lambda each: SOLVERS[each.solver].minimises)
+        neediest = min(estimators, key=_tolerance)
         unweighted = clone(neediest).set_params(class_weight=None)
         self.whole = Training(unweighted, X, y, None, classes=classes)
         self.whole.require_room_to_widen()
@@ -88,3 +87,9 @@ def weighting_of(estimator: Any) -> str:
     """The same for estimators whose rows `to_fit` weighs alike."""
     minimises = SOLVERS[estimator.solver].minimises
     return repr((estimator.class_weight, minimises, weights_for(estimator, 1)))
+
+
+def _tolerance(estimator: Any) -> tuple[bool, bool]:
+    """Whether its solver can do without the empty columns, and with X on a cluster."""
+    solver = SOLVERS[estimator.solver]
+    return solver.minimises, solver.distributed

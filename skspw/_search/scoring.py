@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from sklearn.metrics import check_scoring
 
+from .._input.features import is_dask
 from .._input.parameters import require
 from .._scores import best_class
 
@@ -60,6 +61,10 @@ class Scoring:
     def of_features(
         self, model: Any, X: Any, y: ndarray, params: Mapping[str, Any]
     ) -> float:
+        if is_dask(X):
+            from .._input.distributed import with_known_lengths
+
+            model = with_known_lengths(model)
         return _one_number(self.scorer(model, X, y, **params))
 
     def of_scores(
