@@ -172,3 +172,16 @@ def test_an_epoch_waits_once_however_many_batches_it_has(convert, holds):
         if holds == "all":  # Only the order of the rows is new.
             assert sum(three.uploads) - sum(one.uploads) == 2 * 8 * len(y)
             assert len(three.uploads) - len(one.uploads) == 2
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_whole_fit_waits_as_often_in_one_chunk_as_in_many(l1_ratio):
+    X, y = blobs(150)
+    model = make("ova_squared", l1_ratio=l1_ratio, device="cuda")
+    one, *many = (
+        traffic_of(model, X, y, gpu)
+        for gpu in (Gpu(), Gpu.that_holds("all"), Gpu.that_holds("none"))
+    )
+    for traffic in many:
+        assert len(traffic.operations) > 2 * len(one.operations)
+        assert traffic.syncs == one.syncs
