@@ -43,7 +43,7 @@ def test_free_memory_decides_without_a_failure(memory, fits, convert):
 
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
 @pytest.mark.parametrize("solver", ["lbfgs", "adamw"])
-@pytest.mark.parametrize("n_points", [3, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_points", [4, pytest.param(60, marks=pytest.mark.slow)])
 def test_memory_may_run_out_at_any_point(n_points, solver, kind):
     X, y = blobs(30)
     X = X.astype(np.float32)
