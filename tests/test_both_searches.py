@@ -28,6 +28,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from skspw import LinearClassifierCV, WeightDecayCV
 
@@ -313,7 +314,8 @@ def test_no_fold_copies_X(search_of, home, tmp_path):
         "csr": lambda: sparse.csr_array(X),
     }[home]()
     search = search_of(make("multinomial"), [1], cv=2)
-    with dask.config.set(scheduler="synchronous"):
+    # Each thread has a workspace, and whether they overlap is a matter of timing.
+    with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         search.fit(source[:2000], y[:2000])  # It loads the kernels.
         tracemalloc.start()
         search.fit(source, y)

@@ -7,14 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
 
 from .._callbacks import watched
 from .._classifiers import SurrogateLinearClassifier
-from .._linear_model import LinearModel
 from .._training import checked_params
-from .base import BaseSearch, preview, refit
+from .base import preview, refit
+from .calibrated import CalibratedSearch
 from .calibration import Calibration
 from .candidates import check_candidates, default_candidates, reweighted_candidates
 from .entrants import enter, results_of
@@ -32,7 +31,7 @@ _REMEDY = (
 )
 
 
-class LinearClassifierCV(BaseSearch, LinearModel):
+class LinearClassifierCV(CalibratedSearch):
     """A linear classifier whose loss and weight decay are chosen by cross-validation.
 
     Of the models within one paired standard error of the best accuracy, it takes the
@@ -195,32 +194,6 @@ class LinearClassifierCV(BaseSearch, LinearModel):
             task.end(lambda: self)
         return self
 
-    def predict_proba(self, X: Any) -> ndarray:
-        """The probability of each class. The largest is that of `predict`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def predict_log_proba(self, X: Any) -> ndarray:
-        """The logarithm of `predict_proba`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples, n_classes)
-        """
-        return self._map_scores(X, self._calibration().log_probabilities)
-
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score under `scoring`.
 
@@ -239,27 +212,6 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         """
         model = _present(self._calibration(), self.best_estimator_)
         return self._score(model, X, y, params | {"sample_weight": sample_weight})
-
-    def to_linear_(self) -> LogisticRegression:
-        """A `LogisticRegression` with the same predictions, which needs no skspw.
-
-        Its weights are divided by `temperature_`. It has no `smoothing_`, so each of
-        its probabilities differs by less than that, and can be far nearer to 0 or 1.
-        It is for prediction only: refitting or cloning it trains another model.
-
-        Returns
-        -------
-        model : LogisticRegression
-        """
-        temperature, plain = self._calibration().temperature, self._best().to_linear_()
-        model = LogisticRegression(fit_intercept=plain.fit_intercept)
-        for name in ("classes_", "n_features_in_", "feature_names_in_"):
-            if hasattr(plain, name):
-                setattr(model, name, getattr(plain, name))
-        model.coef_ = plain.coef_ / temperature
-        model.intercept_ = plain.intercept_ / temperature
-        model.n_iter_ = np.atleast_1d(plain.n_iter_)
-        return model
 
     def get_metadata_routing(self) -> MetadataRouter:
         """It takes sample weights itself, and routes to the scorer and the splitter."""
@@ -319,14 +271,6 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         self.n_splits_ = len(heat.trial.scores)
         self._adopt(heat.calibration, model)
         return self
-
-    def _calibration(self) -> Calibration:
-        self._best()
-        return Calibration(self.temperature_, self.smoothing_)
-
-    def _adopt(self, calibration: Calibration, model: Any) -> None:
-        self.temperature_, self.smoothing_ = calibration
-        self.best_estimator_, self.weight_decay_ = model, model.weight_decay_
 
 
 def _data(inputs: Inputs, candidate: Any) -> tuple[Any, ndarray, Any]:
