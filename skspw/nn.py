@@ -65,7 +65,8 @@ class SurrogateLoss(torch.nn.Module):
     """A multiclass surrogate loss, called as `torch.nn.CrossEntropyLoss` is.
 
     Scores have shape (C,), (N, C) or (N, C, d1, ..., dk), with C >= 2. Targets are
-    class indices, of the same shape less C; probabilities are not accepted.
+    class indices, of the same shape less C, or probabilities, of the same shape. For
+    probabilities the result is the expected loss, Σ_y p_y · loss(scores, y).
     Half-precision scores give a float32 loss, as they do under autocast.
 
     Parameters
@@ -78,11 +79,14 @@ class SurrogateLoss(torch.nn.Module):
         Whether to pass the scores through `shared_piecewise` first. It applies to
         the one-vs-all losses, except "ova_squared".
     weight : Tensor of shape (C,), default=None
-        Each sample's loss is multiplied by the weight of its true class.
+        The loss at each label is multiplied by the weight of that class.
     ignore_index : int, default=-100
-        A target that adds nothing to the loss or the gradient.
+        A class index that adds nothing to the loss or the gradient.
     reduction : {"mean", "sum", "none"}, default="mean"
-        "mean" divides the sum by the total weight of the samples not ignored.
+        "mean" divides the sum by the total weight of the class indices not ignored.
+        For probabilities it divides by the number of samples.
+    label_smoothing : float in [0, 1], default=0.0
+        The share of each target that is spread evenly over all the classes.
     q : float in (0, 1], default=0.7
         The exponent of "generalized_cross_entropy".
 
@@ -94,6 +98,7 @@ class SurrogateLoss(torch.nn.Module):
     """
 
     weight: Tensor | None
+    label_smoothing = 0.0  # For pickles of format 1.
 
     def __init__(
         self,
@@ -103,10 +108,13 @@ class SurrogateLoss(torch.nn.Module):
         weight: Tensor | None = None,
         ignore_index: int = -100,
         reduction: str = "mean",
+        label_smoothing: float = 0.0,
         q: float = 0.7,
     ) -> None:
         super().__init__()
         require(0 < q <= 1, "q", q, "in (0, 1]")
+        is_share = 0 <= label_smoothing <= 1
+        require(is_share, "label_smoothing", label_smoothing, "in [0, 1]")
         losses = _losses.linear_losses(q)
         require(loss in losses, "loss", loss, f"one of {list(losses)}")
         shareable = [f"ova_{name}" for name in _losses.shared_losses()]
@@ -122,33 +130,55 @@ class SurrogateLoss(torch.nn.Module):
         self.register_buffer("weight", weight)
         self.ignore_index = ignore_index
         self.reduction = _check_reduction(reduction)
+        self.label_smoothing = float(label_smoothing)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        """The loss of the scores `input` at the class indices `target`."""
+        """The loss of the scores `input` at the indices or probabilities `target`."""
         dim = 1 if input.ndim > 1 else 0
         _check_scores(input, dim)
         dtype = torch.promote_types(input.dtype, torch.float32)
         scores = input.movedim(dim, -1).to(dtype)
-        _check_target(target, scores.shape[:-1])
+        shape, scores = scores.shape[:-1], scores.reshape(-1, scores.shape[-1])
 
-        labels = target.flatten().long()
-        ignored = labels == self.ignore_index
-        labels = labels.masked_fill(ignored, 0)
-        # Blanking the scores too keeps a NaN in the padding out of the gradient.
-        scores = scores.reshape(-1, scores.shape[-1]).masked_fill(ignored[:, None], 0)
-        weights = self._sample_weights(scores, labels).masked_fill(ignored, 0)
-
-        if self.shared_piecewise:
-            scores = shared_piecewise(scores)
-        losses = weights * self._loss(scores, labels)
+        total: Tensor | int
+        if target.is_floating_point():
+            _check_probabilities(target, input.shape, self.ignore_index)
+            probabilities = target.movedim(dim, -1).reshape(scores.shape).to(dtype)
+            losses, total = self._expected(scores, probabilities), scores.shape[0]
+        else:
+            _check_indices(target, shape)
+            losses, total = self._at_indices(scores, target.flatten().long())
         if _check_reduction(self.reduction) == "none":
-            return losses.reshape(target.shape)
-        return losses.sum() / (weights.sum() if self.reduction == "mean" else 1)
+            return losses.reshape(shape)
+        return losses.sum() / (total if self.reduction == "mean" else 1)
 
     def extra_repr(self) -> str:
         return f"{self._name!r}, shared_piecewise={self.shared_piecewise}"
 
-    def _sample_weights(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def _at_indices(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's weighted loss, and the total weight."""
+        ignored = labels == self.ignore_index
+        labels = labels.masked_fill(ignored, 0)
+        # Blanking the scores too keeps a NaN in the padding out of the gradient.
+        scores = scores.masked_fill(ignored[:, None], 0)
+        weights = _look_up(self._class_weights(scores), labels).masked_fill(ignored, 0)
+        if self.label_smoothing == 0:
+            losses = weights * self._loss(self._mapped(scores), labels)
+        else:
+            one_hot = torch.zeros_like(scores).scatter(-1, labels[:, None], 1)
+            losses = self._expected(scores, one_hot).masked_fill(ignored, 0)
+        return losses, weights.sum()
+
+    def _expected(self, scores: Tensor, probabilities: Tensor) -> Tensor:
+        share = self.label_smoothing
+        smoothed = (1 - share) * probabilities + share / scores.shape[-1]
+        mass = self._class_weights(scores) * smoothed
+        return _losses.expected_loss(self._loss, self._mapped(scores), mass)
+
+    def _mapped(self, scores: Tensor) -> Tensor:
+        return shared_piecewise(scores) if self.shared_piecewise else scores
+
+    def _class_weights(self, scores: Tensor) -> Tensor:
         n_classes = scores.shape[-1]
         weight = scores.new_ones(n_classes) if self.weight is None else self.weight
         if weight.shape != (n_classes,):
@@ -156,15 +186,18 @@ class SurrogateLoss(torch.nn.Module):
                 f"weight must have shape ({n_classes},), one entry a class; "
                 f"got {tuple(weight.shape)}."
             )
-        weight = weight.to(scores)
-        # The look-up checks the range. Branching on the labels would stall a GPU,
-        # and break torch.compile and vmap.
-        try:
-            return weight.gather(0, labels)
-        except RuntimeError as error:
-            raise ValueError(
-                f"target must be in [0, {n_classes - 1}] or equal ignore_index."
-            ) from error
+        return weight.to(scores)
+
+
+def _look_up(class_weights: Tensor, labels: Tensor) -> Tensor:
+    # This checks the range. Branching on the labels would stall a GPU, and break
+    # torch.compile and vmap.
+    try:
+        return class_weights.gather(0, labels)
+    except RuntimeError as error:
+        raise ValueError(
+            f"target must be in [0, {len(class_weights) - 1}] or equal ignore_index."
+        ) from error
 
 
 def _check_scores(scores: Tensor, dim: int) -> None:
@@ -177,13 +210,23 @@ def _check_scores(scores: Tensor, dim: int) -> None:
         )
 
 
-def _check_target(target: Tensor, shape: torch.Size) -> None:
-    if target.is_floating_point():
-        raise ValueError(f"target must hold integer class indices; got {target.dtype}.")
+def _check_indices(target: Tensor, shape: torch.Size) -> None:
     if target.shape != shape:
         raise ValueError(
             f"target must have shape {tuple(shape)} to match the scores; "
-            f"got {tuple(target.shape)}."
+            f"got {tuple(target.shape)}. Probabilities must be floating point."
+        )
+
+
+def _check_probabilities(target: Tensor, shape: torch.Size, ignore_index: int) -> None:
+    if target.shape != shape:
+        raise ValueError(
+            "target must hold integer class indices, or probabilities of the scores' "
+            f"shape {tuple(shape)}; got {target.dtype} of shape {tuple(target.shape)}."
+        )
+    if ignore_index >= 0:
+        raise ValueError(
+            f"ignore_index={ignore_index} needs class indices, not probabilities."
         )
 
 

@@ -177,6 +177,8 @@ def test_weight_is_a_buffer_and_survives_pickling():
         ("multinomial", {"reduction": "max"}, "reduction must be"),
         ("multinomial", {"weight": [1, 2]}, "weight must be a tensor"),
         ("generalized_cross_entropy", {"q": 0}, "q must be"),
+        ("multinomial", {"label_smoothing": 1.1}, "label_smoothing must be"),
+        ("multinomial", {"label_smoothing": torch.nan}, "label_smoothing must be"),
     ],
 )
 def test_bad_options(name, options, message):
@@ -190,6 +192,8 @@ def test_bad_options(name, options, message):
         (torch.zeros(2, 3), [0, 3], r"in \[0, 2\]"),
         (torch.zeros(2, 3), [0, -1], r"in \[0, 2\]"),
         (torch.zeros(2, 3), [0.0, 1.0], "integer class indices"),
+        (torch.zeros(2, 3), [[1.0, 0.0]] * 2, r"the scores' shape \(2, 3\)"),
+        (torch.zeros(2, 3), [[1, 0, 0]] * 2, "Probabilities must be floating point"),
         (torch.zeros(2, 3), [[0], [1]], r"target must have shape \(2,\)"),
         (torch.zeros(2, 4), [0, 1], r"weight must have shape \(4,\)"),
         (torch.zeros(2, 1), [0, 0], "at least two classes"),

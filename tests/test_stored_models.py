@@ -84,6 +84,12 @@ def test_released_torch_modules(path):
         scores, target = torch.tensor(file["scores"]), torch.tensor(file["target"])
         values = [criterion(scores, target) for criterion in stored["criteria"]]
         assert_allclose(values, file["values"], rtol=1e-12)
+    one_hot = torch.eye(scores.shape[1], dtype=scores.dtype)[0].expand_as(scores)
+    for criterion in stored["criteria"]:
+        assert criterion.label_smoothing == 0
+        criterion.reduction, criterion.ignore_index = "sum", -100
+        first_class = torch.zeros_like(target)
+        assert_allclose(criterion(scores, one_hot), criterion(scores, first_class))
     assert_allclose(stored["layer"](scores), pairwise_definition(scores.T).T)
 
 

@@ -1,5 +1,6 @@
 """Every loss, defined once, in torch."""
 
+from .expected import expected_loss
 from .margins import MARGINS, GeneralizedLogistic, Hinge, Logistic, Margin
 from .multiclass import AgainstEach, AgainstRival, Loss, OneVsAll, SharedPiecewise
 from .piecewise import shared_piecewise
@@ -9,6 +10,7 @@ __all__ = [
     "Loss",
     "Margin",
     "SharedPiecewise",
+    "expected_loss",
     "linear_losses",
     "multinomial",
     "shared_losses",

@@ -90,26 +90,29 @@ class AgainstRival(Loss):
     temperature: float = 0.0
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
-        return self.margin(self._lead(scores, labels))
+        return self.margin(self.lead(scores, labels))
 
     def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
         """It needs a positive `temperature`."""
-        is_true, lead = _is_true_class(scores, labels), self._lead(scores, labels)
+        is_true, lead = _is_true_class(scores, labels), self.lead(scores, labels)
         parts = (scores.masked_fill(is_true, -torch.inf) / self.temperature).softmax(-1)
         along_lead = is_true.to(parts.dtype) - parts
         of_margin = self.margin.curvature(lead)[:, None] * along_lead
         of_max = -self.margin.slope(lead)[:, None] / self.temperature * parts
         return Curvature(of_max, ((of_margin, along_lead), (-of_max, parts)))
 
-    def _lead(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def lead(self, scores: Tensor, labels: Tensor) -> Tensor:
+        """Of each row's true class over its rival."""
         others = scores.masked_fill(_is_true_class(scores, labels), -torch.inf)
-        rival = others.amax(-1)
-        if self.temperature > 0:
-            # Shifting first keeps huge scores finite at a low temperature.
-            rival = rival.detach()
-            behind = (others - rival[:, None]) / self.temperature
-            rival = rival + self.temperature * behind.logsumexp(-1)
-        return scores.gather(-1, labels[:, None])[:, 0] - rival
+        true, rival = scores.gather(-1, labels[:, None])[:, 0], others.amax(-1)
+        if self.temperature == 0:
+            return true - rival
+        # Shifting first keeps huge scores finite, and their differences exact.
+        rival = rival.detach()
+        behind = (others - rival[:, None]) / self.temperature
+        # Scores of -inf mask classes out, and can leave no rival.
+        behind = behind.masked_fill(rival.isneginf()[:, None], 0)
+        return (true - rival) - self.temperature * behind.logsumexp(-1)
 
     @property
     def kinked(self) -> bool:

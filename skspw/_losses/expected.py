@@ -1,0 +1,58 @@
+"""A loss summed over all the labels at once, without n² terms a row."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .margins import Hinge
+from .multiclass import AgainstEach, AgainstRival, Loss, OneVsAll
+from .piecewise import shared_piecewise
+
+
+def expected_loss(loss: Loss, scores: Tensor, mass: Tensor) -> Tensor:
+    """Σ_y mass_y · loss(scores, y) for each row, where `loss` is a linear one.
+
+    A label without mass adds nothing, even where its loss is infinite.
+    """
+    match loss:
+        case OneVsAll(margin):
+            as_true = _weighted(margin, scores, mass)
+            return as_true + _weighted(margin, -scores, _sums_of_others(mass))
+        case AgainstRival(margin, temperature=0):
+            return _weighted(margin, shared_piecewise(scores), mass)
+        case AgainstRival(margin, temperature=1):
+            return _weighted(margin, _log_odds(loss, scores), mass)
+        case AgainstEach(Hinge(width=0)):
+            return _weighted(torch.positive, _sums_of_hinges(scores), mass)
+    raise NotImplementedError(f"{loss} has no expected form.")
+
+
+def _weighted(price: Callable[[Tensor], Tensor], z: Tensor, mass: Tensor) -> Tensor:
+    # Blanking z, and not its price, keeps 0 · ∞ out of the gradient too.
+    is_void = (mass == 0) & price(z.detach()).isinf()
+    return (mass * price(z.masked_fill(is_void, 0))).sum(-1)
+
+
+def _sums_of_others(mass: Tensor) -> Tensor:
+    # The total less the largest entry would lose its digits.
+    largest = mass.argmax(-1, keepdim=True)
+    rest = mass.scatter(-1, largest, 0).sum(-1, keepdim=True)
+    return (mass.sum(-1, keepdim=True) - mass).scatter(-1, largest, rest)
+
+
+def _log_odds(loss: AgainstRival, scores: Tensor) -> Tensor:
+    """Each class's lead over the soft max of the others: ln(p / (1 - p))."""
+    # Only the leader's p can be too near 1 for that formula.
+    leader, log_p = scores.argmax(-1, keepdim=True), scores.log_softmax(-1)
+    leads = log_p - torch.log1p(-log_p.exp().scatter(-1, leader, 0))
+    return leads.scatter(-1, leader, loss.lead(scores, leader[:, 0])[:, None])
+
+
+def _sums_of_hinges(scores: Tensor) -> Tensor:
+    """Σ_{j≠y} max(0, 1 - g_y + g_j) for each y, from running sums of sorted scores."""
+    behind = scores.detach().amax(-1, keepdim=True) - scores
+    ordered = behind.sort(-1).values
+    n_near = torch.searchsorted(ordered, (behind + 1).contiguous()).clamp(min=1)
+    sums = ordered.cumsum(-1).gather(-1, n_near - 1)
+    return n_near * behind - sums + (n_near - 1)
