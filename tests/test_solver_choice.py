@@ -91,5 +91,5 @@ def test_dual_takes_a_memmap_that_it_need_not_convert(tmp_path):
 def test_dual_refuses_dask():
     da = pytest.importorskip("dask.array")
     X, y = blobs()
-    with pytest.raises(ValueError, match="A Dask array needs solver='auto'"):
+    with pytest.raises(ValueError, match="DataFrame needs fit with solver='auto'"):
         make("multinomial", solver="dual").fit(da.from_array(X, 60), y)

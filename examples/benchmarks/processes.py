@@ -74,7 +74,7 @@ def compiling(args):
 
 
 def sharing_cores(args):
-    header("Sharing the cores", "Work", "Before", "After", "Ratio")
+    header("Sharing the cores", "Work", "First", "Then", "Ratio")
     model = OvASharedPiecewiseClassifier("hinge")
     X, y = load("covertype", args.data, standardise=True).train
     grid = {"weight_decay": [1e-3, 1e-2, 0.1, 1, 10, 100]}
