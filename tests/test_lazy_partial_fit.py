@@ -79,6 +79,17 @@ def test_takes_the_documented_steps(loss, engine):
     assert model.n_iter_ == len(model.loss_curve_) == 5
 
 
+@pytest.mark.parametrize("first_solver", ["adamw", "lbfgs"])
+def test_a_value_may_be_stored_in_parts(first_solver):
+    parts = np.outer(X.data, [3, -2]).ravel()
+    split = sparse.csr_array((parts, X.indices.repeat(2), 2 * X.indptr), X.shape)
+    start = make("multinomial", solver=first_solver, random_state=0).fit(X, y)
+    start.set_params(solver="adamw")
+    ours, plain = (copy.deepcopy(start).partial_fit(each, y) for each in (split, X))
+    assert_allclose(weights_of(ours), weights_of(plain), atol=1e-9)
+    assert split.nnz == len(parts)
+
+
 def test_a_call_is_its_mini_batches_in_turn(monkeypatch):
     class InOrder:
         permutation = staticmethod(np.sort)

@@ -98,8 +98,8 @@ def _copy(matrix: ndarray | None, shape: tuple[int, int]) -> ndarray:
 
 def _presumed_moment(block: Block, batch_size: int) -> float:
     """A mistake on one row has the gradient of a value of X, over the batch size."""
-    values = block.X[block.index].data.astype(float)
-    mean_square = values @ values / max(1, np.count_nonzero(values))
+    values = _plain_rows(block.X, block.index).data.astype(float)
+    mean_square = values @ values / max(1, len(values))
     return _PRESUMED_MISTAKES * (1 - _BETA2) * mean_square / batch_size**2
 
 
@@ -114,13 +114,20 @@ def _normalise(gradient: ndarray, moments: ndarray, rows: ndarray) -> ndarray:
     return np.divide(gradient, root, out=root)
 
 
+def _plain_rows(X: sparse.csr_array, index: ndarray) -> sparse.csr_array:
+    """A copy that stores each non-zero once, as the steps depend on what is stored."""
+    rows = X[index]
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    return rows
+
+
 def _batches(
     block: Block, size: int, generator: np.random.Generator
 ) -> Iterator[_Batch]:
     """One pass over the rows, in a new order."""
     order = generator.permutation(block.index)
-    X = block.X[order]
-    X.eliminate_zeros()
+    X = _plain_rows(block.X, order)
     labels, sample_weight = block.labels[order], block.sample_weight[order]
     places = np.empty(X.shape[1], X.indices.dtype)
     intercept = np.array([X.shape[1]])
