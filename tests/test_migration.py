@@ -37,6 +37,8 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:Inconsistent values:UserWarning"),
     pytest.mark.filterwarnings("ignore:The best weight decay:UserWarning"),
     pytest.mark.filterwarnings("ignore:Setting penalty=None:UserWarning"),
+    # Its Crammer-Singer can stall above so tight a `tol`. The weights are compared.
+    pytest.mark.filterwarnings("ignore:Liblinear failed to converge"),
 ]
 
 

@@ -5,11 +5,13 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from models import blobs, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.utils.fixes import parse_version
 
 from skspw import to_linear
 
@@ -91,6 +93,8 @@ def test_warm_start():
 @pytest.mark.parametrize("group_lasso", [False, True])
 def test_select_from_model_keeps_the_features_in_use(group_lasso, store):
     """A threshold at the mean would drop the one in large units."""
+    if store == "sparsify" and parse_version(sklearn.__version__).release < (1, 9):
+        pytest.skip("An older SelectFromModel may read no model's sparse coef_.")
     model, _, _ = fitted(group_lasso=group_lasso)
     in_use = model.coef_.any(0)
     selector = SelectFromModel(getattr(model, store)(), prefit=True)
