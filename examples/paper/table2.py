@@ -20,7 +20,7 @@ from tqdm import tqdm
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from algorithms import ALGORITHMS
-from real_data import IMAGE_SCALES, TITLES, MissingData, load
+from real_data import IMAGE_SCALES, SOURCES, TITLES, MissingData, load
 from report import PUBLISHED, print_tables
 from tuning import tune_converged, tune_recipe
 
@@ -49,6 +49,7 @@ PEERS = {
     ),
 }
 PARTS = {"recipe": ALGORITHMS, "default": EVERY_LOSS, "peers": PEERS}
+SETS = [*SOURCES, "news20", "letter_noisy"]
 
 
 def run_part(name, part, folder, args):
@@ -73,7 +74,7 @@ def run_part(name, part, folder, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, help="a folder of NAME.npz files")
-    parser.add_argument("--sets", nargs="+", choices=TITLES, default=list(TITLES))
+    parser.add_argument("--sets", nargs="+", choices=TITLES, default=SETS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--results", type=Path, default=Path("results/table2"))
     parser.add_argument(
