@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from models import blobs, documents, make
+from models import blobs, documents, fit_with, make
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sweep.check import excess
@@ -35,6 +35,16 @@ def test_data_that_mean_lbfgs(tmp_path):
     prices = np.random.default_rng(0).lognormal(3, 1, (len(y), 1))
     for unsuited in sparse.hstack([X, prices]), mapped(X.toarray(), tmp_path):
         assert make("multinomial").fit(unsuited, y).solver_ == "lbfgs"
+
+
+@pytest.mark.parametrize("weight_decay", [10, 0.1])
+def test_raw_counts_get_dual_steps(weight_decay):
+    random = np.random.default_rng(0)
+    y = np.arange(200) % 4
+    rates = 20 / np.arange(1, 2001) ** 0.9 * random.lognormal(0, 0.5, (4, 2000))
+    X = sparse.csr_array(random.poisson(rates[y]).astype(float))
+    model = make("ova_squared_hinge", weight_decay=weight_decay)
+    assert fit_with(model, X, y)[1].methods == ("sdca",)
 
 
 def test_a_loop_of_short_warm_fits_converges():

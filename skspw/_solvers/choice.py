@@ -19,7 +19,7 @@ _BASE_Q_II, _Q_II_PER_WEIGHT, _MAX_Q_II = 3, 60, 1e5
 """A curve, fitted to timings, of the Q_ii up to which SDCA is the faster."""
 _SHARP_FACTOR = 4
 """The other margin losses bend so much more sharply than the logistic one."""
-_LARGE_Q_II, _MIN_EFFECTIVE_COLUMNS = 100, 20
+_LARGE_Q_II, _FEW_COLUMNS, _MIN_BULK_SHARE = 100, 20, 0.1
 """A large Q_ii must not come from a few unscaled columns, which make all rows alike."""
 _SPARE_VALUES, _DUALS_PER_VALUE = 2**26, 2
 """The dual variables may be so many, or this multiple of the size of X and W."""
@@ -85,8 +85,11 @@ def _is_dual_faster(task: Task) -> bool:
     q_ii = size * (shares @ sample_weight) / task.penalty.weight_decay
     if q_ii < SMALL_Q_II:
         return False
-    if q_ii > _LARGE_Q_II and _effective_columns(task) < _MIN_EFFECTIVE_COLUMNS:
+    if q_ii > _LARGE_Q_II and _bulk_share(task) < _MIN_BULK_SHARE:
         return False
+    if rows.is_sparse and rows.n_features > rows.n_rows:
+        # One step of L-BFGS over all the weights costs as much as several sweeps.
+        return True
     if task.loss.margin.is_steep or task.loss.margin.kinked:
         q_ii *= _SHARP_FACTOR
     freedom = n_coef / rows.n_rows
@@ -94,10 +97,12 @@ def _is_dual_faster(task: Task) -> bool:
     return bool(q_ii < min(limit, _MAX_Q_II))
 
 
-def _effective_columns(task: Task) -> float:
-    """Count the equal columns that would share the rows' norms as evenly."""
+def _bulk_share(task: Task) -> float:
+    """Give the share of the rows' squared norms outside the few largest columns."""
     stats = task.problem.stats
     squares = stats.scatter
     if task.problem.rows.is_sparse:  # Their steps do not centre them.
         squares = squares + stats.total_weight * stats.center**2
-    return float(1 / np.square(squares / squares.sum()).sum())
+    return float(
+        np.partition(squares, -_FEW_COLUMNS)[:-_FEW_COLUMNS].sum() / squares.sum()
+    )
