@@ -65,7 +65,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel):
         -------
         self
         """
-        refuse_foreign_names(name for name in params if not hasattr(self, name))
+        refuse_foreign_names(self, params)
         return super().set_params(**params)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> "FitResult":
@@ -105,15 +105,17 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel):
             prepare_to_resume(self)
         # A `coef_` of another width has been set by hand, for other features.
         last_width = getattr(self, "n_features_in_", None)
-        minimises = SOLVERS[self.solver].minimises
+        solver = SOLVERS[self.solver]
         data = check_training_data(
             self,
             X,
             y,
             sample_weight,
+            solver=solver,
+            class_weight=self.class_weight,
             reset=not (resumes and self.coef_.shape[1] == last_width),
             classes=classes,
-            may_drop_columns=may_drop_columns or (lambda X: minimises),
+            may_drop_columns=may_drop_columns or (lambda X: solver.minimises),
         )
         if resumes:
             require_same_problem(self, data.classes, data.n_scores)
@@ -188,13 +190,6 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel):
         model.coef_ = data.features.to_original(self.coef_.T).T
         model._set_features(data.features.n_features, data.features.names)
         return model
-
-    def _set_features(self, n_features: int, names: ndarray | None) -> None:
-        self.n_features_in_ = n_features
-        if names is None:
-            self.__dict__.pop("feature_names_in_", None)
-        else:
-            self.feature_names_in_ = names
 
     def _warn(self, result: "FitResult", remedy: str = "") -> None:
         """Warn on behalf of the caller's caller. `remedy` is for abandoned classes."""

@@ -26,7 +26,7 @@ _SOFTMAX_LOSSES = ("logistic", "multinomial")
 
 
 def _has_probabilities(model: "LinearModel") -> bool:
-    if model.loss not in (*_SOFTMAX_LOSSES, "ova_logistic"):
+    if getattr(model, "loss", "multinomial") not in (*_SOFTMAX_LOSSES, "ova_logistic"):
         raise AttributeError(
             f"loss={model.loss!r} gives no probabilities. Use a logistic loss, or wrap "
             "the estimator in CalibratedClassifierCV."
@@ -84,7 +84,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> ndarray:
-        """The probability of each class, for the logistic and multinomial losses.
+        """The probability of each class, unless the loss is one that gives none.
 
         Parameters
         ----------
@@ -109,8 +109,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         log_probabilities : ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self)
-        is_softmax = self.loss in _SOFTMAX_LOSSES
-        return self._map_scores(X, functools.partial(_log_probabilities, is_softmax))
+        return self._map_scores(X, self._link())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`.
@@ -202,6 +201,17 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
     def _decide(g: ndarray) -> ndarray:
         """Turn three or more linear scores into the decision function."""
         return g
+
+    def _link(self) -> Callable[[ndarray], ndarray]:
+        """Give the function from linear scores to log probabilities."""
+        return functools.partial(_log_probabilities, self.loss in _SOFTMAX_LOSSES)
+
+    def _set_features(self, n_features: int, names: ndarray | None) -> None:
+        self.n_features_in_ = n_features
+        if names is None:
+            self.__dict__.pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = names
 
     def _map_scores(self, X: Any, function: Callable[[ndarray], ndarray]) -> Any:
         coef, intercept = check_coef(self)

@@ -2,7 +2,8 @@
 
 Format 2 adds `solver_`, and leaves out the features whose weights are all zero. It may
 lack `l1_ratio` and `group_lasso`. In format 3, `_adam_state` holds the sums of
-`partial_fit` in place of AdamW's moments.
+`partial_fit` in place of AdamW's moments, and `LinearClassifierCV` has weights of its
+own, apart from those of its best classifier.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ class VersionedEstimator(BaseEstimator):
         return state | {_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = state.get(_KEY, FORMAT_VERSION)
+        version = stored_version(state)
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was stored in format {version} by a "
@@ -60,6 +61,11 @@ class VersionedEstimator(BaseEstimator):
         """
         added = {k: v for k, v in vars(self).items() if k != "feature_names_in_"}
         self.__dict__ = added | other.__dict__
+
+
+def stored_version(state: dict[str, Any]) -> int:
+    """Give the format of a pickle's state."""
+    return state.get(_KEY, FORMAT_VERSION)
 
 
 def _map_weights(

@@ -1,6 +1,8 @@
 """Both searches behave as scikit-learn's do, whatever they are given."""
 
+import threading
 import tracemalloc
+from functools import partial
 
 import dask
 import dask.array as da
@@ -17,11 +19,12 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import UndefinedMetricWarning, UnsetMetadataPassedError
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, get_scorer, log_loss, make_scorer
+from sklearn.metrics import accuracy_score, f1_score, get_scorer, log_loss, make_scorer
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    LeaveOneOut,
     ShuffleSplit,
     StratifiedKFold,
     cross_validate,
@@ -30,7 +33,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from skspw import LinearClassifierCV, WeightDecayCV
+from skspw import LinearClassifierCV, SurrogateLinearClassifier, WeightDecayCV
 
 DECAYS = [100, 1]
 
@@ -89,6 +92,88 @@ def test_a_scorer_that_takes_no_weights(search_of, weighted, scoring):
         assert search.score(X, y, weights) == share_right(y, search.predict(X))
 
 
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        make_scorer(partial(f1_score, labels=[2], average="macro")),
+        make_scorer(f1_score, labels=[2], average="macro"),
+    ],
+    ids=["partial", "keywords"],
+)
+def test_a_metric_keeps_its_own_labels(search_of, weighted, scorer):
+    X, y, _ = weighted
+    assert_same_scores(
+        *(kind(scoring=scorer).fit(X, y) for kind in (search_of, grid_search))
+    )
+
+
+class ScoredWithoutWeights(SurrogateLinearClassifier):
+    def score(self, X, y):
+        return f1_score(y, self.predict(X), average="macro")
+
+
+def test_an_overridden_score_that_takes_no_weights(weighted):
+    X, y, weights = weighted
+    model = ScoredWithoutWeights(tol=1e-9)
+    with pytest.warns(UserWarning, match="does not support sample_weight"):
+        search = WeightDecayCV(model, [1], cv=3).fit(X, y, weights)
+    expected = cross_validate(model, X, y, cv=3, params={"sample_weight": weights})
+    assert search.best_score_ == pytest.approx(expected["test_score"].mean())
+
+
+def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
+    advice = f"'Cs' for {type(search_of()).__name__}. Use .*weight_decays"
+    with pytest.raises(TypeError, match=advice):
+        search_of(Cs=10)
+    with pytest.raises(ValueError, match=advice):
+        search_of().set_params(Cs=10)
+
+
+def test_features_can_be_cut_down_by_hand(search_of):
+    X, y = blobs()
+    search = search_of().fit(pd.DataFrame(X, columns=list("abcd")), y)
+    expected = X[:, :2] @ search.coef_[:, :2].T + search.intercept_
+    search.coef_, search.n_features_in_ = search.coef_[:, :2], 2
+    del search.feature_names_in_
+    assert_allclose(search.decision_function(X[:, :2]), expected)
+
+
+def test_an_interrupt_ends_the_fits_in_other_threads(search_of):
+    has_begun, may_go_on, has_ended = (threading.Event() for _ in range(3))
+    first, outcomes = threading.Lock(), []
+
+    class Interrupted(SurrogateLinearClassifier):
+        def _solve(self, *args, **kwargs):
+            if first.acquire(blocking=False):
+                has_begun.wait(60)
+                raise KeyboardInterrupt
+            has_begun.set()
+            may_go_on.wait(60)
+            try:
+                outcomes.append(super()._solve(*args, **kwargs))
+            finally:
+                has_ended.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        search_of(Interrupted(), cv=2, n_jobs=2).fit(*blobs())
+    may_go_on.set()
+    assert has_ended.wait(60)
+    assert outcomes == []
+
+
+def test_memory_does_not_grow_with_the_folds(search_of):
+    X, y = blobs(150, 60, spread=0.3)
+    peaks = []
+    for cv in 20, 20, LeaveOneOut():  # The first loads the kernels.
+        tracemalloc.start()
+        search = search_of(make("multinomial"), [30], cv=cv).fit(X, y)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+    peer = cross_validate(LogisticRegression(C=1 / 30), X, y, cv=LeaveOneOut())
+    assert search.best_score_ == pytest.approx(peer["test_score"].mean(), abs=0.01)
+
+
 @config_context(enable_metadata_routing=True)
 @pytest.mark.parametrize(
     ("to_fit", "to_score"),
@@ -107,7 +192,7 @@ def test_routing(search_of, weighted, to_fit, to_score):
     search = search_of(model, **params).fit(X, y, **metadata)
     expected = grid_search(model, **params).fit(X, y, **metadata)
     assert_same_scores(search, expected)
-    assert_allclose(search.coef_, expected.best_estimator_.coef_)
+    assert_allclose(search.best_estimator_.coef_, expected.best_estimator_.coef_)
     assert search.score(X, y, **of_score) == expected.score(X, y, **of_score)
 
 

@@ -176,7 +176,7 @@ SEARCHES = {
         make_pipeline(StandardScaler(), make("logistic")), cv=2, n_jobs=1
     ),
     "named": LinearClassifierCV([make("multinomial"), make("logistic")], DECAYS, cv=3),
-    "race": LinearClassifierCV(cv=2),
+    "blend": LinearClassifierCV(cv=2),
 }
 every_search = pytest.mark.parametrize("case", SEARCHES)
 
@@ -204,7 +204,7 @@ def test_a_search_that_is_stopped_refits_that_winner(case):
     assert len(recorder.models) == len(search.cv_results_["params"]) == 2
     assert_array_equal(*(m.decision_function(X) for m in (search, recorder.models[-1])))
     plain = clone(search.best_estimator_).fit(X, y)
-    assert_array_equal(search.predict(X), plain.predict(X))
+    assert_array_equal(search.best_estimator_.predict(X), plain.predict(X))
 
 
 def test_stopping_a_search_is_leaving_out_the_weaker_decays():
@@ -226,7 +226,7 @@ def test_the_callbacks_of_a_classifier_see_its_fit_on_each_fold(kind):
         "named": LinearClassifierCV([model], [1], cv=3),
     }[kind].fit(X, y, weights)
     assert [m.n_iter_ for m in recorder.models] == [2] * 4
-    best = search.best_estimator_[-1] if kind == "pipeline" else search
+    best = search.best_estimator_[-1] if kind == "pipeline" else search.best_estimator_
     assert_array_equal(recorder.models[-1].coef_, best.coef_)
     for fitted, (rows, labels, metadata) in zip(
         recorder.models, recorder.data, strict=True

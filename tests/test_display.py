@@ -20,13 +20,13 @@ def draw(estimator):
 
 
 def test_a_curve_for_each_loss_and_a_mark_on_the_winner():
-    search = LinearClassifierCV(weight_decays=[1, 100, 10])
+    search = LinearClassifierCV(weight_decays=[1, 100, 10], blend=False)
     display = draw(make_pipeline(StandardScaler(), search).fit(*blobs(spread=0.7)))
     assert [text.get_text() for text in display.ax_.get_legend().texts] == [
         "multinomial",
-        "shared hinge",
         "generalized_cross_entropy, q=0.4",
         "generalized_cross_entropy, q=0.9",
+        "shared hinge",
         "chosen",
     ]
     table = pd.DataFrame(search.cv_results_).sort_values("param_weight_decay")
@@ -38,6 +38,16 @@ def test_a_curve_for_each_loss_and_a_mark_on_the_winner():
     winner = [[search.weight_decay_, search.best_score_]]
     assert_allclose(display.winner_.get_xydata(), winner)
     assert display.ax_.get_xscale() == "log"
+    assert display.blend_ax_ is None
+
+
+def test_a_bar_for_each_member_of_a_blend():
+    search = LinearClassifierCV(cv=2).fit(*blobs(200, 20, spread=0.5))
+    panel = draw(search).blend_ax_
+    names = [label.get_text() for label in panel.get_yticklabels()]
+    widths = [bar.get_width() for bar in panel.patches]
+    assert len(names) > 1
+    assert dict(zip(names, widths, strict=True)) == search.blend_weights_
 
 
 def test_weight_decay_cv_with_no_decay_and_one_split():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from models import blobs, documents, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import minimize
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.datasets import load_iris
@@ -54,37 +54,30 @@ def test_beats_logistic_regression_on_letter(letter, pipeline):
     assert log_loss(y_test, pipeline.predict_proba(X_test)) < limit
 
 
-def test_is_the_linear_model_of_its_winner(letter, pipeline):
+def test_the_best_estimator_is_a_plain_fit(letter, pipeline):
     search, (X, y) = pipeline[-1], (pipeline[0].transform(letter[0]), letter[1])
     plain = clone(search.best_estimator_).fit(X, y)
     assert (plain.weight_decay, plain.tol) == (search.weight_decay_, make("hinge").tol)
-    assert_array_equal(search.coef_, plain.coef_)
-    g = X @ plain.coef_.T + plain.intercept_
-    assert_allclose(search.decision_function(X), g)
-    sharp, smoothing = softmax(g / search.temperature_, 1), search.smoothing_
-    assert_allclose(search.predict_proba(X), (1 - smoothing) * sharp + smoothing / 26)
-    assert_array_equal(search.predict(X), search.classes_[g.argmax(1)])
+    assert_array_equal(search.best_estimator_.coef_, plain.coef_)
 
 
-def test_tries_few_models_and_brackets_the_winner(pipeline):
+def test_tries_few_models(pipeline):
     search = pipeline[-1]
     table = pd.DataFrame(search.cv_results_)
     assert len(table) < 13
     assert table.groupby("param_candidate").ngroups == 4
     assert table.params[search.best_index_] == search.best_params_
     assert table.mean_test_score[search.best_index_] == search.best_score_
-    own = table[table.param_candidate == search.best_params_["candidate"]]
-    decays = own.param_weight_decay
-    assert decays.min() < search.weight_decay_ < decays.max()
+    best = search.candidates_[search.best_params_["candidate"]]
+    assert (best.loss, best.weight_decay) == (search.best_estimator_.loss, None)
 
 
-def test_export_differs_by_less_than_the_smoothing(letter, pipeline):
+def test_the_export_has_the_same_probabilities(letter, pipeline):
     export, X = to_linear(pipeline), letter[2]
     assert type(export[-1]) is LogisticRegression
     assert b"skspw" not in pickle.dumps(export)
     assert_array_equal(export.predict(X), pipeline.predict(X))
-    gaps = abs(export.predict_proba(X) - pipeline.predict_proba(X))
-    assert 0.5 < gaps.max() / pipeline[-1].smoothing_ < 1
+    assert_allclose(export.predict_proba(X), pipeline.predict_proba(X), atol=1e-12)
 
 
 def test_a_given_grid_agrees_with_grid_search():
@@ -101,36 +94,26 @@ def test_a_given_grid_agrees_with_grid_search():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_best_brier_score_within_a_standard_error_wins(seed):
+def test_a_candidate_takes_the_decay_with_the_best_brier_score(seed):
     X, y = blobs(300, 12, spread=0.4, seed=seed)
     search = LinearClassifierCV(weight_decays=[300, 30, 3, 0.3]).fit(X, y)
     table = pd.DataFrame(search.cv_results_)
-    folds = table.filter(like="split")
-    deficits = folds.loc[table.mean_test_score.round(9).idxmax()] - folds
-    level = deficits.mean(axis=1) <= deficits.sem(axis=1) + 1e-9
-    assert search.best_index_ == table.brier_score[level].idxmin()
+    own = table[table.param_candidate == search.best_params_["candidate"]]
+    assert search.best_index_ == own.brier_score.idxmin()
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_probabilities_are_the_likeliest_for_held_out_scores(n_classes):
+def test_a_single_winner_is_scaled_to_the_likeliest_log_odds(n_classes):
     X, y = blobs(2000, 4, n_classes)
     y[:200] = np.random.default_rng(0).integers(n_classes, size=200)
     model = make("crammer_singer", weight_decay=1, tol=1e-8)
     search = LinearClassifierCV([model], [1], cv=2).fit(X, y)
     g = cross_val_predict(model, X, y, cv=2, method="decision_function")
     g = np.c_[0 * g, g] if n_classes == 2 else g
-
-    def probabilities(temperature, smoothing):
-        return (1 - smoothing) * softmax(g / temperature, 1) + smoothing / n_classes
-
-    best = minimize(
-        lambda point: log_loss(y, probabilities(*point)),
-        [1, 0.5],
-        method="Nelder-Mead",
-        bounds=[(0.01, 10), (0, 1)],
-    )
-    assert_allclose([search.temperature_, search.smoothing_], best.x, rtol=0.03)
-    brier = np.square(probabilities(*best.x) - np.eye(n_classes)[y]).sum(1).mean()
+    factor = minimize_scalar(lambda c: log_loss(y, softmax(c * g, 1)), (0.5, 1)).x
+    assert_allclose(search.coef_, factor * model.fit(X, y).coef_, rtol=0.003)
+    assert search.blend_weights_ == {"crammer_singer, random_state=0, tol=1e-08": 1}
+    brier = np.square(softmax(factor * g, 1) - np.eye(n_classes)[y]).sum(1).mean()
     assert search.cv_results_["brier_score"] == pytest.approx([brier], rel=2e-3)
 
 
@@ -138,7 +121,7 @@ def test_few_separable_rows_do_not_give_certainty():
     X, y = blobs(12, spread=20)
     search = LinearClassifierCV().fit(X, y)
     assert search.n_splits_ == 4
-    assert 0.9 < search.predict_proba(X).max() < 0.999
+    assert 0.9 < search.predict_proba(X).max() < 0.9999
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -200,7 +183,7 @@ def test_text_gets_convex_candidates_and_its_own_columns():
     search = LinearClassifierCV().fit(X[:600], y[:600])
     assert [each.loss for each in search.candidates_] == [
         "multinomial",
-        "ova_squared_hinge",
+        "crammer_singer",
     ]
     assert search.coef_.shape == (4, 2**16)
     peer = LogisticRegression(C=10).fit(X[:600][:, columns], y[:600])
@@ -285,28 +268,37 @@ def test_hinges_serve_any_scorer(scoring):
     assert search.score(X, y) == pytest.approx(peer.score(X, y), rel=0.06)
 
 
-@pytest.mark.parametrize("patience", [1, 25])
-def test_a_default_model_that_is_slow_to_converge_is_dropped(
-    letter, monkeypatch, patience
-):
-    monkeypatch.setattr("skspw._search.entrants._PATIENCE", patience)
-    X, y = StandardScaler().fit_transform(letter[0][:1000]), letter[1][:1000]
-    search = LinearClassifierCV(cv=2).fit(X, y)
-    losses = set(search.cv_results_["param_loss"])
-    assert losses == ({"multinomial"} if patience == 1 else {"multinomial", GCE})
-    assert search.score(X, y) > 0.8
+def test_one_row_a_class_gives_an_untuned_model_and_says_so():
+    X, y = 3 * np.random.default_rng(0).normal(size=(8, 20)), np.arange(8)
+    with pytest.warns(
+        UserWarning, match="Nothing could be tuned|unique classes"
+    ) as seen:
+        search = LinearClassifierCV().fit(X, y)
+    assert any("Nothing could be tuned" in str(each.message) for each in seen)
+    peer = LogisticRegression(tol=1e-10).fit(np.r_[X, X], np.r_[y, y], 0.5)
+    assert_allclose(search.predict_proba(X), peer.predict_proba(X), atol=2e-3)
+
+
+def test_errors_name_this_class():
+    X, y = blobs()
+    X[0, 0] = np.nan
+    with pytest.raises(ValueError, match="LinearClassifierCV does not accept missing"):
+        LinearClassifierCV().fit(X, y)
+    with pytest.raises(ValueError, match="weight of zero"):
+        LinearClassifierCV().fit(*blobs(), 0)
 
 
 def test_warns_of_a_candidate_that_did_not_converge():
-    candidates = [make("multinomial"), make("hinge", max_iter=1)]
+    candidates = [make("multinomial"), make("hinge", max_iter=1, fit_intercept=False)]
     with pytest.warns(ConvergenceWarning, match="In a fold.*max_iter=1"):
-        LinearClassifierCV(candidates, [1], cv=2).fit(*blobs())
+        LinearClassifierCV(candidates, [1], cv=2).fit(*blobs(spread=0.7))
 
 
-def test_abandoned_classes_get_advice_that_a_search_can_follow(letter):
+@pytest.mark.parametrize("blend", [False, True])
+def test_abandoned_classes_get_advice_that_a_search_can_follow(letter, blend):
     X = StandardScaler().fit_transform(letter[0])
     with pytest.warns(UserWarning, match="abandoned.*scoring='f1_macro'"):
-        LinearClassifierCV([make(GCE, q=1)], [100], cv=2).fit(X, letter[1])
+        LinearClassifierCV([make(GCE, q=1)], [100], blend=blend, cv=2).fit(X, letter[1])
 
 
 @pytest.mark.parametrize(
@@ -317,6 +309,8 @@ def test_abandoned_classes_get_advice_that_a_search_can_follow(letter):
         ("candidates", make("hinge")),
         ("candidates", [LogisticRegression()]),
         ("weight_decays", 1.0),
+        ("blend", "always"),
+        ("blend", None),
         ("class_weight", "auto"),
         ("scoring", "accuraccy"),
         ("cv", []),

@@ -28,6 +28,7 @@ MODELS = [
     make("multinomial", solver="adamw", max_iter=2),
     WeightDecayCV(make("logistic"), [1], cv=2),
     LinearClassifierCV([make("hinge")], [1], cv=2),
+    LinearClassifierCV(cv=2),
 ]
 
 
@@ -57,6 +58,22 @@ def test_format_1_gains_the_default_penalty():
     search = pickle.loads((FOLDER / "format1" / "search.pickle").read_bytes())
     for model in search.estimator, search.best_estimator_:
         assert (model.l1_ratio, model.group_lasso) == (0, False)
+
+
+def test_a_search_of_format_2_keeps_its_calibration_and_can_be_refitted():
+    search = pickle.loads((FOLDER / "format2" / "chosen.pickle").read_bytes())
+    X, y = load_iris(return_X_y=True)
+    assert search.blend == "auto"
+    assert list(search.blend_weights_.values()) == [1]
+    assert_array_equal(search.coef_, search.best_estimator_.coef_)
+    assert search.smoothing_ > 0
+    expected, exported = search.predict_proba(X), search.to_linear_().predict_proba(X)
+    assert_allclose(
+        (1 - search.smoothing_) * exported + search.smoothing_ / 3, expected
+    )
+    assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), expected)
+    search.fit(X, y)
+    assert (search.temperature_, search.smoothing_) == (1, 0)
 
 
 @pytest.mark.parametrize(

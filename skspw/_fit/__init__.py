@@ -6,18 +6,27 @@ or numba, so a stored model predicts without them.
 
 from .._engines import with_index
 from .._losses import Loss, make_loss
+from .closed_forms import ComplementNaiveBayes, Discriminants
 from .data import TrainingData
 from .decays import all_zero_decay, default_decay
+from .diagnostics import abandoned_by
 from .inputs import check_training_data
 from .loop import FitResult, fit_linear, fit_one_pass
+from .relevance import adaptive_scales, divergence_scales, fisher_scales
 
 __all__ = [
+    "ComplementNaiveBayes",
+    "Discriminants",
     "FitResult",
     "Loss",
     "TrainingData",
+    "abandoned_by",
+    "adaptive_scales",
     "all_zero_decay",
     "check_training_data",
     "default_decay",
+    "divergence_scales",
+    "fisher_scales",
     "fit_linear",
     "fit_one_pass",
     "make_loss",

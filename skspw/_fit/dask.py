@@ -22,6 +22,7 @@ def check_dask_data(
     X: Any,
     y: Any,
     sample_weight: Any,
+    class_weight: Any,
     reset: bool,
     classes: ndarray | None,
 ) -> TrainingData:
@@ -40,7 +41,7 @@ def check_dask_data(
             check_labels(np.resize(classes, sum(sizes)))  # It warns of regression.
     positions = encode_labels(present, classes)
     totals = np.bincount(positions, np.concatenate(weights), len(classes))
-    factors = class_factors(estimator.class_weight, check_classes(classes), totals)
+    factors = class_factors(class_weight, check_classes(classes), totals)
     blocks = dask.persist(*(delayed(_encode)(*p, classes, factors) for p in parts))
 
     width, dtype = X.shape[1], precision_of(X)

@@ -18,6 +18,7 @@ from .._problem.statistics import ColumnStats, column_stats
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._utils.scores import map_scores
+from .._validation.X import is_memmap
 from .._validation.y import check_sample_weight
 from .features import FeatureMap
 from .weighting import weigh_rows
@@ -57,6 +58,17 @@ class TrainingData:
         is_single = self.X.dtype.kind == "f" and self.X.dtype.itemsize <= 4
         return np.dtype(np.float32 if is_single else np.float64)
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether X is an array of this process, and so small enough to be copied."""
+        return isinstance(self.rows, MemoryRows) and not is_memmap(self.X)
+
+    @cached_property
+    def stats(self) -> ColumnStats:
+        """The weighted mean and scatter of each column of X."""
+        with self.computing():
+            return column_stats(self.rows, centered=True)
+
     def subset(
         self,
         index: ndarray | None,
@@ -84,12 +96,22 @@ class TrainingData:
         """Select sorted, distinct rows, without a new vector of weights."""
         return self._reweighted(np.broadcast_to(1.0, len(self._labels)), index)
 
+    def rescaled(self, scales: ndarray) -> "TrainingData":
+        """Copy the rows with their columns scaled, if X `is_in_memory`."""
+        assert isinstance(self.rows, MemoryRows)
+        X, labels, sample_weight, index = self.rows.block
+        features = FeatureMap(self.rows.n_features, scales=scales)
+        X = features.transform(X[index])
+        block = Block(X, labels[index], sample_weight[index], np.arange(len(index)))
+        rows = self.rows.with_block(block)
+        return TrainingData(X, rows, self.classes, self.total_weight, features)
+
     @contextmanager
     def problem(self, options: SolverOptions) -> Iterator[Problem]:
         """Give the cached problem for these options, with its threads at the ready."""
         width = self.rows.n_features
         key = options.engine, options.device, bool(options.fit_intercept)
-        with refuse_if_out_of_memory(width, self.n_scores), self._computing():
+        with refuse_if_out_of_memory(width, self.n_scores), self.computing():
             if key not in self._problems:
                 check_capacity(width, self.n_scores, n_copies=3)
                 self._problems[key] = self._make_problem(*key)
@@ -97,14 +119,28 @@ class TrainingData:
 
     def column_variances(self) -> ndarray:
         """Compute the weighted variance of each column of X."""
-        with self._computing():
-            stats = column_stats(self.rows, centered=True)
-        return stats.scatter / stats.total_weight
+        return self.stats.scatter / self.stats.total_weight
+
+    def effective_size(self) -> float:
+        """Count the equally weighted rows that tell as much, as Kish (1965) does."""
+        with self.computing():
+            return 1 / self.rows.sum(_squared_shares, self.total_weight)[0]
 
     def scores(self, coef: ndarray) -> ndarray:
         """Compute the linear scores of the rows, in their order."""
-        with self._computing():
+        with self.computing():
             return np.concatenate(self.rows.sum(_scores, coef)[0])
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Start the threads, and undo the caller's torch modes for as long."""
+        self.require_weight()
+        with (
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+            self.rows.threads,
+        ):
+            yield
 
     def require_weight(self) -> None:
         if self.total_weight == 0:
@@ -127,22 +163,15 @@ class TrainingData:
             return problem.in_double()
         return problem
 
-    @contextmanager
-    def _computing(self) -> Iterator[None]:
-        """Start the threads, and undo the caller's torch modes for as long."""
-        self.require_weight()
-        with (
-            torch.inference_mode(False),
-            torch.autocast("cpu", enabled=False),
-            self.rows.threads,
-        ):
-            yield
-
 
 def _has_far_offsets(stats: ColumnStats) -> bool:
     spreads = np.sqrt(stats.scatter / stats.total_weight)
     spreads[spreads == 0] = 1  # A column of ones does no harm.
     return bool((abs(stats.center) > _MAX_SINGLE_OFFSET * spreads).any())
+
+
+def _squared_shares(block: Block, total_weight: float) -> tuple[float]:
+    return (float(np.square(block.sample_weight[block.index] / total_weight).sum()),)
 
 
 def _scores(block: Block, coef: ndarray) -> tuple[list[ndarray]]:

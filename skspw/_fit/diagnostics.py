@@ -1,13 +1,16 @@
 """What a user must be told of a fit: that it may be short, or has abandoned classes."""
 
+import math
 from collections.abc import Callable
 
+import numpy as np
 from numpy import ndarray
 
 from .._problem.predictions import unpredicted_shares
 from .._rows.base import Rows
 from .._solvers.accuracy import is_lost_in_rounding
 from .._solvers.protocol import Solution, Status, Task
+from .data import TrainingData
 
 _MANY_CLASSES, _MUCH_WEIGHT = 0.25, 0.2
 """Rare classes go unpredicted in many a good model, so it takes these shares of all."""
@@ -37,6 +40,13 @@ def convergence_message(task: Task, status: Status, solution: Solution) -> str:
             "hold it, even in float64. Standardise X."
         )
     return ""
+
+
+def abandoned_by(data: TrainingData, coef: ndarray) -> str:
+    """Name the classes that any linear model never predicts, if they are many."""
+    with data.computing():
+        solution = Solution(coef, math.nan)
+        return abandonment_message(data.rows, data.classes, solution, np.asarray)
 
 
 def abandonment_message(

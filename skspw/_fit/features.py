@@ -5,23 +5,28 @@ from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
+from scipy import sparse
 
+from .._problem.linalg import reciprocal
 from .._problem.memory import check_capacity, refuse_if_out_of_memory
 from .._utils.zero_rows import expand_rows, lean_copy, untouched_zeros
 
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Selects the columns of X that the solvers see, and maps their weights back.
+    """Selects or scales the columns that the solvers see, and maps their weights back.
 
     The empty columns of a sparse X are left out, as their weights are zero at the
-    minimum. `W` has a row for each feature and a column for each score.
+    minimum. To scale a column by s is to divide its L2 penalty by s². `W` has a row for
+    each feature and a column for each score.
     """
 
     n_features: int
     names: ndarray | None = None
     columns: ndarray | None = None
     """The columns that are kept, or None for all of them."""
+    scales: ndarray | None = None
+    """A factor for each column that is kept, or None for 1."""
 
     @classmethod
     def of(cls, estimator: Any, columns: ndarray | None = None) -> Self:
@@ -31,18 +36,28 @@ class FeatureMap:
 
     @property
     def is_identity(self) -> bool:
-        return self.columns is None
+        return self.columns is None and self.scales is None
 
     def transform(self, X: Any) -> Any:
         """Map checked rows to the solvers' features."""
-        return X if self.columns is None else X[:, self.columns]
+        X = X if self.columns is None else X[:, self.columns]
+        if self.scales is None:
+            return X
+        scales = self.scales.astype(X.dtype)
+        if not sparse.issparse(X):
+            return X * scales
+        values = X.data * scales[X.indices]
+        return sparse.csr_array((values, X.indices.copy(), X.indptr.copy()), X.shape)
 
     def from_original(self, W: ndarray) -> ndarray:
         """Map weights of the caller's features to weights of the solvers'."""
-        return W if self.columns is None else W[self.columns]
+        W = W if self.columns is None else W[self.columns]
+        return W if self.scales is None else W * reciprocal(self.scales)[:, None]
 
     def to_original(self, W: ndarray) -> ndarray:
         """Map weights of the solvers' features to weights of the caller's."""
+        if self.scales is not None:
+            W = W * self.scales[:, None].astype(W.dtype)
         if self.columns is None:
             return W
         with refuse_if_out_of_memory(self.n_features, W.shape[1]):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-from .._options import SOLVERS, solvers_that_are
+from .._options import SolverInfo, solvers_that_are
 from .._rows.base import Block
 from .._rows.memory import MemoryRows
 from .._rows.threads import Threads
@@ -30,16 +30,17 @@ def check_training_data(
     y: Any,
     sample_weight: Any,
     *,
+    solver: SolverInfo,
+    class_weight: Any,
     reset: bool,
     classes: ndarray | None,
     may_drop_columns: Callable[[Any], bool],
 ) -> TrainingData:
-    """Check and encode the data for an estimator's solver and class weights.
+    """Check and encode the data for a solver, in the name of an estimator.
 
     `reset` is as in `validate_data`, and `classes` may name more than y has. A sparse X
     of which `may_drop_columns` approves loses its empty columns, if they are many.
     """
-    solver = SOLVERS[estimator.solver]
     if is_dask(X):
         if not solver.distributed:
             raise ValueError(
@@ -50,13 +51,15 @@ def check_training_data(
             )
         from .dask import check_dask_data  # Dask is optional.
 
-        return check_dask_data(estimator, X, y, sample_weight, reset, classes)
+        return check_dask_data(
+            estimator, X, y, sample_weight, class_weight, reset, classes
+        )
 
     X = check_features(estimator, X, reset=reset, to_fit=True)
     labels, classes = _encode(y, X.shape[0], classes)
     sample_weight = check_sample_weight(sample_weight, len(labels))
     index = weigh_rows(
-        X, labels, sample_weight, classes, estimator.class_weight, solver.minimises
+        X, labels, sample_weight, classes, class_weight, solver.minimises
     )
     columns = None
     if sparse.issparse(X) and may_drop_columns(X):

@@ -34,6 +34,8 @@ class FitResult:
     """The algorithms that the solver ran, in order, such as "lbfgs" and "newton"."""
     weight_decay: float = math.nan
     objective: float = math.nan
+    penalty: float = math.nan
+    """The part of the objective that is due to the penalty."""
     history: tuple[float, ...] = ()
     """The value that the solver was minimising, after each iteration."""
     message: str = ""
@@ -156,6 +158,7 @@ def _result(
         tuple(methods),
         task.penalty.weight_decay,
         solution.objective,
+        task.penalty.value(solution.coef[:-1]),
         tuple(history),
     )
 

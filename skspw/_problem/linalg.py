@@ -31,7 +31,8 @@ def diagonals(matrices: ndarray) -> ndarray:
 
 def reciprocal(values: ndarray) -> ndarray:
     """Compute 1 / values, with 0 for a constant column, which keeps no weight."""
-    inverses = 1 / values
+    with np.errstate(divide="ignore", over="ignore"):
+        inverses = 1 / values
     inverses[~np.isfinite(inverses)] = 0
     return inverses
 

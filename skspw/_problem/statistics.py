@@ -63,6 +63,17 @@ def gram_matrix(
     return rows.sum(_gram_product, stats.center, rate, sketch)[0]
 
 
+def class_sums(
+    rows: Rows, n_classes: int, center: ndarray, *, of_presence: bool = False
+) -> tuple[ndarray, ndarray]:
+    """Compute each class's total weight, and its Σ s_i (x_i - center) as a column.
+
+    If `of_presence`, a sparse x_i counts as 1 wherever it is not zero.
+    """
+    totals, sums = rows.sum(_class_sums, n_classes, center, of_presence)
+    return totals, sums.T - np.outer(center, totals) if rows.is_sparse else sums.T
+
+
 def outlier_ratio(
     rows: Rows, stats: ColumnStats, columns: ndarray | None = None
 ) -> float:
@@ -108,6 +119,23 @@ def _power_sums(block: Block, origin: ndarray) -> tuple[float, float, ndarray, n
             sums += factors @ X
             squares += factors @ np.square(X, out=X)
     return total, log_total, sums, squares
+
+
+def _class_sums(
+    block: Block, n_classes: int, center: ndarray, of_presence: bool
+) -> tuple[ndarray, ndarray]:
+    totals, sums = np.zeros(n_classes), np.zeros((n_classes, len(center)))
+    for rows in block.chunks(min_values=sums.size):
+        labels, sample_weight = block.labels[rows], block.sample_weight[rows]
+        totals += np.bincount(labels, sample_weight, n_classes)
+        one_hot = sample_weight, labels, np.arange(len(rows) + 1)
+        members = sparse.csc_array(one_hot, (n_classes, len(rows)))
+        if sparse.issparse(block.X):
+            X = block.X[rows]
+            sums += (members.tocsr() @ (X != 0 if of_presence else X)).toarray()
+        else:
+            sums += members @ (block.read(rows, center.dtype) - center)
+    return totals, sums
 
 
 def _deviations(

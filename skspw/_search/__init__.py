@@ -1,8 +1,8 @@
 """The two searches, and their display.
 
-Both fit candidates on `folds`, which share the checked `samples`, and choose among
-the `trials` that result. `WeightDecayCV` scores a whole `grid`, and
-`LinearClassifierCV` runs a `race`.
+Both fit `members` on `folds` through one `CrossValidator`, and record the `trials`.
+`WeightDecayCV` follows a `path` of decays. `LinearClassifierCV` takes its `candidates`
+through `tuning`, and makes a `blend` of their `out_of_fold` scores.
 """
 
 from .display import WeightDecayDisplay

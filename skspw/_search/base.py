@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from sklearn import config_context
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -15,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._persistence import VersionedEstimator
 from .._utils.callbacks import CallbackNode, CallbackSupportMixin
-from .._utils.pipelines import final_step, transforms_features
+from .._utils.pipelines import final_step
 from .._utils.progress import progress_bar
+from .._validation.params import refuse_foreign_names
 from .._validation.X import is_dask
 from .._validation.y import check_labels
 from .inputs import is_routing, localised, refuse_unrouted
@@ -26,67 +28,75 @@ if TYPE_CHECKING:
     from .._fit import FitResult
 
 
-def _of_the_classifier(name: str) -> Any:
-    """An attribute that is stored once, in the winner."""
-    return property(
-        lambda self: getattr(final_step(self._best())[1], name),
-        lambda self, value: setattr(final_step(self._best())[1], name, value),
-    )
-
-
-def _weights(name: str) -> Any:
-    """An attribute of the winner that holds only for the rows as that sees them."""
-
-    def owner(self: "BaseSearch") -> Any:
-        if transforms_features(self._best()):
-            raise AttributeError(
-                f"This {type(self).__name__} has no {name}, as its pipeline transforms "
-                f"X. Use best_estimator_[-1].{name}, on the rows that "
-                "best_estimator_[:-1].transform gives."
-            )
-        return final_step(self._best())[1]
-
-    return property(
-        lambda self: getattr(owner(self), name),
-        lambda self, value: setattr(owner(self), name, value),
-    )
-
-
 def refit(
     data: Sequence[Any], classifier: Any, weight_decay: float, node: CallbackNode
 ) -> tuple[Any, "FitResult"]:
-    """A clone, fitted at that decay to X, y and the sample weights."""
+    """Fit a clone at a decay to the `data`: X, y and the sample weights."""
     winner = clone(classifier).set_params(weight_decay=weight_decay)
     with node.delegated("refit", winner):
         return winner, winner._fit(*data)
 
 
 def preview(data: Sequence[Any], classifier: Any, weight_decay: float) -> Any:
-    """The model of `refit`, for a callback to look at. It calls none itself."""
+    """Give the model of `refit` for a callback to look at, without calling any."""
     model = clone(classifier).set_params(weight_decay=weight_decay)
     checked = model._training_data(*data)
     return model._fitted(model._solve(checked), checked)
 
 
 class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC):
-    """Serves the attributes of `best_estimator_`, and routes metadata to `scoring`."""
+    """Scores a fitted search, and routes metadata to the scorer and the splitter."""
 
     cv: Any
     verbose: int
     best_estimator_: Any
 
-    coef_ = _weights("coef_")
-    intercept_ = _weights("intercept_")
-    classes_ = _of_the_classifier("classes_")
-    penalty = _of_the_classifier("penalty")  # `SelectFromModel` reads it.
-
     @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
+    def penalty(self) -> str:
+        """The penalty of the best classifier, which `SelectFromModel` reads."""
+        return final_step(self._best())[1].penalty
 
-    @property
-    def feature_names_in_(self) -> Any:
-        return self._best().feature_names_in_
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any scikit-learn estimator.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        refuse_foreign_names(self, params)
+        return super().set_params(**params)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
+        """The score of the fitted model under `scoring`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the scorer.
+        **params : dict
+            For the scorer, with metadata routing on.
+
+        Returns
+        -------
+        score : float
+        """
+        model, scoring = self._scored_model(), self._scoring()
+        is_lazy = is_dask(X) or is_dask(y)
+        X, y, params = localised(X, y, params | {"sample_weight": sample_weight})
+        y = check_labels(y, may_be_distinct=True) if is_lazy else y
+        with config_context(enable_metadata_routing=self._routes()):
+            if is_routing():
+                routed = process_routing(self, "score", **params)
+                params = self._score_params(routed, params)
+            else:
+                refuse_unrouted(params, known=["sample_weight"])
+            return scoring(model, X, y, params)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_")
@@ -98,18 +108,11 @@ class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC)
         check_is_fitted(self)
         return self.best_estimator_
 
-    def _score(self, model: Any, X: Any, y: Any, params: Mapping[str, Any]) -> float:
-        is_lazy, scoring = is_dask(X) or is_dask(y), self._scoring()
-        X, y, params = localised(X, y, params)
-        y = check_labels(y, may_be_distinct=True) if is_lazy else y
-        if is_routing():
-            params = self._score_params(
-                process_routing(self, "score", **params), params
-            )
-        else:
-            refuse_unrouted(params, known=["sample_weight"])
-            params = scoring.weighting(params.get("sample_weight"))
-        return scoring.of_features(model, X, y, params)
+    def _scored_model(self) -> Any:
+        return self._best()
+
+    def _routes(self) -> bool:
+        return is_routing() and isinstance(self.get_metadata_routing(), MetadataRouter)
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
         return routed.scorer.score

@@ -1,93 +1,102 @@
-"""Probabilities from any linear scores: (1 - ε) softmax(g / T) + ε / n.
+"""Turn held-out linear scores into log odds, alone or as a weighted sum of several.
 
-T puts the scores on the scale of log-odds. ε is for the rows that a robust loss has
-given up on, which would otherwise force T up for all. Neither changes the argmax.
+Scores have the shape (n_classes, n_rows). The rows' weights compete with priors, so
+they must add up to the number of rows that the evidence is worth.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 from numpy import ndarray
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
-_START = np.log(1.5), np.sqrt(0.01)
-_BOUNDS = (np.log(1e-4), np.log(1e3)), (np.sqrt(1e-9), np.sqrt(0.9))
-"""For the log of the sharpness, which is the typical lead over T, and for √ε. In
-these the curvature is about even."""
-_PRIOR_SHARPNESS = 30.0
-"""The scale of a half-normal prior. Without it, T is zero if no row is wrong."""
-_PRIOR_SURPRISES = 0.2
-"""The rows that are taken to have been hopelessly wrong, beyond those seen."""
-_TOLERANCES = {"ftol": 1e-7, "gtol": 3e-3}
-
-
-class Calibration(NamedTuple):
-    temperature: float
-    smoothing: float
-
-    def log_probabilities(self, g: ndarray) -> ndarray:
-        """In float64, so that scores which differ do not tie."""
-        sharp = log_softmax(_by_class(g).T / self.temperature, axis=1)
-        with np.errstate(divide="ignore"):
-            floor = np.log(self.smoothing / sharp.shape[1])
-        return np.logaddexp(np.log1p(-self.smoothing) + sharp, floor)
+LEAST_PROBABILITY = 1e-15
+"""As in `log_loss`, a row counts as no more wrong than this, however far out it is."""
+_PRIOR_SHARPNESS = 7.0
+"""The scale of a half-normal prior on the typical margin in log odds. Without it, the
+temperature is zero if no row is wrong."""
+_FIRST_SHARPNESS, _LEAST_SHARPNESS = 2.0, 1e-4
+_TOLERANCE, _MAX_STEPS = 1e-3, 50
+_RIDGE = 1.0
+"""It spreads the weight over members that are about as good, which averages errors."""
 
 
-def calibrate(
-    g: ndarray, labels: ndarray, weights: ndarray
-) -> tuple[Calibration, float]:
-    """The most probable T and ε for held-out scores, and the Brier score with them.
+def fit_temperature(scores: ndarray, labels: ndarray, weights: ndarray) -> float:
+    """Find the most probable T in softmax(scores / T), by safeguarded Newton steps.
 
-    `weights` must be on the scale of counts, as they compete with the priors.
+    This is the temperature scaling of Guo, Pleiss, Sun and Weinberger (2017).
     """
-    scores, total = _by_class(g), weights.sum()
-    scores -= scores.max(0)
-    shares = weights / total
-    lead = _typical_lead(scores, weights)
-    scores /= lead
-    own, n_classes = scores[labels, np.arange(len(labels))], len(scores)
-    powers = np.empty_like(scores)
-
-    def objective(point: ndarray) -> tuple[float, ndarray]:
-        sharpness, smoothing = np.exp(point[0]), point[1] ** 2
-        np.exp(np.multiply(sharpness, scores, out=powers), out=powers)
-        sums = powers.sum(0)
-        expected = np.einsum("ij,ij->j", powers, scores) / sums
-        sharp = (1 - smoothing) * np.exp(sharpness * own) / sums
-        chances = sharp + smoothing / n_classes
-        trusted = shares * sharp / chances
-        prior = (sharpness / _PRIOR_SHARPNESS) ** 2 / total
-        value = prior / 2 - shares @ np.log(chances)
-        value -= _PRIOR_SURPRISES / total * np.log(smoothing)
-        by_sharpness = prior - sharpness * trusted @ (own - expected)
-        by_log = trusted.sum() / (1 - smoothing) - 1 - _PRIOR_SURPRISES / total
-        # The logarithm makes the tolerance relative, however small the loss.
-        return np.log(value), np.array([by_sharpness, 2 * by_log / point[1]]) / value
-
-    point = minimize(objective, _START, jac=True, bounds=_BOUNDS, options=_TOLERANCES).x
-    sharpness, smoothing = float(np.exp(point[0])), float(point[1] ** 2)
-
-    errors = np.exp(np.multiply(sharpness, scores, out=powers), out=powers)
-    errors *= (1 - smoothing) / errors.sum(0)
-    errors += smoothing / n_classes
-    errors[labels, np.arange(len(labels))] -= 1
-    brier = float(shares @ np.einsum("ij,ij->j", errors, errors))
-    return Calibration(lead / sharpness, smoothing), brier
+    scores = scores - scores.max(0)
+    margin = _typical_margin(scores, weights)
+    scores /= margin
+    own = scores[labels, np.arange(len(labels))]
+    low, sharpness, high = 0.0, _FIRST_SHARPNESS, math.inf
+    for _ in range(_MAX_STEPS):
+        terms = np.exp(sharpness * scores)
+        sums = terms.sum(0)
+        chances = np.exp(sharpness * own) / sums
+        counted = weights * chances / (chances + LEAST_PROBABILITY)
+        terms *= scores
+        means = terms.sum(0) / sums
+        variances = np.einsum("ij,ij->j", terms, scores) / sums - means**2
+        slope = counted @ (means - own) + sharpness / _PRIOR_SHARPNESS**2
+        step = slope / (counted @ variances + 1 / _PRIOR_SHARPNESS**2)
+        low, high = (low, sharpness) if slope > 0 else (sharpness, high)
+        last, sharpness = (
+            sharpness,
+            min(max(sharpness - step, sharpness / 4), 4 * sharpness),
+        )
+        if not low <= sharpness <= high:
+            sharpness = math.sqrt(low * high)
+        if abs(sharpness - last) < _TOLERANCE * last or sharpness < _LEAST_SHARPNESS:
+            break
+    return float(margin / sharpness)
 
 
-def _typical_lead(scores: ndarray, weights: ndarray) -> float:
-    """The median, over the runner-up: outliers and hopeless classes set any mean."""
-    leads = -np.where(scores < 0, scores, -np.inf).max(0)
-    order = np.argsort(leads)[: np.isfinite(leads).sum()]
+def fit_stacking(
+    members: ndarray,
+    offsets: ndarray,
+    labels: ndarray,
+    weights: ndarray,
+    q: float,
+    start: ndarray,
+) -> ndarray:
+    """Weigh the `members`' log odds, and then `offsets` for the classes, in one sum.
+
+    The weights minimise the generalised cross-entropy (1 - p^q) / q of that sum, which
+    at q = 0 is the log-loss, plus a ridge. Those of the members are not negative, as in
+    the stacked regressions of Breiman (1996).
+    """
+    flat = members.reshape(len(members), -1)
+    own = np.vstack([members[:, labels, np.arange(len(labels))], offsets[labels]])
+
+    def objective(w: ndarray) -> tuple[float, ndarray]:
+        terms = (w[:-1] @ flat).reshape(members.shape[1:])
+        terms += w[-1] * offsets[:, None]
+        tops = terms.max(0)
+        terms -= tops
+        sums = np.exp(terms, out=terms).sum(0)
+        exact = np.exp(w @ own - tops) / sums
+        chances = exact + LEAST_PROBABILITY
+        losses = (1 - chances**q) / q if q else -np.log(chances)
+        slopes = weights * exact * chances ** (q - 1)
+        terms *= slopes / sums
+        gradient = (
+            np.append(flat @ terms.ravel(), offsets @ terms.sum(1)) - own @ slopes
+        )
+        return weights @ losses + _RIDGE * w @ w, gradient + 2 * _RIDGE * w
+
+    bounds = [(0, None)] * len(members) + [(None, None)]
+    options = {"ftol": 1e-5}
+    return minimize(objective, start, jac=True, bounds=bounds, options=options).x
+
+
+def _typical_margin(scores: ndarray, weights: ndarray) -> float:
+    """Give the median lead over the runner-up, as outliers would set a mean."""
+    margins = -np.where(scores < 0, scores, -np.inf).max(0)
+    order = np.argsort(margins)[: np.isfinite(margins).sum()]
     if not len(order):
         return 1.0
     totals = weights[order].cumsum()
-    return float(leads[order[totals.searchsorted(totals[-1] / 2)]])
-
-
-def _by_class(g: ndarray) -> ndarray:
-    """A float64 copy with a row for each class. A single score is that of class 1."""
-    if g.shape[1] == 1:
-        return np.vstack([np.zeros(len(g)), g.T])
-    return np.array(g.T, np.float64, order="C")
+    # The factor keeps rounding from settling an even split.
+    return float(margins[order[totals.searchsorted(0.499999 * totals[-1])]])

@@ -1,5 +1,6 @@
-"""The classifiers that `LinearClassifierCV` compares."""
+"""The models that `LinearClassifierCV` tries."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,91 @@ from .._base import BaseSurrogateClassifier
 from .._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 from .._validation.params import check_parameters, require
 from .._validation.y import class_factors
+from .folds import Fold
+from .grids import Grid, climbing_grid
+from .members import ClosedForm, Iterative, Member
 
 _MIN_TEXT_COLUMNS = 1000
 """Sparse rows this wide can all be fitted, so a robust loss has nothing to give up."""
 _MAX_BALANCED_RATIO = 3
-"""Of the largest class to the smallest."""
-_SEARCHED = "loss", "weight_decay"
+"""Classes count as balanced if the largest is at most this many times the smallest."""
+_FOLD_TOL = 1e-2
+"""It ranks the default members as well as the classifiers' default does."""
+_FOLD_MAX_ITER = 50
+"""A member that needs more is judged, and blended, as it then stands."""
+_SHRINKAGES = Grid(np.logspace(3, -10, 14).tolist(), first=[4, 6, 13])
+"""The last is tried too, as the signal may lie in the difference of two columns."""
+_SMOOTHINGS = Grid([10, 3, 1, 0.3, 0.1, 0.03, 0.01], first=[3])
 
 
-def default_candidates(is_sparse: bool, n_columns: int) -> list[Any]:
-    """Other losses, and other values of q, added nothing on the benchmarks."""
-    if is_sparse and n_columns >= _MIN_TEXT_COLUMNS:
-        return [
-            SurrogateLinearClassifier("multinomial"),
-            SurrogateLinearClassifier("ova_squared_hinge"),
+def default_members(
+    whole: Fold, grid: Grid | None, class_weight: Any, extra: Sequence[Any]
+) -> list[Member]:
+    """List the members of a blend, in the order in which they are tuned.
+
+    `whole` trains on all the rows. Each candidate is tried on any `grid` that is given,
+    and the `extra` ones join the default ones.
+    """
+    from .. import _fit
+
+    def linear(loss: str = "multinomial", **params: Any) -> Any:
+        return SurrogateLinearClassifier(loss, class_weight=class_weight, **params)
+
+    def child(
+        classifier: Any, ratio: float, scales: Any = None, by: str = ""
+    ) -> Member:
+        return Iterative(
+            describe(classifier) + (by and f", scaled by {by}"),
+            classifier,
+            None if scales else grid,
+            scales,
+            {"tol": _FOLD_TOL, "max_iter": _FOLD_MAX_ITER},
+            parent=root,
+            decay_ratio=ratio,
+        )
+
+    root, data = own_member(linear(), whole, grid, tol=_FOLD_TOL), whole.data
+    direct: dict[str, tuple] = {}
+    if data.rows.is_sparse and data.rows.n_features >= _MIN_TEXT_COLUMNS:
+        bayes, scales = _fit.ComplementNaiveBayes, _fit.divergence_scales
+        direct["complement naive Bayes"] = _SMOOTHINGS, bayes, bayes.coef
+        losses = [child(linear("crammer_singer"), 10)]
+        scaled = [
+            child(linear(), 1, scales, "relevance"),
+            child(linear("ova_squared_hinge"), 10, scales, "relevance"),
+        ]
+    else:
+        if (spectral := _fit.Discriminants).are_affordable(data):
+            direct["shrinkage LDA"] = _SHRINKAGES, spectral, spectral.lda
+            direct["least squares"] = _SHRINKAGES, spectral, spectral.least_squares
+        losses = [
+            child(linear("generalized_cross_entropy", q=0.4), 0.3),
+            child(linear("generalized_cross_entropy", q=0.9), 0.1),
+            child(OvASharedPiecewiseClassifier("hinge", class_weight=class_weight), 3),
+        ]
+        scaled = [
+            child(linear(), 1, _fit.fisher_scales, "relevance"),
+            child(linear(), 1, _fit.adaptive_scales, "its weights"),
         ]
     return [
-        SurrogateLinearClassifier("multinomial"),
-        OvASharedPiecewiseClassifier("hinge"),
-        SurrogateLinearClassifier("generalized_cross_entropy", q=0.4),
-        SurrogateLinearClassifier("generalized_cross_entropy", q=0.9),
+        *(ClosedForm(name, root.classifier, *how) for name, how in direct.items()),
+        root,
+        *losses,
+        *(child(classifier, 1) for classifier in extra),
+        *(scaled if data.is_in_memory else []),  # Each copies the rows of a fold.
     ]
 
 
+def own_member(
+    classifier: Any, whole: Fold, grid: Grid | None, **shortcuts: Any
+) -> Member:
+    """Make a member that starts from no other, on the `grid` or one for the data."""
+    grid = grid or climbing_grid(classifier, whole.training_data(classifier))
+    return Iterative(describe(classifier), classifier, grid, shortcuts=shortcuts)
+
+
 def reweighted_candidates(classes: ndarray, totals: ndarray) -> list[Any]:
-    """For a score of labels that may care for rare classes, if there are any.
+    """List classifiers that favour the rare classes, if there are any.
 
     Recall gains most from balanced classes, and F1 from going half way there.
     """
@@ -46,7 +107,7 @@ def reweighted_candidates(classes: ndarray, totals: ndarray) -> list[Any]:
 
 
 def check_candidates(candidates: Any) -> list[Any]:
-    """Clones of them."""
+    """Check a user's candidates, and give clones of them."""
     is_valid = (
         isinstance(candidates, list | tuple)
         and len(candidates) > 0
@@ -58,21 +119,13 @@ def check_candidates(candidates: Any) -> list[Any]:
     return [clone(candidate) for candidate in candidates]
 
 
-def rungs_weaker(candidate: Any) -> int:
-    """About how many half decades its best decay lies below the multinomial loss's."""
-    if candidate.loss == "generalized_cross_entropy":
-        return round(2.5 * candidate.q)  # Its slopes are smaller by the factor p^q.
-    is_logistic = candidate.loss in ("multinomial", "logistic", "ova_logistic")
-    return 0 if is_logistic else -1 if "squared" not in candidate.loss else -2
-
-
 def describe(candidate: Any) -> str:
-    """Its loss, and the other parameters that are not at their defaults."""
+    """Name a classifier by its loss, and its other parameters that are set."""
     defaults = type(candidate)().get_params()
     changed = [
         f"{name}={{…}}" if isinstance(value, dict) else f"{name}={value!r}"
         for name, value in candidate.get_params().items()
-        if name not in _SEARCHED and value != defaults[name]
+        if name not in ("loss", "weight_decay") and value != defaults[name]
     ]
     is_shared = isinstance(candidate, OvASharedPiecewiseClassifier)
     return ", ".join([is_shared * "shared " + candidate.loss, *changed])

@@ -1,4 +1,4 @@
-"""`WeightDecayDisplay`."""
+"""`WeightDecayDisplay`, which draws what a search has tried."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -14,7 +14,7 @@ from .candidates import describe
 
 
 class WeightDecayDisplay:
-    """Each loss's cross-validated score against the weight decay, and the winner.
+    """Each loss's cross-validated score against the weight decay, and any blend.
 
     Make one with `from_estimator`. It needs matplotlib.
 
@@ -30,6 +30,8 @@ class WeightDecayDisplay:
         The position of the winner.
     score_name : str, default="score"
         For the vertical axis.
+    blend_weights : dict, default=None
+        The weight of each member of a blend, by name. They get a panel of their own.
 
     Attributes
     ----------
@@ -38,7 +40,9 @@ class WeightDecayDisplay:
     errorbars_ : dict of matplotlib ErrorbarContainer
         By name: the mean scores, with their standard errors over the folds.
     winner_ : matplotlib Line2D
-        The mark on the winner.
+        The mark on the best single classifier.
+    blend_ax_ : matplotlib Axes or None
+        The panel below `ax_`, with a bar for each member of the blend.
 
     Examples
     --------
@@ -57,12 +61,14 @@ class WeightDecayDisplay:
         scores: ndarray,
         best_index: int,
         score_name: str = "score",
+        blend_weights: Mapping[str, float] | None = None,
     ) -> None:
         self.names = names
         self.weight_decays = weight_decays
         self.scores = scores
         self.best_index = best_index
         self.score_name = score_name
+        self.blend_weights = blend_weights
 
     @classmethod
     def from_estimator(
@@ -107,6 +113,7 @@ class WeightDecayDisplay:
             scores=np.transpose(folds),
             best_index=search.best_index_,
             score_name=scoring if isinstance(scoring, str) else "score",
+            blend_weights=_blend_of(search),
         )
         return display.plot(ax, errorbar_kw=errorbar_kw)
 
@@ -114,7 +121,7 @@ class WeightDecayDisplay:
         self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
     ) -> Self:
         """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
-        ax = _new_axes() if ax is None else ax
+        ax = _new_axes((8, 7) if self.blend_weights else None) if ax is None else ax
         names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
         scores = np.ma.masked_invalid(self.scores)
         means = scores.mean(1).filled(np.nan)
@@ -127,9 +134,12 @@ class WeightDecayDisplay:
             self.errorbars_[name] = ax.errorbar(
                 decays[at], means[at], errors[at], **style
             )
-        best = [self.best_index]
+        best, label = (
+            [self.best_index],
+            "best alone" if self.blend_weights else "chosen",
+        )
         [self.winner_] = ax.plot(
-            decays[best], means[best], "k*", markersize=15, zorder=3, label="chosen"
+            decays[best], means[best], "k*", markersize=15, zorder=3, label=label
         )
 
         if decays.all():
@@ -138,15 +148,34 @@ class WeightDecayDisplay:
             ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
         ax.set(xlabel="weight_decay", ylabel=f"cross-validated {self.score_name}")
         ax.legend(handles=[*self.errorbars_.values(), self.winner_])
-        self.ax_, self.figure_ = ax, ax.figure
+        self.ax_, self.figure_, self.blend_ax_ = ax, ax.figure, None
+        if self.blend_weights:
+            self.blend_ax_ = _draw_blend(ax, self.blend_weights)
         return self
 
 
-def _new_axes() -> Any:
+def _blend_of(search: Any) -> Mapping[str, float] | None:
+    """Give a search's `blend_weights_`, unless its model is its best classifier."""
+    weights = getattr(search, "blend_weights_", {})
+    alone = {describe(final_step(search.best_estimator_)[1])}
+    return None if weights.keys() <= alone else weights
+
+
+def _draw_blend(ax: Any, weights: Mapping[str, float]) -> Any:
+    panel = ax.inset_axes([0, -0.7, 1, 0.5])
+    names = sorted(weights, key=weights.__getitem__)
+    widths = [weights[name] for name in names]
+    bars = panel.barh(range(len(names)), widths, tick_label=names, color="lightgrey")
+    panel.bar_label(bars, fmt="%.2f", padding=3)
+    panel.set(xlabel="weight in the blend", xlim=(0, 1.15 * max(widths) or 1))
+    return panel
+
+
+def _new_axes(size: tuple[float, float] | None) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:
         raise ImportError(
             "WeightDecayDisplay needs matplotlib: pip install matplotlib"
         ) from error
-    return plt.subplots(layout="constrained")[1]
+    return plt.subplots(figsize=size, layout="constrained")[1]

@@ -1,4 +1,4 @@
-"""`WeightDecayCV`."""
+"""`WeightDecayCV`, which tunes the decay of one classifier or pipeline."""
 
 import copy
 import warnings
@@ -10,9 +10,9 @@ import numpy as np
 from numpy import ndarray
 from sklearn import config_context
 from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
-    MetadataRouter,
     MethodMapping,
     process_routing,
 )
@@ -25,17 +25,20 @@ from .._utils.callbacks import CallbackNode, watched
 from .._utils.pipelines import (
     final_step,
     fit_preprocessing,
+    transforms_features,
     weight_parameters,
     with_final_step,
 )
-from .._validation.params import check_parameters, require
+from .._validation.params import check_parameters, explains_foreign_names, require
 from .._validation.X import is_dask
 from .base import BaseSearch, preview, refit
-from .grid import check_grid, default_grid, freeing_decays, warn_if_still_rising
-from .inputs import Inputs, Metadata, check_inputs, is_routing
-from .paths import PathSearch
+from .cross_validation import CrossValidator
+from .folds import Fold, PipelineFold, shared_data
+from .grids import check_grid, default_grid, freeing_decays, warn_if_still_rising
+from .inputs import Inputs, Metadata, check_inputs, is_routing, weighting
+from .path import PathSearch
 from .scoring import Scoring
-from .trials import Trial, choose, require_scores, tabulate, warn_of_complaints
+from .trials import Trial, best_index, require_scores, tabulate, warn_of_convergence
 
 _GATHERED = (
     "A step of the pipeline has gathered the Dask X into this process. Use steps that "
@@ -46,6 +49,30 @@ _GATHERED = (
 def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
     return lambda self: getattr(
         getattr(self, "best_estimator_", self.estimator), method
+    )
+
+
+def _of_the_classifier(name: str, *, if_transformed: str | None = None) -> Any:
+    """Make a property of an attribute that is stored once, in the best classifier.
+
+    Behind a step that transforms X it is that of the "pipeline", or is "absent".
+    """
+
+    def owner(self: "WeightDecayCV") -> Any:
+        if not (if_transformed and transforms_features(self._best())):
+            return final_step(self._best())[1]
+        if if_transformed == "pipeline":
+            return self._best()
+        raise AttributeError(
+            f"This WeightDecayCV has no {name}, as its pipeline transforms X. Use "
+            f"best_estimator_[-1].{name}, on the rows that "
+            "best_estimator_[:-1].transform gives."
+        )
+
+    return property(
+        lambda self: getattr(owner(self), name),
+        lambda self, value: setattr(owner(self), name, value),
+        lambda self: delattr(owner(self), name),
     )
 
 
@@ -111,6 +138,15 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     {'weight_decay': 0.1}
     """
 
+    coef_ = _of_the_classifier("coef_", if_transformed="absent")
+    intercept_ = _of_the_classifier("intercept_", if_transformed="absent")
+    classes_ = _of_the_classifier("classes_")
+    n_features_in_ = _of_the_classifier("n_features_in_", if_transformed="pipeline")
+    feature_names_in_ = _of_the_classifier(
+        "feature_names_in_", if_transformed="pipeline"
+    )
+
+    @explains_foreign_names
     def __init__(
         self,
         estimator: Any,
@@ -172,15 +208,15 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             previews = cache(partial(preview, data, classifier))
 
             def so_far(trials: list[Trial]) -> Any:
-                model = previews(trials[choose(trials, n_errors=0)].weight_decay)
+                model = previews(trials[best_index(trials)].weight_decay)
                 whole = with_final_step(preprocessing, model)
                 return copy.copy(self)._record(trials, grid, whole)
 
             with watched(self, "fit", 2, X, y, params.get("sample_weight")) as node:
                 trials, is_whole = self._search(inputs, path, freeing, node, so_far)
                 require_scores(trials)
-                warn_of_complaints(trials)
-                best = choose(trials, n_errors=0)
+                warn_of_convergence(trials)
+                best = best_index(trials)
                 if is_whole:
                     warn_if_still_rising(trials, best)
 
@@ -207,26 +243,6 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     def predict_log_proba(self, X: Any) -> ndarray:
         """The logarithm of `predict_proba`."""
         return self._best().predict_log_proba(X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """The score of `best_estimator_` under `scoring`.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            For the scorer.
-        **params : dict
-            For the scorer, with metadata routing on.
-
-        Returns
-        -------
-        score : float
-        """
-        params["sample_weight"] = sample_weight
-        with config_context(enable_metadata_routing=self._routes()):
-            return self._score(self._best(), X, y, params)
 
     def to_linear_(self) -> Any:
         """`best_estimator_` as a plain scikit-learn model; see `to_linear`."""
@@ -260,9 +276,6 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         self._scoring()
         return clone(classifier)
 
-    def _routes(self) -> bool:
-        return is_routing() and isinstance(self.get_metadata_routing(), MetadataRouter)
-
     def _scoring(self) -> Scoring:
         is_accuracy = (
             self.scoring is None
@@ -276,11 +289,11 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             routed = process_routing(self, "fit", **params)
             parts = routed.estimator.fit, routed.scorer.score, routed.splitter.split
             return Metadata(*parts)
-        params = dict(params)
+        score, params = weighting(params), dict(params)
         groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
         names = [] if weights is None else weight_parameters(self.estimator)
         fit = dict.fromkeys(names, weights) | params
-        return Metadata(fit, self._scoring().weighting(weights), {"groups": groups})
+        return Metadata(fit, score, {"groups": groups})
 
     def _search(
         self,
@@ -290,16 +303,26 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         node: CallbackNode,
         so_far: Callable[[list[Trial]], Any],
     ) -> tuple[list[Trial], bool]:
-        """The trials, and whether the callbacks let them all be made."""
-        splits, n_decays = (
-            inputs.splits(self.cv),
-            len(path) if freeing is None else None,
-        )
-        search = PathSearch(
-            self.estimator, inputs, splits, self._scoring(), self.n_jobs
-        )
-        with node.steps("search", n_decays, "model", so_far) as steps:
-            units = ("model", n_decays) if steps.are_watched else ("fold", len(splits))
+        """Give the trials, and say whether the callbacks let them all be made."""
+        from .._fit import with_index
+
+        estimator = clone(self.estimator)
+        last = final_step(estimator)[1]
+        last.device = with_index(last.device)  # Jobs run in other threads.
+        make_fold: Any = partial(PipelineFold, inputs, estimator)
+        if not isinstance(estimator, Pipeline):
+            data = shared_data(last, [last], inputs.X, inputs.y, inputs.classes)
+            make_fold = partial(Fold, inputs, data)
+        shares_X = estimator is last or is_dask(inputs.X)
+        n_decays = len(path) if freeing is None else None
+        with (
+            CrossValidator(make_fold, inputs.splits(self.cv), self.n_jobs) as cv,
+            node.steps("search", n_decays, "model", so_far) as steps,
+        ):
+            search = PathSearch(last, cv, self._scoring(), shares_X)
+            units = (
+                ("model", n_decays) if steps.are_watched else ("fold", len(cv.splits))
+            )
             with self._progress(*units) as count:
                 search.run(path, freeing, steps, count)
         return search.trials, not steps.is_stopped
@@ -329,7 +352,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
 def _decays(
     classifier: Any, arrays: Sequence[Any], grid: ndarray | None
 ) -> tuple[list[float], list[float] | None]:
-    """The falling path, and unless the user gave it, the decays for narrow columns."""
+    """Give the falling path, and unless it is the user's, the `freeing_decays`."""
     data = clone(classifier)._training_data(*arrays)
     path = np.unique(default_grid(classifier, data) if grid is None else grid)[
         ::-1

@@ -1,7 +1,8 @@
-"""One split of the rows: prepared once, and then fitted and scored many times."""
+"""One split of the rows, which is prepared once and then fitted and scored often."""
 
-import copy
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,90 +10,132 @@ import numpy as np
 from numpy import ndarray
 from sklearn.base import clone
 
-from .._options import SolverOptions
-from .._utils.callbacks import has_callbacks, watched
+from .._options import SOLVERS, SolverOptions
+from .._utils.callbacks import Cancellation, has_callbacks, watched
 from .._utils.pipelines import final_step, fit_preprocessing, with_final_step
-from .._validation.X import check_features
-from .inputs import Inputs, Split
-from .samples import shared_data, weighted_for, weighting_of
-from .scoring import Scoring
+from .inputs import Inputs, Split, weights_for
+from .scoring import Scoring, on_scores
 
 if TYPE_CHECKING:
     from .._fit import FitResult, TrainingData
 
 
-class Fold:
-    """Fits the training rows of the `data`, which it shares with the other folds.
+def shared_data(
+    owner: Any, classifiers: Sequence[Any], X: Any, y: Any, classes: ndarray
+) -> "TrainingData":
+    """Check X once, without weights, in a form that all the `classifiers` can use.
 
-    Its models take X in the features that the solvers see; see `FeatureMap`.
+    Errors name the `owner`.
+    """
+    from .._fit import check_training_data
+
+    solvers = (SOLVERS[classifier.solver] for classifier in classifiers)
+    solver = min(solvers, key=lambda each: (each.minimises, each.distributed))
+    data = check_training_data(
+        clone(owner),
+        X,
+        y,
+        None,
+        solver=solver,
+        class_weight=None,
+        reset=True,
+        classes=classes,
+        may_drop_columns=lambda X: solver.minimises,
+    )
+    data.features.require_room(data.n_scores, data.dtype)
+    for classifier in classifiers:
+        data.engines.pin(classifier.device)
+    return data
+
+
+class Fold:
+    """The rows of a split, as other weights on the `data` that all folds share.
+
+    Each coef here is over the columns of that data; see `FeatureMap`.
     """
 
-    def __init__(self, inputs: Inputs, split: Split, data: "TrainingData") -> None:
-        self._inputs, self._test, self._whole = inputs, split.test, data
-        self._train: ndarray | None = split.train
-        self._sample_weight = inputs.metadata.fit.get("sample_weight")
+    def __init__(
+        self,
+        inputs: Inputs,
+        data: "TrainingData",
+        split: Split,
+        cancellation: Cancellation,
+    ) -> None:
+        self.inputs, self.data, self._split = inputs, data, split
+        self.cancellation = cancellation
+        self.cache: defaultdict[Any, dict] = defaultdict(dict)
+        """What each member has computed on this fold."""
         self._subsets: dict[str, TrainingData] = {}
         self.y_test = inputs.y[split.test]
         self.score_params = inputs.of_rows(inputs.metadata.score, split.test)
 
-    def fit(
-        self, estimator: Any, weight_decay: float, start: "FitResult | None"
-    ) -> tuple[Any, "FitResult"]:
-        """Fit a copy at this decay, under the estimator's own callbacks."""
-        data = self._subset(estimator)
-        own = clone(estimator) if has_callbacks(estimator) else copy.copy(estimator)
-        own.weight_decay = weight_decay
-        seen = self._callback_data() if has_callbacks(estimator) else ()
-        with watched(own, "fit", SolverOptions.of(own).n_iterations, *seen) as node:
-            result = own._solve(data, start, node)
-            model = own._with_result(result, data)
-            node.end(lambda: model._in_original_features(data))
-        return model, result
+    def training_data(self, classifier: Any) -> "TrainingData":
+        """Give the training rows, weighted as in the classifier's own `fit`."""
+        minimises = SOLVERS[classifier.solver].minimises
+        key = repr((classifier.class_weight, minimises, weights_for(classifier, 1)))
+        if key not in self._subsets:
+            rows, sample_weight = self._weighted_rows()
+            self._subsets[key] = self.data.subset(
+                rows,
+                weights_for(classifier, sample_weight),
+                classifier.class_weight,
+                canonical=minimises,
+            )
+        return self._subsets[key]
 
-    def linear_scores(self, model: Any, result: "FitResult") -> ndarray:
+    def class_totals(self) -> ndarray:
+        """Add up the sample weights of each class in the training rows."""
+        return self.inputs.class_totals(self._split.train)
+
+    def fit(
+        self, classifier: Any, data: "TrainingData", start: "FitResult | None"
+    ) -> "FitResult":
+        """Fit a classifier to training rows of this fold, under its own callbacks."""
+        seen: tuple = ()
+        if has_callbacks(classifier):
+            classifier, seen = clone(classifier), self._callback_data()
+        n_iterations = SolverOptions.of(classifier).n_iterations
+        with watched(classifier, "fit", n_iterations, *seen) as node:
+            node = replace(node, cancellation=self.cancellation)
+            result = classifier._solve(data, start, node)
+            node.end(lambda: classifier._fitted(result, data))
+        return result
+
+    def linear_scores(self, result: "FitResult") -> ndarray:
         """Compute the linear scores of the test rows."""
         data, positions = self._test_rows
         return data.scores(result.coef)[positions]
 
     def score(
-        self,
-        scoring: Scoring,
-        model: Any,
-        g: ndarray,
-        present: Callable[[Any], Any] = lambda model: model,
+        self, scoring: Scoring, classifier: Any, result: "FitResult | None", g: ndarray
     ) -> float | None:
-        """That of `present(model)`, whose linear scores on the test rows are g.
+        """Score a fit whose linear scores on the test rows are g.
 
-        None if it cannot be had without a class that those rows lack.
+        The `result` is read only if the scoring `needs_features`. The score is None if
+        it cannot be had without a class that those rows lack.
         """
         y, params = self.y_test, self.score_params
         try:
             if scoring.needs_features:
-                whole = self._on_raw_rows(
-                    present(model._in_original_features(self._whole))
+                model = self._on_raw_rows(classifier._fitted(result, self.data))
+                score = scoring(
+                    model, self.inputs.features(self._split.test), y, params
                 )
-                X = self._inputs.features(self._test)
-                score = scoring.of_features(whole, X, y, params)
             else:
-                score = scoring.of_scores(present(model), g, y, params)
+                model = on_scores(classifier, self.data.classes, g.shape[1])
+                score = scoring.of_scores(model, g, y, params)
         except (ValueError, ZeroDivisionError):
             if self._lacks_a_class():
                 return None
             raise
         return None if np.isnan(score) and self._lacks_a_class() else score
 
-    def _subset(self, estimator: Any) -> "TrainingData":
-        """Give the training rows. Estimators that weigh them alike share a problem."""
-        if (key := weighting_of(estimator)) not in self._subsets:
-            self._subsets[key] = weighted_for(
-                estimator, self._whole, self._sample_weight, self._train
-            )
-        return self._subsets[key]
+    def _weighted_rows(self) -> tuple[ndarray | None, Any]:
+        return self._split.train, self.inputs.sample_weight
 
     def _callback_data(self) -> tuple[Any, Any, Any]:
-        """X, y and the sample weights. X is copied only if a callback asks for it."""
-        inputs, rows = self._inputs, self._train
-        assert rows is not None
+        """Give X, y and the weights. X is copied only if a callback asks for it."""
+        inputs, rows = self.inputs, self._split.train
         weights = inputs.of_rows(inputs.metadata.fit, rows).get("sample_weight")
         return cache(partial(inputs.features, rows)), inputs.y[rows], weights
 
@@ -102,45 +145,44 @@ class Fold:
     def _lacks_a_class(self) -> bool:
         weights = self.score_params.get("sample_weight")
         y = self.y_test if weights is None else self.y_test[np.asarray(weights) > 0]
-        return len(np.unique(y)) < len(self._inputs.classes)
+        return len(np.unique(y)) < len(self.inputs.classes)
 
     @cached_property
     def _test_rows(self) -> tuple["TrainingData", ndarray]:
-        rows, positions = np.unique(self._test, return_inverse=True)
-        return self._whole.unweighted_subset(rows), positions
+        rows, positions = np.unique(self._split.test, return_inverse=True)
+        return self.data.unweighted_subset(rows), positions
 
 
 class PipelineFold(Fold):
-    """Has data of its own: the training rows, as the pipeline transforms them."""
+    """A fold with data of its own: the training rows, as a pipeline transforms them."""
 
-    def __init__(self, inputs: Inputs, split: Split, pipeline: Any) -> None:
+    def __init__(
+        self, inputs: Inputs, pipeline: Any, split: Split, cancellation: Cancellation
+    ) -> None:
+        cancellation.check()
         params = inputs.of_rows(inputs.metadata.fit, split.train)
-        self._preprocessing, X, y, sample_weight = fit_preprocessing(
+        self._preprocessing, X, self._y, self._sample_weight = fit_preprocessing(
             pipeline, inputs.features(split.train), inputs.y[split.train], params
         )
-        classifier = final_step(pipeline)[1]
-        super().__init__(inputs, split, shared_data([classifier], X, y, inputs.classes))
-        self._train, self._sample_weight = None, sample_weight
-        self._blank, features = clone(classifier), self._whole.features
-        self._blank._set_features(features.n_features, features.names)
+        self._classifier = last = final_step(pipeline)[1]
+        data = shared_data(last, [last], X, self._y, inputs.classes)
+        super().__init__(inputs, data, split, cancellation)
         # The data may hold a copy of X, which is all that a fit needs.
-        self._data = X if has_callbacks(classifier) else None, y, sample_weight
+        self._X = X if has_callbacks(last) else None
 
-    def linear_scores(self, model: Any, result: "FitResult") -> ndarray:
+    def linear_scores(self, result: "FitResult") -> ndarray:
+        model = self._classifier._fitted(result, self.data)
         return np.asarray(model._map_scores(self._test_features, np.asarray))
 
+    def _weighted_rows(self) -> tuple[ndarray | None, Any]:
+        return None, self._sample_weight
+
     def _callback_data(self) -> tuple[Any, Any, Any]:
-        return self._data
+        return self._X, self._y, self._sample_weight
 
     def _on_raw_rows(self, model: Any) -> Any:
         return with_final_step(self._preprocessing, model)
 
     @cached_property
     def _test_features(self) -> Any:
-        X = self._preprocessing.predict(self._inputs.features(self._test))
-        features = self._whole.features
-        if features.is_identity:
-            return X
-        return features.transform(
-            check_features(self._blank, X, reset=False, to_fit=False)
-        )
+        return self._preprocessing.predict(self.inputs.features(self._split.test))

@@ -1,4 +1,4 @@
-"""What a search is given, with its metadata sorted by where they go."""
+"""The arguments of a search's `fit`, with the metadata sorted by where they go."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -23,9 +23,24 @@ from .._validation.y import (
 _N_FOLDS = 5
 
 
-class Split(NamedTuple):
-    train: ndarray
-    test: ndarray
+class Split:
+    """The positions of a fold's training rows and test rows.
+
+    Training rows that are all the others are not stored, as under leave-one-out they
+    would take memory in the square of the rows.
+    """
+
+    def __init__(self, train: ndarray, test: ndarray, n_rows: int) -> None:
+        self.test, self._n_rows = test, n_rows
+        self._train: ndarray | None = None
+        if not np.array_equal(train, self.train):
+            self._train = train
+
+    @property
+    def train(self) -> ndarray:
+        if self._train is not None:
+            return self._train
+        return np.delete(np.arange(self._n_rows), self.test)
 
 
 class Metadata(NamedTuple):
@@ -45,22 +60,28 @@ class Inputs(NamedTuple):
     def splits(self, cv: Any) -> list[Split]:
         splitter = self._default_splitter() if cv is None else cv
         splitter = check_cv(splitter, self.y, classifier=True)
-        positions = np.arange(len(self.y))  # A split may also be a mask, or a list.
-        splits = [
-            Split(positions[train], positions[test])
-            for train, test in splitter.split(self.X, self.y, **self.metadata.split)
-        ]
+        positions, splits = np.arange(len(self.y)), []
+        for split in splitter.split(self.X, self.y, **self.metadata.split):
+            train, test = (positions[part] for part in split)  # It may be a mask.
+            has_rows = len(train) and len(test)
+            require(has_rows, "cv", cv, "a source of splits with rows on both sides")
+            if is_dask(self.X):  # Any other order would send rows between the workers.
+                train, test = np.sort(train), np.sort(test)
+            splits.append(Split(train, test, len(positions)))
         require(splits, "cv", cv, "a source of at least one split")
-        is_whole = all(len(train) and len(test) for train, test in splits)
-        require(is_whole, "cv", cv, "a source of splits with rows on both sides")
-        if is_dask(self.X):  # Any other order would send rows between the workers.
-            return [Split(*map(np.sort, split)) for split in splits]
         return splits
 
-    def class_totals(self) -> ndarray:
-        """Of the sample weights that are passed to `fit`."""
-        labels = encode_labels(self.y, self.classes)
-        return np.bincount(labels, self.metadata.fit.get("sample_weight"))
+    @property
+    def sample_weight(self) -> Any:
+        return self.metadata.fit.get("sample_weight")
+
+    def class_totals(self, rows: ndarray | slice = slice(None)) -> ndarray:
+        """Add up the sample weights of each class, in some rows or all."""
+        labels = encode_labels(self.y[rows], self.classes)
+        weights = (
+            None if self.sample_weight is None else np.asarray(self.sample_weight)[rows]
+        )
+        return np.bincount(labels, weights, len(self.classes))
 
     def features(self, rows: ndarray) -> Any:
         if not is_dask(self.X):
@@ -70,14 +91,14 @@ class Inputs(NamedTuple):
         return take_rows(self.X, rows)
 
     def of_rows(self, params: Mapping[str, Any], rows: ndarray) -> dict[str, Any]:
-        """Those `params` that have a value for each row are cut down to `rows`."""
+        """Cut those `params` that have a value for each row down to `rows`."""
         return {
             name: _safe_indexing(value, rows) if _has(value, len(self.y)) else value
             for name, value in params.items()
         }
 
     def _default_splitter(self) -> Any:
-        """Fewer folds, if no class has a row for each."""
+        """Make five stratified folds, or fewer if no class has a row for each."""
         largest = np.unique(self.y, return_counts=True)[1].max()
         if largest == 1:
             return KFold(min(_N_FOLDS, len(self.y)))
@@ -87,7 +108,7 @@ class Inputs(NamedTuple):
 def check_inputs(
     X: Any, y: Any, params: Mapping[str, Any]
 ) -> tuple[Any, ndarray, ndarray, dict[str, Any]]:
-    """X, y, the classes, and the `params` that are set. Only X stays on a cluster."""
+    """Give X, y, the classes and the `params` that are set. X may stay lazy."""
     require_torch()
     X, y, params = localised(X, y, params)
     X, y = indexable(X, check_labels(y))
@@ -98,6 +119,19 @@ def check_inputs(
 
 def is_routing() -> bool:
     return get_config()["enable_metadata_routing"]
+
+
+def weights_for(estimator: Any, sample_weight: Any) -> Any:
+    """Give the weights, unless metadata are routed and the estimator declines them."""
+    if not is_routing():
+        return sample_weight
+    requests = estimator.get_metadata_routing().fit.requests
+    return None if requests.get("sample_weight") is False else sample_weight
+
+
+def weighting(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Give a scorer's arguments where nothing is routed, as `GridSearchCV` does."""
+    return {name: params[name] for name in params.keys() & {"sample_weight"}}
 
 
 def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
@@ -111,7 +145,7 @@ def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
 def localised(
     X: Any, y: Any, params: Mapping[str, Any]
 ) -> tuple[Any, Any, dict[str, Any]]:
-    """y and the `params` that are set, in this process. A Dask X is persisted."""
+    """Bring y and the `params` that are set into this process, and persist X."""
     params = {name: value for name, value in params.items() if value is not None}
     values = list(params.values())
     if is_dask(X):

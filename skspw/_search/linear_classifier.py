@@ -1,29 +1,38 @@
-"""`LinearClassifierCV`."""
+"""`LinearClassifierCV`, a logistic model that blends tuned linear classifiers."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
+from scipy.special import log_softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
 
 from .._classifiers import SurrogateLinearClassifier
+from .._linear_model import LinearModel
+from .._persistence import stored_version
 from .._utils.callbacks import watched
-from .._validation.params import check_parameters
-from .base import preview, refit
-from .calibrated import CalibratedSearch
-from .calibration import Calibration
-from .candidates import check_candidates, default_candidates, reweighted_candidates
-from .entrants import enter, results_of
-from .grid import check_grid, warn_if_still_rising
-from .inputs import Inputs, Metadata, check_inputs, is_routing, refuse_unrouted
-from .judge import FoldJudge
-from .race import Race
-from .samples import shared_data, weights_for
+from .._validation.coef import check_coef
+from .._validation.params import check_parameters, explains_foreign_names, require
+from .base import BaseSearch, preview, refit
+from .blend import Term
+from .candidates import check_candidates, describe
+from .grids import check_grid
+from .inputs import (
+    Inputs,
+    Metadata,
+    check_inputs,
+    is_routing,
+    refuse_unrouted,
+    weighting,
+    weights_for,
+)
 from .scoring import Scoring
-from .trials import require_scores, tabulate, warn_of_complaints
+from .selection import Choice, MemberSearch
 
 _REMEDY = (
     "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
@@ -31,32 +40,31 @@ _REMEDY = (
 )
 
 
-class LinearClassifierCV(CalibratedSearch):
-    """A linear classifier whose loss and weight decay are chosen by cross-validation.
+class LinearClassifierCV(BaseSearch, LinearModel):
+    """A logistic model that is a blend of linear classifiers, by cross-validation.
 
-    Of the models within one paired standard error of the best accuracy, it takes the
-    one with the best Brier score, and fits that to all the data. Under any other
-    `scoring` the best mean wins, and the Brier score settles only exact ties.
-
-    Every loss has probabilities here. With n classes and linear scores g they are ::
-
-        (1 - smoothing_) · softmax(g / temperature_) + smoothing_ / n
-
-    Both numbers are fitted to the out-of-fold scores, and neither changes `predict`.
+    Each member of the blend takes the weight decay at which its out-of-fold
+    probabilities are best. The blend is a non-negative sum of the members, and so is
+    one linear model: `coef_` holds log odds, and `predict_proba` is the softmax of
+    `decision_function`, or for two classes its logistic function.
 
     Parameters
     ----------
     candidates : list of skspw classifiers, default=None
-        Their `weight_decay` is ignored. None means the multinomial loss, the shared
-        hinge, and generalised cross-entropy at q = 0.4 and 0.9. On sparse X with 1,000
-        or more columns in use it means the multinomial loss and the OvA squared hinge.
-        If `scoring` is another metric of the labels, such as F1, and one class is over
-        three times another, two multinomial models with class weights join them. Their
-        probabilities lean towards the rare classes, as their predictions do.
+        Their `weight_decay` is ignored. None means the multinomial loss, generalised
+        cross-entropy at q = 0.4 and 0.9, and the shared hinge; or on sparse X with
+        1,000 or more columns in use, the multinomial and Crammer-Singer losses. A blend
+        of these also has closed-form members, and members whose columns are scaled by
+        their relevance. If `scoring` is a metric of the labels other than accuracy, and
+        one class is over three times another, two multinomial models with class weights
+        join them. Their probabilities lean towards the rare classes.
     weight_decays : array-like, default=None
         Each candidate is tried at each. None means a search that suits the scale of
-        X, goes on in either direction while that pays, and drops a default candidate
-        that is losing, or slow to converge.
+        X, goes on in either direction while that pays, and cuts short the default
+        candidates that are losing.
+    blend : "auto", True or False, default="auto"
+        False takes the best single candidate, with its scores scaled to log odds.
+        "auto" blends the default candidates, and takes the best of any others.
     class_weight : dict or "balanced", default=None
         If given, it replaces that of each candidate, and the probabilities are those
         of the reweighted classes.
@@ -64,39 +72,47 @@ class LinearClassifierCV(CalibratedSearch):
         As in `GridSearchCV`. None means five stratified folds, or as many as the
         largest class has rows.
     scoring : str or callable, default=None
-        One score, as in `GridSearchCV`. None means accuracy.
+        One score, as in `GridSearchCV`, which then decides alone. None asks for the
+        most accurate model whose log-loss, AUC and macro F1 are about as good as tuned
+        logistic regression's. `score` and `cv_results_` then give accuracy.
     n_jobs : int, default=None
         The folds to fit at once, on threads that share X.
     verbose : int, default=0
-        1 shows a progress bar.
+        1 shows a progress bar over the members.
 
     Attributes
     ----------
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        The change in the log odds for a unit of each feature.
+    intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
+        The log odds at the origin.
+    blend_weights_ : dict
+        The weight of each member's log odds in the sum, by name, for those with any.
     best_estimator_ : estimator
-        The winning candidate at the winning decay, fitted on all the data.
+        The best single candidate at its best decay, fitted on all the data.
     weight_decay_ : float
         That decay.
     best_score_ : float
-        Its mean score over the folds.
+        That candidate's mean score over the folds.
     best_params_ : dict
         Its "candidate", which is a position in `candidates_`, "loss" and
         "weight_decay".
     best_index_ : int
         Its position in `cv_results_`.
     cv_results_ : dict
-        A row for each model that was tried, under the keys of `GridSearchCV`, without
-        times. "brier_score" is that of the out-of-fold probabilities. If a candidate
-        has an `l1_ratio`, "mean_n_features" counts the features in use.
+        A row for each candidate and decay that was tried, under the keys of
+        `GridSearchCV`, without times. "brier_score" is that of the out-of-fold
+        probabilities. If a candidate has an `l1_ratio`, "mean_n_features" counts the
+        features in use.
     candidates_ : list of estimators
         The candidates, unfitted.
-    temperature_ : float
-        It divides the scores in the probabilities.
-    smoothing_ : float
-        The share of the probability that is spread evenly over the classes.
+    temperature_, smoothing_ : float
+        1 and 0, except in a model that was stored by skspw 0.1. Its probabilities are
+        `(1 - smoothing_) * softmax(scores / temperature_) + smoothing_ / n_classes`.
     n_splits_ : int
         The number of folds.
-    coef_, intercept_, classes_, n_features_in_, feature_names_in_
-        Those of `best_estimator_`.
+    classes_, n_features_in_, feature_names_in_
+        As in any scikit-learn classifier.
 
     Examples
     --------
@@ -111,11 +127,13 @@ class LinearClassifierCV(CalibratedSearch):
 
     __metadata_request__fit = {"groups": UNUSED}  # The splitter asks for them.
 
+    @explains_foreign_names
     def __init__(
         self,
         candidates: Sequence[Any] | None = None,
         weight_decays: Any = None,
         *,
+        blend: bool | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         cv: Any = None,
         scoring: Any = None,
@@ -124,6 +142,7 @@ class LinearClassifierCV(CalibratedSearch):
     ) -> None:
         self.candidates = candidates
         self.weight_decays = weight_decays
+        self.blend = blend
         self.class_weight = class_weight
         self.cv = cv
         self.scoring = scoring
@@ -139,12 +158,13 @@ class LinearClassifierCV(CalibratedSearch):
         groups: Any = None,
         **params: Any,
     ) -> Self:
-        """Choose a loss and a decay, and fit them to all the data.
+        """Tune the members, choose their weights, and fit them to all the data.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            No fold copies it.
+            The folds share it. If it is in memory, a member with scaled columns copies
+            one fold's rows at a time.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Used by the fits, the probabilities and the scorer.
@@ -159,130 +179,126 @@ class LinearClassifierCV(CalibratedSearch):
         self
         """
         check_parameters(SurrogateLinearClassifier(class_weight=self.class_weight))
+        is_valid = isinstance(self.blend, bool | np.bool_) or self.blend == "auto"
+        require(is_valid, "blend", self.blend, "'auto', True or False")
         grid = None if self.weight_decays is None else check_grid(self.weight_decays)
+        own = [] if self.candidates is None else check_candidates(self.candidates)
         params |= {"sample_weight": sample_weight, "groups": groups}
         X, y, classes, params = check_inputs(X, y, params)
         inputs = Inputs(X, y, classes, self._route(params))
+        search = MemberSearch(self, inputs, own, grid)
 
-        race = self._race(inputs, grid)
-        previews = cache(lambda *choice: preview(_data(inputs, choice[0]), *choice))
+        def arguments(best: Term) -> tuple[Any, Any, float]:
+            weights = weights_for(best.member.classifier, inputs.sample_weight)
+            return (X, y, weights), best.member.classifier, best.trial.weight_decay
 
         def so_far() -> Any:
-            winner, rung = race.winner()
-            model = previews(winner.candidate, winner.ladder.decays[rung])
-            return copy.copy(self)._record(race, grid, model)
+            choice = search.choose()
+            return copy.copy(self)._record(choice, preview(*arguments(choice.best)))
 
-        total = None if grid is None else len(race.entrants) * len(np.unique(grid))
-        with watched(self, "fit", 2, X, y, params.get("sample_weight")) as node:
-            with (
-                node.steps("search", total, "model", so_far) as steps,
-                self._progress("model", total) as count,
-            ):
-                race.run(grid is not None, steps, count)
-            (winner, rung), trials = race.winner(), results_of(race.entrants, grid)[0]
-            best = winner.heats[rung].trial
-            require_scores(trials)
-            # A user can do nothing about a default candidate, unless it has won.
-            warn_of_complaints([best] if self.candidates is None else trials)
-            if grid is not None and not steps.is_stopped:
-                warn_if_still_rising([h.trial for h in winner.heats.values()], rung)
-
-            data = _data(inputs, winner.candidate)
-            model, result = refit(data, winner.candidate, best.weight_decay, node)
-            model._warn(result, _REMEDY)
-            self._record(race, grid, model)
+        with (
+            watched(self, "fit", 2, X, y, inputs.sample_weight) as node,
+            self._progress("member", len(search.members) + 1) as count,
+        ):
+            with search.cv, node.steps("search", None, "model", so_far) as steps:
+                search.tuner.run(search.members, steps, count)
+                choice = search.choose()
+                search.warn(choice.best, is_whole=not steps.is_stopped)
+            best, result = refit(*arguments(choice.best), node)
+            if choice.coef is not None:  # The best candidate is then not the model.
+                result = replace(result, message="", abandoned=choice.abandoned)
+            best._warn(result, _REMEDY)
+            self._record(choice, best)
+            count()
             node.end(lambda: self)
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """The score under `scoring`.
+    def to_linear_(self) -> LogisticRegression:
+        """A `LogisticRegression` with the same probabilities, which needs no skspw.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            For the scorer.
-        **params : dict
-            For the scorer, with metadata routing on.
+        It is for prediction only: refitting or cloning it trains another model. That of
+        a model stored by skspw 0.1 lacks the `smoothing_`.
 
         Returns
         -------
-        score : float
+        model : LogisticRegression
         """
-        model = _present(self._calibration(), self.best_estimator_)
-        return self._score(model, X, y, params | {"sample_weight": sample_weight})
+        model = SurrogateLinearClassifier(fit_intercept=self._best().fit_intercept)
+        model.coef_, model.intercept_ = (
+            a / self.temperature_ for a in check_coef(self)
+        )
+        model.classes_ = self.classes_
+        model._set_features(
+            self.n_features_in_, getattr(self, "feature_names_in_", None)
+        )
+        return model.to_linear_()
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """It takes sample weights itself, and routes to the scorer and the splitter."""
+        """Take sample weights, and route metadata to the scorer and the splitter."""
         scorer = None if self.scoring is None else self._scoring().scorer
         return self._router(scorer).add_self_request(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if stored_version(state) < 3:
+            self.blend = "auto"
+            if best := state.get("best_estimator_"):
+                self._take_model(best, best.coef_, best.intercept_)
+                self.blend_weights_ = {describe(best): 1.0}
+
+    def _link(self) -> Callable[[ndarray], ndarray]:
+        return partial(_log_probabilities, self.temperature_, self.smoothing_)
+
+    def _scored_model(self) -> Any:
+        self._best()
+        return copy.copy(self).set_params(scoring=None)  # A scorer may call `score`.
+
     def _scoring(self) -> Scoring:
-        scoring = "accuracy" if self.scoring is None else self.scoring
-        return Scoring(self, scoring, counts_all_classes=True)
+        return Scoring(self, "accuracy" if self.scoring is None else self.scoring)
 
     def _route(self, params: Mapping[str, Any]) -> Metadata:
-        weights = params.get("sample_weight")
         if is_routing():
             routed = process_routing(self, "fit", **params)
             score, split = self._score_params(routed, params), routed.splitter.split
         else:
             refuse_unrouted(params, known=["sample_weight", "groups"])
-            score = self._scoring().weighting(weights)
-            split = {"groups": params.get("groups")}
-        return Metadata({"sample_weight": weights}, score, split)
+            score, split = weighting(params), {"groups": params.get("groups")}
+        return Metadata(weighting(params), score, split)
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
-        if self.scoring is None:  # Its own accuracy takes its own weights.
-            return self._scoring().weighting(params.get("sample_weight"))
-        return routed.scorer.score
+        # Its own accuracy takes its own weights.
+        return weighting(params) if self.scoring is None else routed.scorer.score
 
-    def _race(self, inputs: Inputs, grid: ndarray | None) -> Race:
-        scoring, class_weight = self._scoring(), self.class_weight
-        named = None if self.candidates is None else check_candidates(self.candidates)
-        data = shared_data(
-            named or [SurrogateLinearClassifier()], inputs.X, inputs.y, inputs.classes
+    def _record(self, choice: Choice, best: Any) -> Self:
+        self.candidates_, self.cv_results_ = choice.candidates, choice.cv_results
+        self.best_index_, self.n_splits_ = (
+            choice.best_index,
+            len(choice.best.trial.scores),
         )
-        candidates = named or default_candidates(
-            data.rows.is_sparse, data.rows.n_features
+        self.best_params_ = self.cv_results_["params"][choice.best_index]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][choice.best_index])
+        self.best_estimator_, self.weight_decay_ = best, best.weight_decay_
+        self.blend_weights_, self.temperature_, self.smoothing_ = (
+            choice.weights,
+            1.0,
+            0.0,
         )
-        if class_weight is not None:
-            for candidate in candidates:
-                candidate.set_params(class_weight=copy.copy(class_weight))
-        elif not named and scoring.reads_labels and not scoring.is_accuracy:
-            candidates += reweighted_candidates(inputs.classes, inputs.class_totals())
-        weights = inputs.metadata.fit["sample_weight"]
-        entrants = enter(candidates, data, weights, grid, are_defaults=not named)
-
-        splits = inputs.splits(self.cv)
-        judge = FoldJudge(
-            inputs, splits, data, scoring, class_weight, _present, self.n_jobs
-        )
-        return Race(entrants, judge, int(scoring.is_accuracy))
-
-    def _record(self, race: Race, grid: ndarray | None, model: Any) -> Self:
-        (winner, rung), (trials, rows) = race.winner(), results_of(race.entrants, grid)
-        heat = winner.heats[rung]
-        self.candidates_ = [entrant.candidate for entrant in race.entrants]
-        self.cv_results_ = tabulate(trials, rows, self.candidates_)
-        self.cv_results_["brier_score"] = np.array([trial.regret for trial in trials])
-        self.best_index_ = [trial is heat.trial for trial in trials].index(True)
-        self.best_params_ = rows[self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.n_splits_ = len(heat.trial.scores)
-        self._adopt(heat.calibration, model)
+        temperature = choice.best.trial.temperature
+        coef = choice.coef or (best.coef_ / temperature, best.intercept_ / temperature)
+        self._take_model(best, *coef)
         return self
 
+    def _take_model(self, best: Any, coef: Any, intercept: ndarray) -> None:
+        self.coef_, self.intercept_, self.classes_ = coef, intercept, best.classes_
+        self._set_features(
+            best.n_features_in_, getattr(best, "feature_names_in_", None)
+        )
 
-def _data(inputs: Inputs, candidate: Any) -> tuple[Any, ndarray, Any]:
-    """X, y and the sample weights, for a fit to all the rows."""
-    weights = weights_for(candidate, inputs.metadata.fit["sample_weight"])
-    return inputs.X, inputs.y, weights
 
-
-def _present(calibration: Calibration, model: Any) -> LinearClassifierCV:
-    """What a scorer sees. Its `score` is accuracy, so a scorer may call that."""
-    twin = LinearClassifierCV()
-    twin._adopt(calibration, model)
-    return twin
+def _log_probabilities(temperature: float, smoothing: float, g: ndarray) -> ndarray:
+    g = np.hstack([np.zeros_like(g), g]) if g.shape[1] == 1 else g
+    # In float64, so that scores which differ do not tie.
+    sharp = log_softmax(g.astype(np.float64) / temperature, axis=1)
+    if not smoothing:
+        return sharp
+    return np.logaddexp(np.log1p(-smoothing) + sharp, np.log(smoothing / g.shape[1]))

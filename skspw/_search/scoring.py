@@ -1,100 +1,122 @@
-"""Apply a scorer, from the linear scores alone if that is all that it can ask for."""
+"""Apply a search's scorer, to the linear scores alone if it can ask for no more."""
 
 import copy
-import inspect
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
-from sklearn.metrics import check_scoring
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from .._utils.scores import best_class
 from .._validation.params import require
 from .._validation.X import is_dask
+from .inputs import is_routing
+
+_MetricScorer = type(metrics.get_scorer("accuracy"))
+"""The class of what `make_scorer` gives. It shows X only to a model's methods."""
 
 
 class Scoring:
-    """A search's `scoring`. None stands for `estimator.score`.
+    """A search's `scoring`, where None stands for `estimator.score`."""
 
-    A metric of probabilities is told of the classes that a fold lacks. If it
-    `counts_all_classes`, so is a metric of labels. Without that, a mean over classes
-    favours a model that never predicts the rare ones.
-    """
-
-    def __init__(
-        self, estimator: Any, scoring: Any, *, counts_all_classes: bool = False
-    ) -> None:
+    def __init__(self, estimator: Any, scoring: Any) -> None:
         is_single = scoring is None or isinstance(scoring, str) or callable(scoring)
         require(is_single, "scoring", scoring, "None, a name or a callable")
-        self.scorer = check_scoring(estimator, scoring)
+        self.scorer = metrics.check_scoring(estimator, scoring)
         self.is_accuracy = scoring == "accuracy"
-        self._counts_all_classes = counts_all_classes
-        self._metric: Any = getattr(self.scorer, "_score_func", None)
+        self.needs_features = not isinstance(self.scorer, _MetricScorer)
 
-    @property
-    def needs_features(self) -> bool:
-        """Whether it is any function, and not one of `make_scorer`'s metrics."""
-        return self._metric is None
+    def may_favour_rare(self, classes: ndarray) -> bool:
+        """Say whether this is a metric of `predict` alone, other than accuracy."""
+        if self.needs_features or self.is_accuracy:
+            return False
+        try:
+            self.scorer(_LabelsOnly(classes), classes[:, None], classes)
+        except (AttributeError, NotImplementedError) as error:
+            return isinstance(error, NotImplementedError)
+        return False
 
-    @property
-    def reads_labels(self) -> bool:
-        """Whether it is known to look at `predict` alone."""
-        return not self.needs_features and self.scorer._response_method == "predict"
-
-    def weighting(self, sample_weight: Any) -> dict[str, Any]:
-        """The scorer's arguments where nothing is routed, as in `GridSearchCV`."""
-        if sample_weight is None:
-            return {}
-        parameters = inspect.signature(self._metric or self.scorer).parameters
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-        if takes_any or "sample_weight" in parameters:
-            return {"sample_weight": sample_weight}
-        warnings.warn(
-            f"The scoring {self.scorer!r} does not support sample_weight, so the "
-            "scores are unweighted.",
-            stacklevel=4,
-        )
-        return {}
-
-    def of_features(
+    def __call__(
         self, model: Any, X: Any, y: ndarray, params: Mapping[str, Any]
     ) -> float:
         if is_dask(X):
             from .._validation.dask import with_known_lengths
 
             model = with_known_lengths(model)
-        return _one_number(self.scorer(model, X, y, **params))
+        try:
+            score = self.scorer(model, X, y, **params)
+        except TypeError as error:
+            if is_routing() or not _is_about_weights(error) or not params:
+                raise
+            warnings.warn(
+                f"The scoring {self.scorer!r} does not support sample_weight, so the "
+                "scores are unweighted.",
+                stacklevel=4,
+            )
+            score = self.scorer(model, X, y)
+        if np.ndim(score) or not isinstance(np.asarray(score).item(), int | float):
+            raise ValueError(f"scoring must give one number; got {score!r}.")
+        return float(score)
 
     def of_scores(
         self, model: Any, g: ndarray, y: ndarray, params: Mapping[str, Any]
     ) -> float:
-        """On rows whose linear scores are g."""
-        if self.is_accuracy:  # Its checks take as long as a small fit.
+        """Score a model from `on_scores`, on rows whose linear scores are g."""
+        if self.is_accuracy:  # The scorer's checks take as long as a small fit.
             is_right = model.classes_[best_class(g)] == y
             return float(np.average(is_right, weights=params.get("sample_weight")))
-        scorer = self._knowing(model.classes_)
-        return _one_number(scorer(on_scores(model), g, y, **params))
-
-    def _knowing(self, classes: ndarray) -> Any:
-        parameters = inspect.signature(self._metric).parameters
-        is_told = self._counts_all_classes or not self.reads_labels
-        if not (is_told and "labels" in parameters):
-            return self.scorer
-        scorer, told = copy.copy(self.scorer), {"labels": classes, "zero_division": 0}
-        scorer._kwargs = {k: told[k] for k in told if k in parameters} | scorer._kwargs
-        return scorer
-
-
-def on_scores(model: Any) -> Any:
-    """A copy whose methods take the linear scores in place of X."""
-    twin = copy.copy(model)
-    twin._map_scores = lambda g, function: function(g.copy())
-    return twin
+        try:
+            return self(model, g, y, params)
+        except ValueError:
+            missing = np.setdiff1d(model.classes_, y)
+            if not len(missing) or params.keys() - {"sample_weight"}:
+                raise
+        # A metric such as log-loss needs every class, if only in rows without weight.
+        weights = np.pad(
+            params.get("sample_weight", np.ones(len(y))), (0, len(missing))
+        )
+        g, y = np.pad(g, [(0, len(missing)), (0, 0)]), np.append(y, missing)
+        try:
+            return float(self.scorer(model, g, y, sample_weight=weights))
+        except TypeError as error:
+            raise ValueError("The test rows lack a class.") from error
 
 
-def _one_number(score: Any) -> float:
-    if np.ndim(score) or not isinstance(np.asarray(score).item(), int | float):
-        raise ValueError(f"scoring must give one number; got {score!r}.")
-    return float(score)
+def over_all_classes(scoring: Any, classes: ndarray) -> Any:
+    """Make a named mean over the classes count those that a fold's test rows lack.
+
+    It would otherwise favour a model that never predicts the rare ones.
+    """
+    pattern = "(f1|precision|recall|jaccard)_(macro|weighted)"
+    if not (isinstance(scoring, str) and (name := re.fullmatch(pattern, scoring))):
+        return scoring
+    metric = getattr(metrics, f"{name[1]}_score")
+    return metrics.make_scorer(
+        metric, average=name[2], labels=classes, pos_label=None, zero_division=0
+    )
+
+
+def on_scores(classifier: Any, classes: ndarray, n_scores: int) -> Any:
+    """Copy a classifier with the identity for weights, so that it takes g for X."""
+    model = copy.copy(classifier)
+    model.coef_, model.intercept_ = np.eye(n_scores), np.zeros(n_scores)
+    model.classes_ = classes
+    return model
+
+
+def _is_about_weights(error: TypeError) -> bool:
+    return "unexpected keyword argument 'sample_weight'" in str(error)
+
+
+class _LabelsOnly(ClassifierMixin, BaseEstimator):
+    """Shows which method a scorer asks for: it lacks all others than `predict`."""
+
+    def __init__(self, classes: ndarray) -> None:
+        self.classes = self.classes_ = classes
+
+    def predict(self, X: Any) -> ndarray:
+        raise NotImplementedError

@@ -1,16 +1,19 @@
-"""How a model fared on the folds, and the rule that chooses among such trials."""
+"""The record of a model's cross-validation, and `cv_results_`."""
 
 import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
+
+if TYPE_CHECKING:
+    from .._fit import FitResult
 
 _DIGITS = 12
 """Means that agree so far differ only in the order of their terms."""
@@ -18,20 +21,48 @@ _SLACK_SHARE = 0.01
 """A decay whose penalty is a smaller share of the objective is hardly felt."""
 
 
-@dataclass(frozen=True)
+class FoldFit(NamedTuple):
+    """What a trial keeps of the fit on one fold."""
+
+    message: str
+    n_features: int
+    penalty_share: float
+
+    @classmethod
+    def of(cls, result: "FitResult") -> Self:
+        share = result.penalty / result.objective if result.objective else 0.0
+        return cls(
+            result.message, int(np.count_nonzero(result.coef[:-1].any(1))), share
+        )
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """One estimator at one decay, on every fold."""
+    """One model at one decay, on every fold."""
 
     weight_decay: float
     scores: Sequence[float | None]
     """None on a fold whose test rows lack a class that the scorer needs."""
-    regret: float
+    loss: float
     """A loss of the held-out probabilities, which settles ties."""
-    complaints: frozenset[str]
-    n_features: float
-    """How many have a weight, on average."""
-    penalty_share: float
-    """The largest part of a fold's objective that is due to the penalty."""
+    fits: Sequence[FoldFit] = ()
+    temperature: float = 1.0
+    """The number by which the linear scores were divided."""
+
+    @property
+    def messages(self) -> set[str]:
+        """The convergence warnings of the fits."""
+        return {fit.message for fit in self.fits} - {""}
+
+    @property
+    def n_features(self) -> float:
+        """The mean number of features that have a weight."""
+        return float(np.mean([fit.n_features for fit in self.fits]))
+
+    @property
+    def penalty_share(self) -> float:
+        """The largest part of a fold's objective that is due to the penalty."""
+        return max(fit.penalty_share for fit in self.fits)
 
     @property
     def is_slack(self) -> bool:
@@ -42,14 +73,14 @@ class Trial:
         return np.array([s for s in self.scores if s is not None] or [math.nan])
 
     @cached_property
-    def merit(self) -> float:
-        """The mean score, made fit for comparisons."""
+    def mean_score(self) -> float:
+        """The mean over the folds, rounded for comparisons."""
         mean = float(self.counted.mean())
         return -math.inf if math.isnan(mean) else float(f"{mean:.{_DIGITS}g}")
 
     def beats(self, other: "Trial", n_errors: float) -> bool:
-        """Whether its mean is higher by more than `n_errors` paired standard errors."""
-        lead = self.merit - other.merit
+        """Say whether it leads by more than `n_errors` paired standard errors."""
+        lead = self.mean_score - other.mean_score
         if not 0 < lead < math.inf:
             return lead > 0
         gains = np.subtract(*np.array([self.scores, other.scores], float))
@@ -59,27 +90,15 @@ class Trial:
         return bool(lead > n_errors * error * (1 + 1e-6))
 
 
-def count_features(model: Any) -> int:
-    return int(np.count_nonzero(model.coef_.any(0)))
-
-
-def penalty_share(model: Any) -> float:
-    squares = np.square(model.coef_)
-    norms = np.sqrt(squares.sum(0) if model.group_lasso else squares)
-    penalty = model.l1_ratio * norms.sum() + (1 - model.l1_ratio) / 2 * squares.sum()
-    penalty = model.weight_decay_ * float(penalty)
-    return penalty / model.objective_ if model.objective_ else 0.0
-
-
-def choose(trials: Sequence[Trial], n_errors: float) -> int:
-    """Of the trials that the best does not beat, the first with the least regret."""
-    best = max(trials, key=lambda trial: trial.merit)
-    level = [i for i, trial in enumerate(trials) if not best.beats(trial, n_errors)]
-    return min(level, key=lambda i: trials[i].regret)
+def best_index(trials: Sequence[Trial]) -> int:
+    """Find the trial with the best mean score, and of several the least loss."""
+    return min(
+        range(len(trials)), key=lambda i: (-trials[i].mean_score, trials[i].loss)
+    )
 
 
 def require_scores(trials: Sequence[Trial]) -> None:
-    """Say if folds could not be scored. A scorer that only gives NaN is an error."""
+    """Warn of folds that could not be scored, and refuse a scorer of NaN."""
     n_folds = len(trials[0].scores)
     n_left_out = max(trial.scores.count(None) for trial in trials)
     if n_left_out < n_folds and all(np.isnan(t.counted).any() for t in trials):
@@ -96,18 +115,18 @@ def require_scores(trials: Sequence[Trial]) -> None:
         )
 
 
-def warn_of_complaints(trials: Iterable[Trial]) -> None:
-    for complaint in sorted(frozenset().union(*(t.complaints for t in trials))):
-        warnings.warn(f"In a fold: {complaint}", ConvergenceWarning, stacklevel=3)
+def warn_of_convergence(trials: Iterable[Trial]) -> None:
+    for message in sorted(set().union(*(trial.messages for trial in trials))):
+        warnings.warn(f"In a fold: {message}", ConvergenceWarning, stacklevel=3)
 
 
 def tabulate(
     trials: Sequence[Trial], params: Sequence[dict[str, Any]], estimators: Sequence[Any]
 ) -> dict[str, Any]:
-    """`cv_results_`, under the keys of `GridSearchCV`."""
+    """Make `cv_results_`, under the keys of `GridSearchCV`."""
     sizes = {"mean_n_features": np.array([trial.n_features for trial in trials])}
     scores = np.array([trial.scores for trial in trials], float).T
-    ranks = rankdata([-trial.merit for trial in trials], "min")
+    ranks = rankdata([-trial.mean_score for trial in trials], "min")
     return {
         **{f"param_{name}": np.array([p[name] for p in params]) for name in params[0]},
         "params": list(params),

@@ -1,8 +1,9 @@
 """Report a fit to scikit-learn's callbacks, which it has from version 1.9 on."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -22,6 +23,17 @@ def has_callbacks(estimator: Any) -> bool:
     return hasattr(estimator, "set_callbacks") and hasattr(estimator, "_skl_callbacks")
 
 
+@dataclass
+class Cancellation:
+    """A flag by which one thread ends the fits of others. It can be pickled."""
+
+    is_requested: bool = False
+
+    def check(self) -> None:
+        if self.is_requested:
+            raise CancelledError
+
+
 @dataclass(frozen=True)
 class CallbackNode:
     """A node in the tree of tasks that callbacks see. Without any, it does nothing."""
@@ -30,11 +42,13 @@ class CallbackNode:
     context: Any = None
     data: tuple[Any, Any, Any] = (None, None, None)
     """X, y and the sample weights. X may be a function that gives it."""
+    cancellation: Cancellation = field(default_factory=Cancellation)
 
     def subtask(
         self, name: str, n_subtasks: int | None = 0, model: LazyModel | None = None
     ) -> "CallbackNode":
         """Begin a subtask. None stands for a number of parts that is not known yet."""
+        self.cancellation.check()
         if self.context is None:
             return self
         context = self.context.subcontext(name, max_subtasks=n_subtasks)

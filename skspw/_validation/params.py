@@ -1,17 +1,23 @@
 """Check the estimators' parameters."""
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from .._options import SOLVERS, solvers_that_are
 
+_P = ParamSpec("_P")
+
 _COUNTERPARTS = {
     "C": "weight_decay=1 / C",
+    "Cs": "a search's weight_decays=[1 / C for C in Cs]",
+    "alphas": "a search's weight_decays",
+    "l1_ratios": "a LinearClassifierCV with a candidate for each l1_ratio",
     "alpha": "weight_decay, which is SGDClassifier's alpha times the number of rows",
     "penalty": "l1_ratio, which is 0 for L2 and 1 for L1",
 }
@@ -75,14 +81,28 @@ def check_parameters(classifier: Any) -> None:
         )
 
 
-def refuse_foreign_names(names: Iterable[str]) -> None:
+def refuse_foreign_names(
+    estimator: Any, names: Iterable[str], error: type[Exception] = ValueError
+) -> None:
     """Say what to write in place of a parameter of scikit-learn's linear models."""
     for name in names:
         if name in _COUNTERPARTS:
-            raise ValueError(
-                f"Invalid parameter {name!r}. Use {_COUNTERPARTS[name]}; see 'Coming "
-                "from scikit-learn' in docs/migration.md."
+            raise error(
+                f"Invalid parameter {name!r} for {type(estimator).__name__}. Use "
+                f"{_COUNTERPARTS[name]}; see 'Coming from scikit-learn' in "
+                "docs/migration.md."
             )
+
+
+def explains_foreign_names(init: Callable[_P, None]) -> Callable[_P, None]:
+    """Make a constructor refuse such names with that advice."""
+
+    @functools.wraps(init)
+    def checked(*args: _P.args, **kwargs: _P.kwargs) -> None:
+        refuse_foreign_names(args[0], kwargs, TypeError)
+        init(*args, **kwargs)
+
+    return checked
 
 
 def require(condition: object, name: str, value: Any, expected: str) -> None:

@@ -1,8 +1,9 @@
-"""Which decays to try, and whether they reached far enough."""
+"""The decays that a search tries, and whether they reached far enough."""
 
+import math
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
@@ -20,6 +21,39 @@ _AFFORDABLE = 0.03
 """A column comes into use once the penalty on its weight is this much a row."""
 _TALL_DEPTH, _WIDE_DEPTH = 1e-4, 1e-2
 """Where an L1 path ends, as a share of its first decay. They are glmnet's."""
+_FIRST = 1e-4
+"""As a share of the scatter of X, a decay that is near the best for most data."""
+_NARROW = 1e-3
+"""As a share of the upper quartile, a scatter too small to move the first decay."""
+_WEAKEST = 1e-8
+"""As a share of the narrowest column's scatter, a decay that hides no direction of X.
+`LogisticRegressionCV` reaches as far."""
+
+
+class Grid(NamedTuple):
+    """The decays that hill climbing may try."""
+
+    decays: Sequence[float]
+    """In falling order."""
+    first: Sequence[int]
+    """The positions that are tried in any case."""
+    probe: int | None = None
+    """The position of a decay that hides no direction of X, if the first ones may."""
+
+    @classmethod
+    def of(cls, decays: ndarray) -> "Grid":
+        """Make a grid of which every decay is tried."""
+        distinct = np.unique(decays)[::-1].tolist()
+        return cls(distinct, range(len(distinct)))
+
+    @property
+    def is_exhaustive(self) -> bool:
+        return len(self.first) == len(self.decays)
+
+    def near(self, decay: float, ratio: float) -> "Grid":
+        """Multiply the decays by `ratio`, and start at the one that was `decay`."""
+        decays = [_rounded(ratio * each) for each in self.decays]
+        return Grid(decays, [self.decays.index(decay)])
 
 
 def check_grid(weight_decays: Any) -> ndarray:
@@ -30,8 +64,8 @@ def check_grid(weight_decays: Any) -> ndarray:
 
 
 def default_grid(classifier: Any, data: "TrainingData") -> ndarray:
-    """Decays that keep their meaning when X or the weights are rescaled."""
-    variances = positive_variances(data)
+    """Give decays that keep their meaning when X or the weights are rescaled."""
+    variances = _positive_variances(data)
     # A few wide columns set the mean variance, so weak ends follow the geometric mean.
     typical = np.exp(np.log(variances).mean())
     if not SOLVERS[classifier.solver].minimises:
@@ -53,16 +87,40 @@ def default_grid(classifier: Any, data: "TrainingData") -> ndarray:
     return np.array(list(map(_rounded, grid)))
 
 
+def climbing_grid(classifier: Any, data: "TrainingData") -> Grid:
+    """Make a grid that reaches far to both sides of a likely decay."""
+    if not SOLVERS[classifier.solver].minimises:
+        decays = default_grid(classifier, data).tolist()
+        return Grid(decays, [len(decays) // 2])
+    if classifier.l1_ratio:
+        # From no weights the path is cheap, and its scores can be level at first.
+        decays = default_grid(classifier, data)[::2].tolist()
+        first = range(len(decays) // 2 + 1)
+        hidden = freeing_decays(classifier, data, decays[first[-1]])
+        decays += freeing_decays(classifier, data, decays[-1])
+        probe = sum(decay > hidden[-1] for decay in decays) if hidden else None
+        return Grid(decays + _continued(*decays[-2:]), first, probe)
+    scatters = data.total_weight * _positive_variances(data)
+    # A few wide columns set the sum, so the start follows the geometric mean.
+    bulk = np.maximum(scatters, _NARROW * np.quantile(scatters, 0.75))
+    start = _rounded(_FIRST * len(bulk) * np.exp(np.log(bulk).mean()))
+    n_stronger = math.ceil(math.log10(scatters.sum() / start))
+    n_weaker = math.ceil(math.log10(start / (_WEAKEST * scatters.min())))
+    powers = range(n_stronger, -n_weaker - _N_ADDED - 1, -1)
+    decays = [_rounded(start * 10.0**power) for power in powers]
+    return Grid(decays, [n_stronger], n_stronger + n_weaker)
+
+
 def freeing_decays(
     classifier: Any, data: "TrainingData", weakest: float
 ) -> list[float]:
-    """Falling decays that bring into use the columns which `weakest` holds at zero.
+    """List the decays that bring into use the columns which `weakest` leaves out.
 
     Columns far narrower than the rest may be the ones that hold the signal.
     """
     if not SOLVERS[classifier.solver].minimises:
         return []
-    variances, l1_ratio = positive_variances(data), classifier.l1_ratio
+    variances, l1_ratio = _positive_variances(data), classifier.l1_ratio
     # Of a weight that moves the scores by about 1.
     penalties = l1_ratio / np.sqrt(variances) + (1 - l1_ratio) / variances
     powers = np.log10(_AFFORDABLE * data.total_weight / penalties).round()
@@ -70,13 +128,13 @@ def freeing_decays(
     return [_rounded(decay) for decay in decays if 2 * decay < weakest]
 
 
-def positive_variances(data: "TrainingData") -> ndarray:
+def _positive_variances(data: "TrainingData") -> ndarray:
     variances = data.column_variances()
     return variances[variances > 0] if variances.any() else np.ones(1)
 
 
 def rising_end(trials: Sequence[Trial], best: int) -> str:
-    """The end at which the score is still rising: "largest", "smallest" or "".
+    """Name the end at which the score is still rising: "largest", "smallest" or "".
 
     The `trials` fall from strong decay to weak.
     """
@@ -90,14 +148,14 @@ def rising_end(trials: Sequence[Trial], best: int) -> str:
 
 
 def extension(trials: Sequence[Trial], end: str) -> list[float]:
-    """A few more decays beyond that end, as far apart as the last two."""
+    """Give a few more decays beyond an end, as far apart as the last two."""
     last, before = trials[:2] if end == "largest" else trials[:-3:-1]
-    return sorted(continued(before.weight_decay, last.weight_decay), reverse=True)
+    return sorted(_continued(before.weight_decay, last.weight_decay), reverse=True)
 
 
-def continued(before: float, last: float, n_decays: int = _N_ADDED) -> list[float]:
-    """The next terms of a geometric series."""
-    return [_rounded(last * (last / before) ** n) for n in range(1, n_decays + 1)]
+def _continued(before: float, last: float) -> list[float]:
+    """Give the next terms of a geometric series."""
+    return [_rounded(last * (last / before) ** n) for n in range(1, _N_ADDED + 1)]
 
 
 def warn_if_still_rising(trials: Sequence[Trial], best: int) -> None:
@@ -120,7 +178,7 @@ def _all_zero_decay(classifier: Any, data: "TrainingData") -> float:
 
 
 def _series(first: float, last: float, n_least: int) -> ndarray:
-    """A falling geometric series, whose steps are at most about a factor of ten."""
+    """Make a falling geometric series, in steps of at most about a factor of ten."""
     return np.geomspace(first, last, max(n_least, round(np.log10(first / last))))
 
 
