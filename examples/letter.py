@@ -19,8 +19,8 @@ decays = np.array([0.01, 0.1, 1, 10])
 def report(search):
     model = make_pipeline(StandardScaler(), search).fit(X_train, y_train)
     name = type(getattr(search, "estimator", search)).__name__
-    params = search.best_params_.items()
-    chosen = ", ".join(f"{key}={value}" for key, value in params if key != "candidate")
+    found = getattr(search, "blend_weights_", search.best_params_)
+    chosen = "; ".join(f"{key}: {value:.2g}" for key, value in found.items())
     print(f"{name:29} test accuracy {model.score(X_test, y_test):.4f}  {chosen}")
     return model
 

@@ -272,7 +272,8 @@ def test_columns_of_one_table_stay_aligned(estimator):
     lazy, local = [(t[["u", "v", "w"]], t.y, t.weight) for t in (rows, table)]
     model = clone(estimator).fit(*lazy)
     assert sorted(loads) == [0, 1]
-    assert_allclose(model.coef_, clone(MODEL).fit(*local).coef_, atol=5e-3)
+    found = getattr(model, "best_estimator_", model).coef_
+    assert_allclose(found, clone(MODEL).fit(*local).coef_, atol=5e-3)
     assert model.score(*lazy) == pytest.approx(model.score(*local))
 
 

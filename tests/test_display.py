@@ -44,7 +44,7 @@ def test_a_curve_for_each_loss_and_a_mark_on_the_winner():
 def test_a_bar_for_each_member_of_a_blend():
     search = LinearClassifierCV(cv=2).fit(*blobs(200, 20, spread=0.5))
     panel = draw(search).blend_ax_
-    names = [label.get_text() for label in panel.get_yticklabels()]
+    names = [label.get_text().split(maxsplit=1)[1] for label in panel.texts]
     widths = [bar.get_width() for bar in panel.patches]
     assert len(names) > 1
     assert dict(zip(names, widths, strict=True)) == search.blend_weights_

@@ -1,78 +1,54 @@
-"""`LinearClassifierCV` beside `LogisticRegressionCV`, in accuracy and in time.
+"""`LinearClassifierCV` beside `LogisticRegressionCV`, in quality and in time.
 
     python examples/benchmarks/search.py --data DIR [--only PART ...] [--sets NAME ...]
 
-The parts are "tables", "large" and "scores"; docs/results.md has the method.
+The parts are "panel", "tables", "large" and "scores"; docs/results.md has the method.
+The first also draws gains.png in the current folder.
 """
-
-import os
-
-# The peer gets the BLAS kernels that it would choose for itself.
-for variable in [name for name in os.environ if name.startswith("OPENBLAS_")]:
-    del os.environ[variable]
 
 import argparse
 import sys
 import time
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 from scipy.special import log_softmax
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.metrics import f1_score, get_scorer, log_loss
+from sklearn.metrics import f1_score, get_scorer, log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from real_data import Part, load, load_sentences
+import panel
+from real_data import Part, load
+from timing import header, row
 
-from skspw import LinearClassifierCV, OvASharedPiecewiseClassifier
-from skspw._search.candidates import describe
+from skspw import LinearClassifierCV
 
-TABLES = [
-    "vowel",
-    "letter",
-    "phoneme",
-    "marketing",
-    "satimage",
-    "vehicle",
-    "german",
-    "pendigits",
-    "magic",
-    "covertype",
-    "sensorless_subset",
-    "contraceptive",
-]
-LARGE = ["usps", "mnist", "news20", "banking77_minilm", "banking77_text"]
+TABLES = ["vowel", "letter", "phoneme", "marketing", "satimage", "vehicle", "german"]
+TABLES += ["pendigits", "magic", "covertype", "sensorless_subset", "contraceptive"]
+TABLES += ["shuttle"]
+LARGE = ["covertype", "usps", "banking77_minilm", "news20"]
+COLUMNS = "Accuracy", "Macro F1", "AUC", "Log-loss", "Time"
 MAX_ROWS, FEW_ROWS = 5000, 1500
-MIN_THREADED_VALUES = 10**7
 
 
-class Figures(NamedTuple):
-    accuracy: float
-    macro_f1: float
-    log_loss: float
-    seconds: float
-
-
-def joined(*parts: Part) -> Part:
+def joined(*parts):
     stack = sparse.vstack if sparse.issparse(parts[0].X) else np.concatenate
     return Part(stack([X for X, _ in parts]), np.concatenate([y for _, y in parts]))
 
 
-def random_splits(name: str, folder: Path, seed: int) -> Iterator[tuple[Part, Part]]:
+def random_splits(name, folder, seed):
     """Stratified, 60 to 40, with the training part cut down, and standardised."""
     X, y = joined(*load(name, folder, standardise=False))
     n_train = min(MAX_ROWS, int(0.6 * len(y)))
     splitter = StratifiedShuffleSplit(
-        6 if n_train <= FEW_ROWS else 2,
+        4 if n_train <= FEW_ROWS else 2,
         train_size=n_train,
         test_size=len(y) - int(0.6 * len(y)),
         random_state=seed,
@@ -82,35 +58,43 @@ def random_splits(name: str, folder: Path, seed: int) -> Iterator[tuple[Part, Pa
         yield Part(scale(X[train]), y[train]), Part(scale(X[test]), y[test])
 
 
-def own_split(name: str, folder: Path) -> tuple[Part, Part]:
-    if name != "banking77_text":
-        split = load(name, folder, standardise=name not in LARGE)
-        return joined(split.train, split.val), split.test
-    split = load_sentences(folder)
-    train = joined(split.train, split.val)
-    words = TfidfVectorizer(ngram_range=(1, 2)).fit(train.X)
-    return tuple(Part(words.transform(X), y) for X, y in (train, split.test))
-
-
-def peer_threads(train: Part) -> Any:
-    """On less data its pools of threads fight, and make it many times slower."""
-    return threadpool_limits(1 if train.X.size < MIN_THREADED_VALUES else None)
-
-
-def measure(model: Any, train: Part, test: Part) -> Figures:
+def timed(model, train):
     start = time.perf_counter()
-    model.fit(*train)
-    seconds, guesses = time.perf_counter() - start, model.predict(test.X)
-    chances = model.predict_proba(test.X) if hasattr(model, "predict_proba") else None
-    return Figures(
+    return model.fit(*train), time.perf_counter() - start
+
+
+def figures(for_labels, for_probabilities, seconds, test):
+    guesses, chances = (
+        for_labels.predict(test.X),
+        for_probabilities.predict_proba(test.X),
+    )
+    aucs = [roc_auc_score(test.y == k, chances[:, k]) for k in np.unique(test.y)]
+    return [
         100 * np.mean(guesses == test.y),
         100 * f1_score(test.y, guesses, average="macro"),
-        np.nan if chances is None else log_loss(test.y, chances),
+        100 * np.mean(aucs),
+        log_loss(test.y, chances, labels=range(chances.shape[1])),
         seconds,
+    ]
+
+
+def ours(train, test, scoring=None):
+    model, seconds = timed(LinearClassifierCV(scoring=scoring), train)
+    return figures(model, model, seconds, test)
+
+
+def theirs(train, test):
+    """The peer is tuned for accuracy, and for its probabilities for log-loss."""
+    is_text = sparse.issparse(train.X)
+    options = {"solver": "sag", "random_state": 0} if is_text else {}
+    Cs = [1, 10, 100, 1000] if is_text else 10
+    peer, seconds = timed(
+        LogisticRegressionCV(Cs=Cs, scoring="accuracy", **options), train
     )
+    return figures(peer, tuned_for_log_loss(peer, train, options), seconds, test)
 
 
-def tuned_for_log_loss(peer: Any, train: Part) -> LogisticRegression:
+def tuned_for_log_loss(peer, train, options):
     """What `scoring="neg_log_loss"` gives, from the paths that `peer` has walked."""
     paths = np.stack(list(peer.coefs_paths_.values()), axis=2)  # Fold, C, class.
     losses = np.zeros(len(peer.Cs_))
@@ -120,85 +104,133 @@ def tuned_for_log_loss(peer: Any, train: Part) -> LogisticRegression:
             g = np.hstack([0 * g, g]) if g.shape[1] == 1 else g
             losses[at] -= log_softmax(g, 1)[np.arange(len(rows)), train.y[rows]].mean()
     start = paths[:, losses.argmin()].mean(0)
-    model = LogisticRegression(C=peer.Cs_[losses.argmin()], warm_start=True)
+    model = LogisticRegression(C=peer.Cs_[losses.argmin()], warm_start=True, **options)
     model.coef_, model.intercept_ = start[:, :-1], start[:, -1]
     return model.fit(*train)
 
 
-def compare(train: Part, test: Part) -> tuple[np.ndarray, str]:
-    """Our figures, the peer's and the untuned shared hinge's; and our choice."""
-    model, peer = LinearClassifierCV(), LogisticRegressionCV(scoring="accuracy")
-    ours = measure(model, train, test)
-    with peer_threads(train):
-        theirs = measure(peer, train, test)
-        probabilities = tuned_for_log_loss(peer, train).predict_proba(test.X)
-    theirs = theirs._replace(log_loss=log_loss(test.y, probabilities))
-    hinge = measure(OvASharedPiecewiseClassifier("hinge"), train, test)
-    return np.array([ours, theirs, hinge]), describe(model.best_estimator_)
+def compare(name, splits, scorings=(None,)):
+    """Print a row for each scoring, and give its gains in points and its ratios."""
+    splits, found = list(splits), []
+    peer = np.mean([theirs(*split) for split in splits], 0)
+    for scoring in scorings:
+        own = np.mean([ours(*split, scoring) for split in splits], 0)
+        found.append(np.r_[(own - peer)[:3], (own / peer)[3:]])
+        label = f"{name}, by {scoring}" if scoring else name
+        row(label, f"{peer[0]:.1f}", *cells(found[-1]))
+    return np.array(found)
 
 
-def report(name: str, splits: list[tuple[Part, Part]]) -> np.ndarray:
-    """Print a line. Returns the gains in accuracy and F1, and the two ratios."""
-    figures, losses = zip(*(compare(*split) for split in splits), strict=True)
-    ours, peer, hinge = np.mean(figures, 0)
-    margins = np.r_[(ours - peer)[:2], (ours / peer)[2:]]
-    cells = [
-        name,
-        f"{len(splits[0][0].y):,}",
-        f"{peer[0]:.1f} / {peer[1]:.1f}",
-        f"{hinge[0] - peer[0]:+.1f} / {hinge[1] - peer[1]:+.1f}",
-        f"{ours[0]:.1f} ({margins[0]:+.2f})",
-        f"{ours[1]:.1f} ({margins[1]:+.2f})",
-        f"{ours[2]:.3f} ({margins[2]:.2f}x)",
-        f"{ours[3]:.2f} s ({margins[3]:.2f}x)",
-        max(losses, key=losses.count),
+def cells(gains):
+    return [f"{x:+.2f}" for x in gains[:3]] + [f"{x:.2f}" for x in gains[3:]]
+
+
+def summarise(title, gains):
+    """A log-loss under half the peer's counts as half. Times have a geometric mean."""
+    gains = np.array(gains)
+    means = gains.mean(0)
+    means[3:] = np.maximum(gains[:, 3], 0.5).mean(), np.exp(np.log(gains[:, 4]).mean())
+    row(f"**{title}, mean of {len(gains)}**", "", *cells(means))
+    row(f"**{title}, worst**", "", *cells([*gains.min(0)[:3], *gains.max(0)[3:]]))
+
+
+def on_panel(args):
+    kinds = panel.kinds(args.data)
+    # Every third set of each kind had no part in choosing the defaults.
+    by_kind = {k: sorted(n for n in kinds if kinds[n] == k) for k in kinds.values()}
+    set_aside = {name for names in by_kind.values() for name in names[1::3]}
+    gains = {
+        name: compare(name, panel.splits(name, args.data, args.seed))[0]
+        for name in args.sets or sorted(kinds.keys() - {"pig_rocket"})
+    }
+    summarise("All", list(gains.values()))
+    for kind, names in [*by_kind.items(), ("Set aside", set_aside)]:
+        if chosen := [gains[name] for name in names if name in gains]:
+            summarise(kind, chosen)
+    draw(gains, kinds)
+
+
+def draw(gains, kinds):
+    import matplotlib.pyplot as plt
+
+    names = sorted(gains, key=lambda name: gains[name][0])
+    figure, axes = plt.subplots(
+        1, 4, sharey=True, figsize=(10, 7.5), layout="constrained"
+    )
+    for at, (ax, level) in enumerate(zip(axes, (0, 0, 0, 1), strict=True)):
+        for kind in sorted(set(kinds.values())):
+            rows = [i for i, name in enumerate(names) if kinds[name] == kind]
+            widths = [gains[names[i]][at] - level for i in rows]
+            ax.barh(rows, widths, left=level, label=kind)
+        ax.axvline(level, color="black", linewidth=0.8)
+        ax.set_title(f"{COLUMNS[at]}, {'as a multiple' if level else 'points gained'}")
+    axes[0].set_yticks(range(len(names)), names, fontsize=8)
+    axes[0].set_ylim(-1, len(names))
+    axes[0].legend(loc="lower right")
+    figure.savefig("gains.png", dpi=90)
+
+
+def on_tables(args):
+    gains = [
+        compare(name, random_splits(name, args.data, args.seed), (None, "accuracy"))
+        for name in args.sets or TABLES
     ]
-    print("|", " | ".join(cells), "|", flush=True)
-    return margins
+    summarise("By default", [each[0] for each in gains])
+    summarise("By accuracy", [each[1] for each in gains])
 
 
-def other_scores(name: str, splits: list[tuple[Part, Part]]) -> None:
-    for scoring in ("f1_macro", "balanced_accuracy"):
-        scorer, scores = get_scorer(scoring), []
-        for train, test in splits:
-            model = LinearClassifierCV(scoring=scoring).fit(*train)
-            with peer_threads(train):
-                peer = LogisticRegressionCV(scoring=scoring).fit(*train)
-            scores.append([scorer(model, *test), scorer(peer, *test)])
-        ours, theirs = 100 * np.mean(scores, 0)
-        rows = f"{len(splits[0][0].y):,}"
-        print(
-            f"| {name} | {rows} | {scoring} | {ours:.1f} | {theirs:.1f} |", flush=True
-        )
+def on_large(args):
+    for name in args.sets or LARGE:
+        split = load(name, args.data, standardise=name == "covertype")
+        train = joined(split.train, split.val)
+        LinearClassifierCV(cv=2).fit(train.X[::20], train.y[::20])  # It compiles.
+        compare(name, [(train, split.test)])
 
 
-def main() -> None:
+def by_other_scores(args):
+    header("Test scores, in percent", "Data", "scoring", "Ours", "Peer's")
+    for name in args.sets or ["covertype", "shuttle"]:
+        for scoring in ("f1_macro", "balanced_accuracy"):
+            scores = [
+                [
+                    get_scorer(scoring)(kind(scoring=scoring).fit(*train), *test)
+                    for kind in (LinearClassifierCV, LogisticRegressionCV)
+                ]
+                for train, test in random_splits(name, args.data, args.seed)
+            ]
+            row(name, scoring, *(f"{x:.1f}" for x in 100 * np.mean(scores, 0)))
+
+
+def main():
+    parts = {
+        "panel": on_panel,
+        "tables": on_tables,
+        "large": on_large,
+        "scores": by_other_scores,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parts = ["tables", "large", "scores"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sets", nargs="+")
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=40)
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # The peer stops at max_iter on many folds.
 
-    if "tables" in args.only:
-        for name in ("vowel", "phoneme"):  # Compile the kernels.
-            compare(*next(random_splits(name, args.data, args.seed)))
-        margins = [
-            report(name, list(random_splits(name, args.data, args.seed)))
-            for name in args.sets or TABLES
-        ]
-        print("Means:", np.mean(margins, 0).round(3))
-    if "large" in args.only:
-        for name in args.sets or LARGE:
-            train, test = own_split(name, args.data)
-            LinearClassifierCV(cv=2).fit(train.X[::20], train.y[::20])  # Likewise.
-            report(name, [(train, test)])
-    if "scores" in args.only:
-        for name in args.sets or ["covertype", "shuttle"]:
-            other_scores(name, list(random_splits(name, args.data, args.seed)))
-            other_scores(name, [own_split(name, args.data)])
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        for name in (
+            "ecoli",
+            "churn",
+            "colon",
+            "srbct",
+            "mpqa",
+            "atis",
+        ):  # They compile.
+            LinearClassifierCV(cv=2).fit(*next(panel.splits(name, args.data, 0))[0])
+        for part in args.only:
+            if part != "scores":
+                header(part.capitalize(), "Data", "Peer's accuracy", *COLUMNS)
+            parts[part](args)
 
 
 if __name__ == "__main__":

@@ -39,15 +39,13 @@ class FeatureMap:
         return self.columns is None and self.scales is None
 
     def transform(self, X: Any) -> Any:
-        """Map checked rows to the solvers' features."""
+        """Map checked rows to the solvers' features. Any `scales` overwrite X."""
         X = X if self.columns is None else X[:, self.columns]
-        if self.scales is None:
-            return X
-        scales = self.scales.astype(X.dtype)
-        if not sparse.issparse(X):
-            return X * scales
-        values = X.data * scales[X.indices]
-        return sparse.csr_array((values, X.indices.copy(), X.indptr.copy()), X.shape)
+        if self.scales is not None and sparse.issparse(X):
+            X.data *= self.scales[X.indices]
+        elif self.scales is not None:
+            X *= self.scales
+        return X
 
     def from_original(self, W: ndarray) -> ndarray:
         """Map weights of the caller's features to weights of the solvers'."""

@@ -121,7 +121,7 @@ class WeightDecayDisplay:
         self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
     ) -> Self:
         """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
-        ax = _new_axes((8, 7) if self.blend_weights else None) if ax is None else ax
+        ax = _new_axes((6.4, 7) if self.blend_weights else None) if ax is None else ax
         names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
         scores = np.ma.masked_invalid(self.scores)
         means = scores.mean(1).filled(np.nan)
@@ -162,12 +162,14 @@ def _blend_of(search: Any) -> Mapping[str, float] | None:
 
 
 def _draw_blend(ax: Any, weights: Mapping[str, float]) -> Any:
-    panel = ax.inset_axes([0, -0.7, 1, 0.5])
+    from mpl_toolkits.axes_grid1 import make_axes_locatable
+
+    panel = make_axes_locatable(ax).append_axes("bottom", size="45%", pad=0.9)
     names = sorted(weights, key=weights.__getitem__)
-    widths = [weights[name] for name in names]
-    bars = panel.barh(range(len(names)), widths, tick_label=names, color="lightgrey")
-    panel.bar_label(bars, fmt="%.2f", padding=3)
-    panel.set(xlabel="weight in the blend", xlim=(0, 1.15 * max(widths) or 1))
+    panel.barh(range(len(names)), [weights[name] for name in names], color="lightgrey")
+    for row, name in enumerate(names):
+        panel.text(0, row, f"  {weights[name]:.2f}  {name}", va="center")
+    panel.set(title="weights in the blend", xticks=[], yticks=[])
     return panel
 
 
