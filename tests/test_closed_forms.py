@@ -71,7 +71,14 @@ def test_lda_is_scikit_learns_on_repeated_rows(shape, n_classes):
     peer = LinearDiscriminantAnalysis("lsqr", covariance_estimator=covariance)
     peer.fit(repeated, labels)
     ours = scores(Discriminants(data_of(X, y, weights)).lda(0.3), X)
-    assert_allclose(ours, centred(peer.decision_function(X)), 1e-7)
+    expected = centred(peer.decision_function(X))
+    assert_allclose(ours / ours.std(), expected / expected.std(), atol=1e-7)
+
+
+def test_lda_keeps_its_scale_as_the_rows_come_to_outnumber_the_features():
+    X, y = blobs(500, 50, spread=0.5)
+    fold, refit = (Discriminants(data_of(X[:n], y[:n])).lda(1e-10) for n in (48, 60))
+    assert 0.5 < scores(fold, X).std() / scores(refit, X).std() < 2
 
 
 @shapes

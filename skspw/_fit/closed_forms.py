@@ -60,12 +60,19 @@ class Discriminants:
         return self._coef(self._ridge(shrinkage), self._priors)
 
     def lda(self, shrinkage: float) -> ndarray:
-        """Fit Gaussian classes that share one covariance matrix."""
+        """Fit Gaussian classes that share one covariance matrix.
+
+        The scores of classes that are far apart are scaled down. Where rows are about
+        as many as features, those of a fold could otherwise dwarf those of the refit.
+        """
         W = self._ridge(shrinkage)
         between = self._moments.T @ W
         mixing = np.linalg.inv(np.diag(self._priors) - between)
         lengths = np.diag(between @ mixing) / self._priors
-        return self._coef(W @ mixing, np.log(self._priors) - lengths / 2)
+        size = max(1.0, self._priors @ lengths)
+        return self._coef(
+            W @ mixing / size, (np.log(self._priors) - lengths / 2) / size
+        )
 
     def _decompose_gram(self, sums: ndarray) -> None:
         rows, stats = self._data.rows, self._data.stats

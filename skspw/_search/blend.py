@@ -52,9 +52,8 @@ class Blend:
         """Add up the coefs that a function gives for a member and a decay."""
         total: Any = 0
         for member, trial, weight in self.terms:
-            total = total + weight / trial.temperature * coef_of(
-                member, trial.weight_decay
-            )
+            coef = coef_of(member, trial.weight_decay)
+            total = total + weight / trial.temperature * coef
         total[-1] += self.offsets
         return total
 

@@ -224,13 +224,8 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         model : LogisticRegression
         """
         model = SurrogateLinearClassifier(fit_intercept=self._best().fit_intercept)
-        model.coef_, model.intercept_ = (
-            a / self.temperature_ for a in check_coef(self)
-        )
-        model.classes_ = self.classes_
-        model._set_features(
-            self.n_features_in_, getattr(self, "feature_names_in_", None)
-        )
+        coef, intercept = (part / self.temperature_ for part in check_coef(self))
+        _give(model, coef, intercept, self)
         return model.to_linear_()
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -243,7 +238,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         if stored_version(state) < 3:
             self.blend = "auto"
             if best := state.get("best_estimator_"):
-                self._take_model(best, best.coef_, best.intercept_)
+                _give(self, best.coef_, best.intercept_, best)
                 self.blend_weights_ = {describe(best): 1.0}
 
     def _link(self) -> Callable[[ndarray], ndarray]:
@@ -271,28 +266,24 @@ class LinearClassifierCV(BaseSearch, LinearModel):
 
     def _record(self, choice: Choice, best: Any) -> Self:
         self.candidates_, self.cv_results_ = choice.candidates, choice.cv_results
-        self.best_index_, self.n_splits_ = (
-            choice.best_index,
-            len(choice.best.trial.scores),
-        )
-        self.best_params_ = self.cv_results_["params"][choice.best_index]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][choice.best_index])
+        self.best_index_ = index = choice.best_index
+        self.n_splits_ = len(choice.best.trial.scores)
+        self.best_params_ = self.cv_results_["params"][index]
+        self.best_score_ = float(self.cv_results_["mean_test_score"][index])
         self.best_estimator_, self.weight_decay_ = best, best.weight_decay_
-        self.blend_weights_, self.temperature_, self.smoothing_ = (
-            choice.weights,
-            1.0,
-            0.0,
-        )
+        self.blend_weights_ = choice.weights
+        self.temperature_, self.smoothing_ = 1.0, 0.0
         temperature = choice.best.trial.temperature
         coef = choice.coef or (best.coef_ / temperature, best.intercept_ / temperature)
-        self._take_model(best, *coef)
+        _give(self, *coef, best)
         return self
 
-    def _take_model(self, best: Any, coef: Any, intercept: ndarray) -> None:
-        self.coef_, self.intercept_, self.classes_ = coef, intercept, best.classes_
-        self._set_features(
-            best.n_features_in_, getattr(best, "feature_names_in_", None)
-        )
+
+def _give(model: Any, coef: Any, intercept: ndarray, source: Any) -> None:
+    """Give a model weights, with the classes and features of a fitted `source`."""
+    model.coef_, model.intercept_, model.classes_ = coef, intercept, source.classes_
+    names = getattr(source, "feature_names_in_", None)
+    model._set_features(source.n_features_in_, names)
 
 
 def _log_probabilities(temperature: float, smoothing: float, g: ndarray) -> ndarray:

@@ -178,9 +178,8 @@ def _mean_coef(
 
 
 def _mapped(result: "FitResult", function: Callable[[ndarray], ndarray]) -> "FitResult":
-    return replace(
-        result, coef=np.vstack([function(result.coef[:-1]), result.coef[-1]])
-    )
+    W, intercept = result.coef[:-1], result.coef[-1]
+    return replace(result, coef=np.vstack([function(W), intercept]))
 
 
 def _log(decay: float) -> float:

@@ -84,9 +84,8 @@ class MemberSearch:
         candidates = [member for member in self.members if member.is_candidate]
         trials, rows = [], []
         for position, member in enumerate(candidates):
-            order = (
-                sorted(member.trials)[::-1] if self._decays is None else self._decays
-            )
+            given = self._decays
+            order = sorted(member.trials, reverse=True) if given is None else given
             for decay in (decay for decay in order if decay in member.trials):
                 trials.append(member.trials[decay])
                 row = {"candidate": position, "loss": member.classifier.loss}
@@ -125,6 +124,5 @@ def _untuned(classifier: Any, whole: Fold, decays: ndarray | None) -> ndarray:
 
     data, options = whole.training_data(classifier), SolverOptions.of(classifier)
     usual = default_decay(data, classifier._make_loss(), options)
-    return (
-        np.array([usual]) if decays is None else decays[[abs(decays - usual).argmin()]]
-    )
+    decays = np.array([usual]) if decays is None else decays
+    return decays[[abs(decays - usual).argmin()]]
