@@ -88,7 +88,9 @@ def best_blend(members: Sequence[Member], tuner: Tuner) -> Blend:
     ]
     at, single = best_index(trials), best_member(members, by_score=True)
     # The best of many single trials is partly lucky.
-    return Blend([single]) if single.trial.beats(trials[at], n_errors=1) else blends[at]
+    return (
+        Blend([single]) if single.trial.beats(trials[at], n_errors=0.5) else blends[at]
+    )
 
 
 def _blends(

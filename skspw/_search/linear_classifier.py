@@ -274,8 +274,9 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         self.blend_weights_ = choice.weights
         self.temperature_, self.smoothing_ = 1.0, 0.0
         temperature = choice.best.trial.temperature
-        coef = choice.coef or (best.coef_ / temperature, best.intercept_ / temperature)
-        _give(self, *coef, best)
+        alone = best.coef_ / temperature, best.intercept_ / temperature
+        coef, intercept = choice.coef or alone
+        _give(self, coef, intercept, best)
         return self
 
 
