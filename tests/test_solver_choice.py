@@ -47,6 +47,24 @@ def test_raw_counts_get_dual_steps(weight_decay):
     assert fit_with(model, X, y)[1].methods == ("sdca",)
 
 
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_dense_rows_that_can_be_separated_get_dual_steps_at_any_decay(loss):
+    X, y = blobs(200, 150, 10, spread=0.5)
+    model, result = fit_with(make(loss, weight_decay=1e-5), X, y)
+    assert result.methods == ("sdca",)
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("loss", ["multinomial", "crammer_singer", "logistic"])
+def test_equal_rows_with_different_labels_do_not_stall_dual_steps(loss):
+    X, y = documents(2000, 4000)
+    X, y = sparse.vstack([X, X[:8]], "csr"), np.r_[y, (y[:8] + 1) % 4]
+    model, result = fit_with(make(loss, weight_decay=1e-3), X, y)
+    assert result.methods == ("sdca",)
+    expected = make(loss, weight_decay=1e-3, solver="lbfgs").fit(X, y).objective_
+    assert model.objective_ == pytest.approx(expected, rel=0.01)
+
+
 def test_a_loop_of_short_warm_fits_converges():
     X, y = documents()
     model = make("multinomial", weight_decay=0.01, warm_start=True, max_iter=2)

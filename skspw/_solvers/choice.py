@@ -1,7 +1,7 @@
 """What `solver="auto"` stands for, and where `solver="dual"` cannot run.
 
-The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but far more slowly where there
-are weights enough to fit each row.
+The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but hardly at all where there
+are weights enough to separate the rows.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ from .protocol import Task
 
 _MIN_FEATURES = 100
 """With fewer, L-BFGS can afford nearly exact Hessians, and rows are too alike."""
-_BASE_Q_II, _Q_II_PER_WEIGHT, _MAX_Q_II = 3, 60, 1e5
+_BASE_Q_II, _Q_II_PER_WEIGHT = 3, 60
 """A curve, fitted to timings, of the Q_ii up to which SDCA is the faster."""
 _SHARP_FACTOR = 4
 """The other margin losses bend so much more sharply than the logistic one."""
@@ -87,14 +87,11 @@ def _is_dual_faster(task: Task) -> bool:
         return False
     if q_ii > _LARGE_Q_II and _bulk_share(task) < _MIN_BULK_SHARE:
         return False
-    if rows.is_sparse and rows.n_features > rows.n_rows:
-        # One step of L-BFGS over all the weights costs as much as several sweeps.
-        return True
     if task.loss.margin.is_steep or task.loss.margin.kinked:
         q_ii *= _SHARP_FACTOR
     freedom = n_coef / rows.n_rows
     limit = _BASE_Q_II + _Q_II_PER_WEIGHT * freedom * (1 + freedom)
-    return bool(q_ii < min(limit, _MAX_Q_II))
+    return bool(freedom > 1 or q_ii < limit)
 
 
 def _bulk_share(task: Task) -> float:

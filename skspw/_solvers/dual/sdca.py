@@ -41,6 +41,11 @@ _MAX_SETBACKS = 4
 """So is one under which the gap has not fallen for this many iterations."""
 _MIN_BATCHES = 32
 """Rows that keep each other moving must seldom share a batch, however few."""
+_PATIENCE, _LARGE_GAP, _REVISITED_SHARE = 6, 10, 0.5
+"""After so many sweeps, the rows with this multiple of the mean gap get this share of a
+sweep to themselves. Most fits are done by then."""
+_WEAK_Q_II = 30
+"""Below this, ordinary sweeps soon settle equal rows."""
 _SCALES = 1 + np.append(0, np.geomspace(1e-5, 1, 18))
 """The multiples of a hinge's coef that are tried, ever further from 1."""
 
@@ -110,6 +115,8 @@ class Sdca:
         for _ in range(2 if phase.loss.margin.kinked else 1):
             by_row = duals.sample_weight * states[:, ASCENT]
             ascents += self._sweep(phase, np.flatnonzero(by_row > by_row.mean()))
+        if self.n_sweeps > _PATIENCE and self._mean_q_ii > _WEAK_Q_II:
+            ascents += self._revisit(phase)
         expected, actual = ascents[0], ascents[1] + duals.penalty
         duals.update_penalty()
 
@@ -120,6 +127,18 @@ class Sdca:
         elif duals.intercept_term() > 2 * self.gap:
             size = min(2 * self._bias_squared, self._max_bias_squared)
             self._set_bias_squared(size)
+
+    def _revisit(self, phase: Phase) -> ndarray:
+        """Spend part of a sweep on the rows that hold most of the gap, if they are few.
+
+        Equal rows with different labels undo each other's steps, and need Q_ii of them.
+        """
+        gaps = self.duals.sample_weight * abs(self.duals.states[:, GAP])
+        positions = np.flatnonzero(gaps > _LARGE_GAP * gaps.mean())
+        if not len(positions):
+            return np.zeros(2)
+        n_repeats = int(_REVISITED_SHARE * len(gaps) / len(positions))
+        return self._sweep(phase, positions, n_repeats)
 
     def _estimate(self, phase: Phase) -> None:
         duals = self.duals
@@ -147,21 +166,26 @@ class Sdca:
         self._gaps.clear()
         return True
 
-    def _sweep(self, phase: Phase, positions: ndarray) -> ndarray:
+    def _sweep(self, phase: Phase, positions: ndarray, n_repeats: int = 1) -> ndarray:
         """Step on these rows, and give the expected and the actual rise of D.
 
-        The second leaves out the change in the penalty.
+        The first counts a row's last visit, and the second leaves out the penalty.
         """
         duals = self.duals
         duals.coef[-1] += self._bias_squared * duals.residual
         before = self._linear_part()
+        batch_size = min(self._batch_size, 1 + len(positions) // _MIN_BATCHES)
+        # No batch may hold a row twice, so all but the last visit take whole batches.
+        orders = self._generator.permuted(np.tile(positions, (n_repeats, 1)), axis=1)
+        n_whole = len(positions) - len(positions) % batch_size
+        order = np.append(orders[:-1, :n_whole], orders[-1])
         fused_engine().dual_sweep(
             self._block,
             duals.center,
             phase.loss,
             phase.hysteresis,
-            self._generator.permutation(positions),
-            min(self._batch_size, 1 + len(positions) // _MIN_BATCHES),
+            order,
+            batch_size,
             duals.states,
             duals.padded_coef,
             self._bias_squared,

@@ -62,8 +62,10 @@ class DualVariables:
 
     def update_penalty(self) -> None:
         flat = self.padded_coef[:-1].reshape(-1)
-        pieces = np.split(flat, range(_SUMMED_AT_ONCE, len(flat), _SUMMED_AT_ONCE))
-        self.penalty = self.decay / 2 * sum(float(piece @ piece) for piece in pieces)
+        n_whole = len(flat) - len(flat) % _SUMMED_AT_ONCE
+        pieces, rest = flat[:n_whole].reshape(-1, 1, _SUMMED_AT_ONCE), flat[n_whole:]
+        squares = (pieces @ pieces.swapaxes(1, 2)).sum(dtype=np.float64) + rest @ rest
+        self.penalty = self.decay / 2 * float(squares)
 
     def linear_part(self) -> float:
         """Sum the rows' minorants at W = 0 and the present intercept."""
