@@ -65,6 +65,15 @@ def test_equal_rows_with_different_labels_do_not_stall_dual_steps(loss):
     assert model.objective_ == pytest.approx(expected, rel=0.01)
 
 
+def test_rows_that_lie_near_a_few_directions_get_lbfgs():
+    random = np.random.default_rng(0)
+    spectra = random.normal(size=(150, 400)).cumsum(1).cumsum(1)
+    model = make("logistic", weight_decay=1).fit(
+        spectra / spectra.std(), np.arange(150) % 2
+    )
+    assert model.solver_ == "lbfgs"
+
+
 def test_a_loop_of_short_warm_fits_converges():
     X, y = documents()
     model = make("multinomial", weight_decay=0.01, warm_start=True, max_iter=2)

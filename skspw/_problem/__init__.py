@@ -17,7 +17,7 @@ from .derivatives import ScoreDerivatives
 from .gram import FullGram, LowRankGram, estimate_gram
 from .linalg import subtract_outer
 from .row_space import RowBasis, RowSpan
-from .statistics import ColumnStats, column_stats, outlier_ratio
+from .statistics import ColumnStats, bulk_share, column_stats, outlier_ratio
 
 _MAX_CANCELLATION = 1e3
 """It leaves a score four of float32's seven digits."""
@@ -64,6 +64,10 @@ class Problem:
             return row_norms(block.X, squared=True)[block.index].astype(np.float64)
         centered = (block.read(rows) - self.stats.center for rows in block.chunks())
         return np.concatenate([row_norms(X, True) for X in centered], dtype=np.float64)
+
+    @cached_property
+    def bulk_share(self) -> float:
+        return bulk_share(self.block, self.stats.center)
 
     @cached_property
     def row_span(self) -> RowSpan:

@@ -13,6 +13,8 @@ _CONSTANT = 1e-9
 """A column whose deviations from the mean are this alike has only its rounding."""
 _N_SAMPLED, _MIN_DIFFERENT = 512, 8
 """A column that varies in fewer of the sampled rows has no bulk to speak of."""
+_N_IN_SPECTRUM, _FEW = 96, 8
+"""Of the directions of so many rows, one in so many counts as a main one."""
 
 
 class ColumnStats(NamedTuple):
@@ -93,6 +95,22 @@ def outlier_ratio(
     deviations = np.sqrt(scatter / stats.total_weight)
     has_bulk = np.count_nonzero(distances, 1) >= _MIN_DIFFERENT
     return float((deviations[has_bulk] / spreads[has_bulk]).max(initial=0))
+
+
+def bulk_share(block: Block, center: ndarray) -> float:
+    """Estimate the share of the rows' squared norms outside a few main directions.
+
+    Dense rows are centred, and sparse ones are not, as in the dual solver.
+    """
+    rows = block.index[:: -(-len(block.index) // _N_IN_SPECTRUM)]
+    if sparse.issparse(block.X):
+        X = block.X[rows].astype(np.float64)
+        kernel = (X @ X.T).toarray()
+    else:
+        X = block.read(rows, np.float64) - center
+        kernel = X @ X.T
+    values = np.linalg.eigvalsh(kernel)
+    return values[: len(rows) - len(rows) // _FEW].sum() / (values.sum() or 1.0)
 
 
 def _strided(

@@ -4,7 +4,6 @@ The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but hardly at all 
 are weights enough to separate the rows.
 """
 
-import numpy as np
 from numpy import ndarray
 
 from .._engines.auto import AutoEngine, fused_engine, kernels_are_usable
@@ -19,8 +18,9 @@ _BASE_Q_II, _Q_II_PER_WEIGHT = 3, 60
 """A curve, fitted to timings, of the Q_ii up to which SDCA is the faster."""
 _SHARP_FACTOR = 4
 """The other margin losses bend so much more sharply than the logistic one."""
-_LARGE_Q_II, _FEW_COLUMNS, _MIN_BULK_SHARE = 100, 20, 0.1
-"""A large Q_ii must not come from a few unscaled columns, which make all rows alike."""
+_LARGE_Q_II, _MIN_BULK_SHARE = 10, 0.05
+"""A large Q_ii must not come from a few directions, as it does in spectra or beside an
+unscaled column. All rows are then alike, and undo each other's steps."""
 _SPARE_VALUES, _DUALS_PER_VALUE = 2**26, 2
 """The dual variables may be so many, or this multiple of the size of X and W."""
 _MIN_WARM_ITERATIONS = 100
@@ -85,21 +85,10 @@ def _is_dual_faster(task: Task) -> bool:
     q_ii = size * (shares @ sample_weight) / task.penalty.weight_decay
     if q_ii < SMALL_Q_II:
         return False
-    if q_ii > _LARGE_Q_II and _bulk_share(task) < _MIN_BULK_SHARE:
+    if q_ii > _LARGE_Q_II and problem.bulk_share < _MIN_BULK_SHARE:
         return False
     if task.loss.margin.is_steep or task.loss.margin.kinked:
         q_ii *= _SHARP_FACTOR
     freedom = n_coef / rows.n_rows
     limit = _BASE_Q_II + _Q_II_PER_WEIGHT * freedom * (1 + freedom)
     return bool(freedom > 1 or q_ii < limit)
-
-
-def _bulk_share(task: Task) -> float:
-    """Give the share of the rows' squared norms outside the few largest columns."""
-    stats = task.problem.stats
-    squares = stats.scatter
-    if task.problem.rows.is_sparse:  # Their steps do not centre them.
-        squares = squares + stats.total_weight * stats.center**2
-    return float(
-        np.partition(squares, -_FEW_COLUMNS)[:-_FEW_COLUMNS].sum() / squares.sum()
-    )

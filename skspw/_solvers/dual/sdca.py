@@ -91,6 +91,7 @@ class Sdca:
 
         self._gaps: list[float] = []
         self.n_sweeps = 0.0
+        """The rows that have been stepped on, over all rows. Revisits count once."""
         self.value = self.gap = math.inf
         """The objective and the duality gap, as of each row's last visit."""
         self.primal_scale = 1.0
