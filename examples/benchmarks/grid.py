@@ -1,0 +1,143 @@
+"""The shared losses over the paper's six decays, beside scikit-learn at its defaults.
+
+    python examples/benchmarks/grid.py --data DIR [--sets NAME ...] [--solvers NAME ...]
+
+It times each fit on the panel's multiclass sets, on one thread, prints a summary, and
+draws grid.png in the current folder. docs/performance.md has the method.
+"""
+
+import argparse
+import signal
+import sys
+import time
+import warnings
+from itertools import islice, product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import panel
+from timing import header, row
+
+from skspw import OvASharedPiecewiseClassifier
+
+DECAYS = [1e-3, 1e-2, 0.1, 1, 10, 100]
+PEERS = {"logistic": LogisticRegression, "hinge": LinearSVC}
+SLOW_PEER, QUICK_FIT, MAX_SPREAD = 0.5, 1.0, 20
+GRID = ["set", "loss"]
+
+
+def timed(model, train, test, cap):
+    """The seconds and the test accuracy. A fit of ours is ended at the `cap`."""
+    start = time.perf_counter()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, cap)
+        model.fit(*train)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except TimeoutError:
+        return cap, np.nan
+    return time.perf_counter() - start, 100 * model.score(*test)
+
+
+def time_out(*_):
+    raise TimeoutError
+
+
+def cells(name, args):
+    splits = islice(panel.splits(name, args.data, args.seed), args.splits)
+    for (at, split), loss, decay in product(enumerate(splits), args.losses, DECAYS):
+        for solver in args.solvers:
+            model = OvASharedPiecewiseClassifier(loss, weight_decay=decay)
+            if solver == "peer":
+                found = timed(PEERS[loss](C=1 / decay), *split, cap=0)
+            else:
+                found = timed(model.set_params(solver=solver), *split, args.cap)
+            yield name, at, loss, decay, solver, *found
+
+
+def summarise(table):
+    times = table.pivot(index=[*GRID, "split", "decay"], columns="solver").seconds
+    totals = times.groupby([*GRID, "split"]).sum().groupby(GRID).mean()
+    header("The grid", "Measure", "Figure", "Worst")
+    if "peer" in times:
+        for loss, own in totals.groupby("loss"):
+            ratios = own.auto / own.peer
+            slow = ratios[own.peer > SLOW_PEER]
+            worst = f"{slow.max():.2f}, {slow.idxmax()[0]}" if len(slow) else ""
+            row(f"{loss} over its peer", f"{np.exp(np.log(ratios).mean()):.2f}", worst)
+    quickest = times.auto.groupby([*GRID, "split"]).transform("min")
+    is_slow = times.auto > np.maximum(QUICK_FIT, MAX_SPREAD * quickest)
+    slowest = f"{times.auto.max():.1f} s, {times.auto.idxmax()}"
+    row("Slow fits", f"{is_slow.sum()} of {len(is_slow)}", slowest)
+    if {"lbfgs", "dual"} <= set(times):
+        ratios = times.auto / times[["lbfgs", "dual"]].min(axis=1)
+        worst = f"{ratios.max():.1f}, {ratios.idxmax()}"
+        row("auto within twice the better solver", f"{(ratios <= 2).mean():.1%}", worst)
+
+
+def draw(table):
+    import matplotlib.pyplot as plt
+    from matplotlib.colors import LogNorm
+
+    groups = list(table.groupby(["loss", "solver"], sort=False))
+    size = 1.6 * len(groups) + 2.5, 7
+    figure, axes = plt.subplots(
+        1, len(groups), sharey=True, squeeze=False, figsize=size, layout="constrained"
+    )
+    for ax, ((loss, solver), own) in zip(axes[0], groups, strict=True):
+        times = own.pivot_table("seconds", "set", "decay", "max")
+        image = ax.imshow(times, "RdYlBu_r", LogNorm(0.01, 10), aspect="auto")
+        ax.set_title(
+            PEERS[loss].__name__ if solver == "peer" else f"{loss}, {solver}", size=9
+        )
+        ax.set_xticks(range(len(DECAYS)), [f"{d:g}" for d in DECAYS], rotation=90)
+        ax.set_yticks(range(len(times)), times.index)
+    figure.colorbar(image, ax=axes, label="seconds, on the slowest split")
+    figure.supxlabel("weight_decay")
+    figure.savefig("grid.png", dpi=80)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--sets", nargs="+")
+    parser.add_argument("--losses", nargs="+", default=list(PEERS))
+    parser.add_argument(
+        "--solvers", nargs="+", default=["auto", "lbfgs", "dual", "peer"]
+    )
+    parser.add_argument("--splits", type=int, default=2, help="at most, for each set")
+    parser.add_argument("--cap", type=float, default=12, help="seconds for one fit")
+    parser.add_argument("--seed", type=int, default=40)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")  # The peers stop at max_iter in many cells.
+    signal.signal(signal.SIGALRM, time_out)
+
+    def first_split(name):
+        return next(panel.splits(name, args.data, args.seed))
+
+    names = args.sets or [
+        n for n in panel.kinds(args.data) if first_split(n)[0].y.max() > 1
+    ]
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        for name, loss, solver in product(("ecoli", "atis"), PEERS, ("lbfgs", "dual")):
+            model = OvASharedPiecewiseClassifier(loss, solver=solver)
+            model.fit(*first_split(name)[0])  # It compiles.
+        columns = "set", "split", "loss", "decay", "solver", "seconds", "accuracy"
+        table = pd.DataFrame(
+            [c for n in names for c in cells(n, args)], columns=columns
+        )
+    table.to_csv("grid.csv", index=False)
+    summarise(table)
+    draw(table)
+
+
+if __name__ == "__main__":
+    main()
