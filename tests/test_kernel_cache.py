@@ -4,12 +4,13 @@ import errno
 import os
 import runpy
 import sys
+import textwrap
 from pathlib import Path
 
 import numba
 import pytest
 from numba.core.codegen import JITCPUCodegen
-from processes import run_code
+from processes import run, run_code
 
 from skspw._engines.kernels.jit import kernel
 
@@ -161,3 +162,25 @@ def test_a_full_disk(call, cache, monkeypatch):
         assert call(1) == (2, "compiled")
     assert not files_in(cache)
     assert [call(1), call(1)] == [(2, "compiled"), (2, "loaded")]
+
+
+def test_precompiling_leaves_nothing_to_compile_and_changes_no_model(tmp_path):
+    code = """
+        import sys
+        import numpy as np
+        from skspw import SurrogateLinearClassifier
+        X = np.random.default_rng(0).normal(size=(90, 120))
+        for width in map(int, sys.argv[1:]):
+            model = SurrogateLinearClassifier(verbose=1).fit(X[:, :width], X[:, 0] > 0)
+            print(model.solver_, model.coef_.tobytes().hex())
+    """
+    code = f"import sys; sys.stderr = sys.stdout\n{textwrap.dedent(code)}"
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    cold = run_code(code, 5, **cache)
+    assert "compiling a kernel" in cold
+    part = "--losses", "multinomial", "--dtypes", "float64", "--formats", "dense"
+    run("-m", "skspw.precompile", *part, **cache)
+    warm = run_code(code, 120, 5, **cache)
+    assert "compiling" not in warm
+    assert "\ndual " in warm
+    assert warm.splitlines()[-1] == cold.splitlines()[-1]

@@ -1,0 +1,59 @@
+"""Fill the kernel cache, so that no later process has to compile.
+
+    python -m skspw.precompile [--losses NAME ...] [--dtypes ...] [--formats ...]
+
+It fits small problems of each kind. The kernels suit only this kind of CPU.
+"""
+
+import argparse
+import warnings
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from ._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+
+_CLASSIFIERS = {
+    loss: kind
+    for kind in (OvASharedPiecewiseClassifier, SurrogateLinearClassifier)
+    for loss in kind._LOSSES
+}
+_SHAPE = 60, 3000
+"""Sparse rows this wide take L-BFGS into their span, which has a kernel of its own."""
+
+
+def main() -> None:
+    """Compile the kernels that the command line names, or by default all."""
+    choices: dict[str, Any] = {
+        "losses": list(_CLASSIFIERS),
+        "dtypes": ["float64", "float32"],
+        "formats": ["dense", "sparse"],
+    }
+    parser = argparse.ArgumentParser("python -m skspw.precompile", description=__doc__)
+    for name, values in choices.items():
+        parser.add_argument(f"--{name}", nargs="+", choices=values, default=values)
+    args = parser.parse_args()
+    warnings.filterwarnings("error", "numba cannot run")  # A build should then fail.
+    warnings.filterwarnings("ignore", "The model has abandoned")
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for loss, dtype, form in product(args.losses, args.dtypes, args.formats):
+        print(f"{loss}, {dtype}, {form}", flush=True)
+        _fit_each_way(loss, dtype, form)
+
+
+def _fit_each_way(loss: str, dtype: str, form: str) -> None:
+    generator = np.random.default_rng(0)
+    X: Any = generator.random(_SHAPE) < 0.03
+    X = sparse.csr_array(X, dtype=dtype) if form == "sparse" else X.astype(dtype)
+    # A tight tol or a strong decay moves the steps to float64.
+    ways = [(1e-3, 1.0), (1e-12, 1.0), (1e-3, 1e6)]
+    for n_classes, solver, (tol, decay) in product((2, 3), ("lbfgs", "dual"), ways):
+        model = _CLASSIFIERS[loss](loss, solver=solver, tol=tol, max_iter=30)
+        model.set_params(weight_decay=decay).fit(X, np.arange(_SHAPE[0]) % n_classes)
+
+
+if __name__ == "__main__":
+    main()
