@@ -16,6 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 
+__all__: list[str] = []
+
 _CLASSIFIERS = {
     loss: kind
     for kind in (OvASharedPiecewiseClassifier, SurrogateLinearClassifier)
