@@ -156,6 +156,15 @@ def test_every_member_honours_the_weights(way):
     assert abs(search.predict_proba(X) - peer.predict_proba(X)).mean() < 0.02
 
 
+@pytest.mark.parametrize("factor", [1e9, 1e12])
+def test_one_far_row_does_not_set_the_decay(factor):
+    X, y = blobs(3300, 8, spread=0.8)
+    peer = LogisticRegression().fit(X[:300], y[:300]).predict_proba(X[300:])
+    X[0] *= factor
+    ours = LinearClassifierCV().fit(X[:300], y[:300]).predict_proba(X[300:])
+    assert log_loss(y[300:], ours) < 1.3 * log_loss(y[300:], peer)
+
+
 def test_a_class_without_weight_is_never_predicted():
     X, y = blobs(200, 10, 4, spread=0.6)
     search = LinearClassifierCV(class_weight={3: 0}, cv=3).fit(X, y)

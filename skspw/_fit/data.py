@@ -14,7 +14,7 @@ from .._engines import Engines
 from .._options import SolverOptions
 from .._problem import Problem
 from .._problem.memory import check_capacity, refuse_if_out_of_memory
-from .._problem.statistics import ColumnStats, column_stats
+from .._problem.statistics import ColumnStats, column_stats, outlier_ratios
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._utils.scores import map_scores
@@ -26,6 +26,10 @@ from .weighting import weigh_rows
 _MAX_SINGLE_OFFSET = 100
 """In standard deviations. Sparse rows are centred after their products, which then
 lose two of float32's seven digits."""
+_MAX_OUTLIER_RATIO = 100
+"""Heavy tails seldom take a standard deviation to this multiple of the bulk's."""
+_SORTED_COLUMNS = 256
+"""A sample of so many columns is sorted at a time, which bounds the copies."""
 
 
 def count_scores(classes: ndarray) -> int:
@@ -120,6 +124,17 @@ class TrainingData:
     def column_variances(self) -> ndarray:
         """Compute the weighted variance of each column of X."""
         return self.stats.scatter / self.stats.total_weight
+
+    def bulk_variances(self) -> ndarray:
+        """Compute the columns' variances, less what far rows add to dense ones."""
+        if self.rows.is_sparse:
+            return self.column_variances()
+        width, stats = self.rows.n_features, self.stats
+        parts = np.array_split(np.arange(width), 1 + width // _SORTED_COLUMNS)
+        with self.computing():
+            ratios = [outlier_ratios(self.rows, stats, columns) for columns in parts]
+        excess = np.concatenate(ratios) / _MAX_OUTLIER_RATIO
+        return self.column_variances() / np.square(np.maximum(excess, 1))
 
     def effective_size(self) -> float:
         """Count the equally weighted rows that tell as much, as Kish (1965) does."""

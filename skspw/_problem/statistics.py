@@ -79,7 +79,14 @@ def class_sums(
 def outlier_ratio(
     rows: Rows, stats: ColumnStats, columns: ndarray | None = None
 ) -> float:
-    """Find the largest ratio of a column's standard deviation to its bulk's spread.
+    """Find the largest of the columns' `outlier_ratios`."""
+    return float(outlier_ratios(rows, stats, columns).max(initial=0))
+
+
+def outlier_ratios(
+    rows: Rows, stats: ColumnStats, columns: ndarray | None = None
+) -> ndarray:
+    """Divide each column's standard deviation by its bulk's spread, if it has a bulk.
 
     That spread is the middle one of the distinct distances from the median. So neither
     a rare category nor a mass of zeros makes the other values look like outliers.
@@ -94,7 +101,7 @@ def outlier_ratio(
     scatter = stats.scatter[slice(None) if columns is None else columns]
     deviations = np.sqrt(scatter / stats.total_weight)
     has_bulk = np.count_nonzero(distances, 1) >= _MIN_DIFFERENT
-    return float((deviations[has_bulk] / spreads[has_bulk]).max(initial=0))
+    return np.divide(deviations, spreads, np.zeros(len(spreads)), where=has_bulk)
 
 
 def bulk_share(block: Block, center: ndarray) -> float:
