@@ -74,12 +74,17 @@ def summarise(table):
             row(f"{loss} over its peer", f"{np.exp(np.log(ratios).mean()):.2f}", worst)
     quickest = times.auto.groupby([*GRID, "split"]).transform("min")
     is_slow = times.auto > np.maximum(QUICK_FIT, MAX_SPREAD * quickest)
-    slowest = f"{times.auto.max():.1f} s, {times.auto.idxmax()}"
+    slowest = f"{times.auto.max():.1f} s, {_named(times.auto.idxmax())}"
     row("Slow fits", f"{is_slow.sum()} of {len(is_slow)}", slowest)
     if {"lbfgs", "dual"} <= set(times):
         ratios = times.auto / times[["lbfgs", "dual"]].min(axis=1)
-        worst = f"{ratios.max():.1f}, {ratios.idxmax()}"
+        worst = f"{ratios.max():.1f}, {_named(ratios.idxmax())}"
         row("auto within twice the better solver", f"{(ratios <= 2).mean():.1%}", worst)
+
+
+def _named(cell):
+    name, loss, _, decay = cell
+    return f"{name}, {loss} at {decay:g}"
 
 
 def draw(table):
