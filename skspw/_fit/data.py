@@ -125,8 +125,9 @@ class TrainingData:
         """Compute the weighted variance of each column of X."""
         return self.stats.scatter / self.stats.total_weight
 
+    @cached_property
     def bulk_variances(self) -> ndarray:
-        """Compute the columns' variances, less what far rows add to dense ones."""
+        """The columns' variances, less what far rows add to dense ones."""
         if self.rows.is_sparse:
             return self.column_variances()
         width, stats = self.rows.n_features, self.stats

@@ -129,7 +129,7 @@ def freeing_decays(
 
 
 def _positive_variances(data: "TrainingData") -> ndarray:
-    variances = data.bulk_variances()
+    variances = data.bulk_variances
     return variances[variances > 0] if variances.any() else np.ones(1)
 
 
