@@ -20,13 +20,13 @@ from ._utils.callbacks import (
 )
 from ._utils.imports import require_torch
 from ._validation.coef import initial_coef, prepare_to_resume, require_same_problem
-from ._validation.params import check_parameters, refuse_foreign_names
+from ._validation.params import ExplainsForeignNames, check_parameters
 
 if TYPE_CHECKING:
     from ._fit import FitResult, Loss, TrainingData
 
 
-class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel):
+class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeignNames):
     """Fits a copy of itself, so that a failure leaves the earlier model whole."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
@@ -53,20 +53,6 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel):
         """
         self._warn(self._fit(X, y, sample_weight))
         return self
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, as for any scikit-learn estimator.
-
-        Parameters
-        ----------
-        **params : dict
-
-        Returns
-        -------
-        self
-        """
-        refuse_foreign_names(self, params)
-        return super().set_params(**params)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> "FitResult":
         """Do all that `fit` does, except warn."""

@@ -1,5 +1,6 @@
 """Every loss by name, and small problems to fit."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -48,6 +49,16 @@ def problem_of(model, X, y):
     return model._training_data(X, y, None).problem(SolverOptions.of(model))
 
 
+def peak_of_fit(model, X, y):
+    """The most memory that fitting the model takes, in bytes."""
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def fit_with(model, X, y, sample_weight=None, **options):
     """The model fitted under more `SolverOptions`, and the `FitResult`."""
     from skspw._fit import fit_linear
@@ -55,7 +66,7 @@ def fit_with(model, X, y, sample_weight=None, **options):
     data, loss = model._training_data(X, y, sample_weight), model._make_loss()
     options = replace(SolverOptions.of(model), **options)
     result = fit_linear(data, loss, model._make_penalty(data, loss, options), options)
-    return model._with_result(result, data)._in_original_features(data), result
+    return model._fitted(result, data), result
 
 
 def accuracy_of(loss):

@@ -1,12 +1,10 @@
 """The blend of `LinearClassifierCV` is a logistic model, and as safe as one."""
 
-import tracemalloc
-
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from models import blobs, documents, make
+from models import blobs, documents, make, peak_of_fit
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, softmax
@@ -214,10 +212,7 @@ def test_rows_that_are_not_in_memory_are_not_copied(home, tmp_path):
     search = LinearClassifierCV(cv=2)
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         search.fit(source[:300], y[:300])  # It loads the kernels.
-        tracemalloc.start()
-        search.fit(source, y)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = peak_of_fit(search, source, y)
     assert peak < 0.75 * X.nbytes
     assert len(search.blend_weights_) > 1
     assert search.score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.005

@@ -1,7 +1,6 @@
 """Both searches behave as scikit-learn's do, whatever they are given."""
 
 import threading
-import tracemalloc
 from functools import partial
 
 import dask
@@ -10,7 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from models import blobs, make
+from models import blobs, make, peak_of_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -129,6 +128,15 @@ def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
         search_of().set_params(Cs=10)
 
 
+def test_a_subclass_may_have_a_parameter_of_such_a_name():
+    class Own(SurrogateLinearClassifier):
+        def __init__(self, alpha=1):
+            super().__init__()
+            self.alpha = alpha
+
+    assert Own().set_params(alpha=2).alpha == 2
+
+
 def test_features_can_be_cut_down_by_hand(search_of):
     X, y = blobs()
     search = search_of().fit(pd.DataFrame(X, columns=list("abcd")), y)
@@ -165,10 +173,8 @@ def test_memory_does_not_grow_with_the_folds(search_of):
     X, y = blobs(150, 60, spread=0.3)
     peaks = []
     for cv in 20, 20, LeaveOneOut():  # The first loads the kernels.
-        tracemalloc.start()
-        search = search_of(make("multinomial"), [30], cv=cv).fit(X, y)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        search = search_of(make("multinomial"), [30], cv=cv)
+        peaks.append(peak_of_fit(search, X, y))
     assert peaks[2] < 1.5 * peaks[1]
     peer = cross_validate(LogisticRegression(C=1 / 30), X, y, cv=LeaveOneOut())
     assert search.best_score_ == pytest.approx(peer["test_score"].mean(), abs=0.01)
@@ -403,10 +409,7 @@ def test_no_fold_copies_X(search_of, home, tmp_path):
     # Each thread has a workspace, and whether they overlap is a matter of timing.
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         search.fit(source[:2000], y[:2000])  # It loads the kernels.
-        tracemalloc.start()
-        search.fit(source, y)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = peak_of_fit(search, source, y)
     assert peak < X.nbytes / 2
     expected = cross_validate(LogisticRegression(), X, y, cv=2)["test_score"].mean()
     assert search.best_score_ == pytest.approx(expected, abs=0.002)

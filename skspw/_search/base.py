@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from sklearn import config_context
 from sklearn.base import ClassifierMixin, clone
@@ -18,7 +18,7 @@ from .._persistence import VersionedEstimator
 from .._utils.callbacks import CallbackNode, CallbackSupportMixin
 from .._utils.pipelines import final_step
 from .._utils.progress import progress_bar
-from .._validation.params import refuse_foreign_names
+from .._validation.params import ExplainsForeignNames
 from .._validation.X import is_dask
 from .._validation.y import check_labels
 from .inputs import is_routing, localised, refuse_unrouted
@@ -44,7 +44,9 @@ def preview(data: Sequence[Any], classifier: Any, weight_decay: float) -> Any:
     return model._fitted(model._solve(checked), checked)
 
 
-class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC):
+class BaseSearch(
+    CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ExplainsForeignNames, ABC
+):
     """Scores a fitted search, and routes metadata to the scorer and the splitter."""
 
     cv: Any
@@ -55,20 +57,6 @@ class BaseSearch(CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ABC)
     def penalty(self) -> str:
         """The penalty of the best classifier, which `SelectFromModel` reads."""
         return final_step(self._best())[1].penalty
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, as for any scikit-learn estimator.
-
-        Parameters
-        ----------
-        **params : dict
-
-        Returns
-        -------
-        self
-        """
-        refuse_foreign_names(self, params)
-        return super().set_params(**params)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score of the fitted model under `scoring`.

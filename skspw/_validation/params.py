@@ -4,9 +4,10 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from .._options import SOLVERS, solvers_that_are
@@ -81,7 +82,7 @@ def check_parameters(classifier: Any) -> None:
         )
 
 
-def refuse_foreign_names(
+def _refuse_foreign_names(
     estimator: Any, names: Iterable[str], error: type[Exception] = ValueError
 ) -> None:
     """Say what to write in place of a parameter of scikit-learn's linear models."""
@@ -94,12 +95,32 @@ def refuse_foreign_names(
             )
 
 
+class ExplainsForeignNames(BaseEstimator):
+    """Makes `set_params` refuse scikit-learn's own parameters, with advice."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any scikit-learn estimator.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
+        # A subclass may have a parameter of such a name.
+        foreign = [name for name in params if name in _COUNTERPARTS]
+        _refuse_foreign_names(self, (n for n in foreign if n not in self.get_params()))
+        return super().set_params(**params)
+
+
 def explains_foreign_names(init: Callable[_P, None]) -> Callable[_P, None]:
-    """Make a constructor refuse such names with that advice."""
+    """Make a constructor refuse scikit-learn's own parameters, with advice."""
 
     @functools.wraps(init)
     def checked(*args: _P.args, **kwargs: _P.kwargs) -> None:
-        refuse_foreign_names(args[0], kwargs, TypeError)
+        _refuse_foreign_names(args[0], kwargs, TypeError)
         init(*args, **kwargs)
 
     return checked
