@@ -51,9 +51,9 @@ class ScoreDerivatives:
         sizes = self._sizes(block, rows) / sample_weight
         return sample_weight * self.loss.margin.typical_curvature(sizes)
 
-    def total_curvature(self, rows: Rows) -> float:
-        """Sum `curvatures` over the rows, and average them over the classes."""
-        return rows.sum(self._total_curvature)[0] / self.n_scores
+    def class_curvatures(self, rows: Rows) -> ndarray:
+        """Sum `curvatures` over the rows, for each score."""
+        return rows.sum(self._class_curvatures)[0]
 
     def max_slope(self, rows: Rows) -> float:
         """Find the largest absolute derivative of any row's unweighted loss."""
@@ -63,10 +63,9 @@ class ScoreDerivatives:
         """Select the rows that have a gradient."""
         return rows.select(self._nonzero)
 
-    def _total_curvature(self, block: Block) -> tuple[float]:
-        return (
-            sum(self.curvatures(block, rows).sum() for rows in self._pieces(block)),
-        )
+    def _class_curvatures(self, block: Block) -> tuple[ndarray]:
+        parts = (self.curvatures(block, rows).sum(1) for rows in self._pieces(block))
+        return (sum(parts, np.zeros(self.n_scores)),)
 
     def _max_slope(self, block: Block) -> tuple[list[float]]:
         largest = (

@@ -1,7 +1,8 @@
 """Estimates of the Gram matrix, which make the scale of the features irrelevant.
 
 With G the centred Gram matrix and κ a typical second derivative of the loss, the
-inverse of κ G + weight_decay · I is a guess at the inverse Hessian.
+inverse of κ G + weight_decay · I is a guess at the inverse Hessian. `curvatures` holds
+one κ for all classes, or one for each. Only a diagonal estimate tells those apart.
 """
 
 from collections.abc import Callable
@@ -37,8 +38,8 @@ class FullGram:
     ridge: float
     """The share of the diagonal that is lost in rounding."""
 
-    def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
-        hessian = curvature * self.matrix
+    def inverse(self, curvatures: ndarray, weight_decay: float) -> Preconditioner:
+        hessian = curvatures.mean() * self.matrix
         diagonals(hessian)[:] += weight_decay
         return invert(hessian, self.ridge).dot
 
@@ -56,11 +57,13 @@ class LowRankGram:
     diagonal: ndarray
     factor: ndarray
 
-    def inverse(self, curvature: float, weight_decay: float) -> Preconditioner:
-        base = reciprocal(curvature * self.diagonal + weight_decay)[:, None]
+    def inverse(self, curvatures: ndarray, weight_decay: float) -> Preconditioner:
         if self.factor.shape[1] == 0:
-            return lambda g: base * g
+            rates = reciprocal(np.outer(self.diagonal, curvatures) + weight_decay)
+            return lambda g: rates * g
         # Woodbury's identity.
+        curvature = curvatures.mean()
+        base = reciprocal(curvature * self.diagonal + weight_decay)[:, None]
         scaled = base * self.factor
         core = self.factor.T @ scaled
         diagonals(core)[:] += 1 / curvature
@@ -81,7 +84,7 @@ def estimate_gram(rows: Rows, stats: ColumnStats) -> FullGram | LowRankGram:
     """Make the best estimate that costs no more than a few passes over the rows."""
     if has_full_gram(rows):
         return _full(rows, stats)
-    if rows.is_sparse:
+    if is_diagonal(rows):
         return _diagonal(rows, stats)
     return _low_rank(rows, stats)
 
@@ -90,6 +93,11 @@ def has_full_gram(rows: Rows) -> bool:
     width = rows.n_features
     is_dense_enough = not rows.is_sparse or width**2 <= max(rows.n_values, 2**12)
     return width <= _MAX_FULL_WIDTH and is_dense_enough
+
+
+def is_diagonal(rows: Rows) -> bool:
+    """Say whether the estimate is diagonal, so that each class can have its own κ."""
+    return rows.is_sparse and not has_full_gram(rows)
 
 
 def _full(rows: Rows, stats: ColumnStats) -> FullGram:

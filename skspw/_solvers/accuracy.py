@@ -34,8 +34,6 @@ _EXACT_GAP_CAUTION = 10
 """The gaps of L-BFGS overstate its distance from the minimum about this many times."""
 _LEAST_SPARSE_GAIN = 1e-3
 """As a share of the objective. The gain falls to zero as the last weight vanishes."""
-_LEAST_SHARED_GAIN = 0.03
-"""A shared hinge that gains less ends with an intercept that alone picks the class."""
 _HINGE_GAIN = 5
 """A hinge gains about this multiple of a typical Q_ii on classes that are apart."""
 _SINGLE_NOISE = 5e-5
@@ -124,11 +122,11 @@ def _least_gain(task: Task) -> float:
             * min(1.0, typical_q_ii(task))
             * (not task.penalty.is_smooth)
         )
+    if _is_shared_hinge(task.loss) and task.problem.fit_intercept:
+        return 1.0  # Where it gains little, its intercept alone picks the class.
     # A hinge also gains little where classes overlap. Its minimum then has ties, and
     # predicts worse than the smoothed ones near it. So only the decay counts.
-    least = min(1.0, _HINGE_GAIN * typical_q_ii(task))
-    collapses = _is_shared_hinge(task.loss) and task.problem.fit_intercept
-    return max(least, collapses * _LEAST_SHARED_GAIN)
+    return min(1.0, _HINGE_GAIN * typical_q_ii(task))
 
 
 def _is_shared_hinge(loss: Loss) -> bool:

@@ -116,7 +116,7 @@ class HessianBuilder:
             rest = partial(np.multiply, 1 / decay if decay else 0)
         else:
             curvature = max(total / problem.stats.total_weight, _TINY)
-            rest = objective.gram_preconditioner(curvature)
+            rest = objective.gram_preconditioner(np.array([curvature]))
         covered = np.append(structure.columns, len(point) - 1)
         roots = torch.from_numpy(cholesky(blocks, _RIDGE))
         whitening = self._features.whitening

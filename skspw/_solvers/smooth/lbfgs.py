@@ -2,7 +2,8 @@
 
 H₀ starts as the inverse of κ XᵀX + λI, for a typical second derivative κ of the loss,
 which makes the scale of X irrelevant. As the fit goes on, narrow data get a sampled
-Hessian for each class in its place, and wide data a measured κ.
+Hessian for each class in its place, and wide data a measured κ. On text each class has
+its own, at each stage, as a frequent class can have 100 times that of a rare one.
 """
 
 import math
@@ -10,7 +11,7 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ..._problem.gram import CURVATURE
+from ..._problem.gram import is_diagonal
 from ..continuation import Stage, remaining_stages
 from ..line_search import dot
 from ..protocol import Task
@@ -18,13 +19,14 @@ from .method import SmoothMethod
 from .newton import Newton, setup_cost, with_stronger_decays
 from .objective import Objective, Preconditioner
 from .quasi_newton import WINDOW
-from .row_span import SpanObjective
 from .sampled_hessian import SampledHessian, has_room_for_classes, sampling_cost
 
 _FIRST_ADAPTATION, _ADAPTATION_INTERVAL = 8, 50
 """In steps. By the first, most rows are on their final side of the boundary."""
 _RESCALING_PASSES = 20
 """What measuring κ costs, with the history that L-BFGS loses by it."""
+_DAMPING = 0.03
+"""Of the mean κ. A class without curvature may meet some at the next step."""
 _MANY_ROWS = 1000
 """A value of this many rows' weight rests on no few of them, so a sample shows it."""
 _MAX_OUTLIER_RATIO = 10
@@ -59,7 +61,6 @@ class PreconditionedLbfgs(SmoothMethod):
     def __init__(
         self, task: Task, objective: Objective, start: ndarray, stage: Stage
     ) -> None:
-        self._curvature = CURVATURE
         super().__init__(task, objective, start, stage)
         self._adaptation_passes = _RESCALING_PASSES
         if has_room_for_classes(objective):
@@ -74,6 +75,9 @@ class PreconditionedLbfgs(SmoothMethod):
         super().begin(stage)
         self._set_budget(_NEWTON_SETUPS)
         self._forget_bounds()
+        self._steps_before = self.n_steps
+        if self.n_steps and is_diagonal(self.objective.problem.rows):
+            self._adapt_at = self.n_steps
 
     def is_slow(self) -> bool:
         if self._lbfgs.is_slower_than(self._slow_rate()):
@@ -141,7 +145,7 @@ class PreconditionedLbfgs(SmoothMethod):
 
     def _reset_preconditioner(self) -> None:
         self._forget_bounds()
-        from_gram = self._unshrunk.gram_preconditioner(self._curvature)
+        from_gram = self._unshrunk.gram_preconditioner(self._curvatures)
         self._lbfgs.set_preconditioner(from_gram)
 
     def _slow_rate(self) -> float:
@@ -177,12 +181,20 @@ class PreconditionedLbfgs(SmoothMethod):
         if has_room_for_classes(objective):
             hessian = SampledHessian(objective, point)
             self._lbfgs.set_preconditioner(hessian.preconditioner())
-        elif not (self._is_hinge or isinstance(objective, SpanObjective)):
-            total = objective.derivatives(point).total_curvature(objective.rows)
-            curvature = total / objective.problem.stats.total_weight
-            if 0 < curvature < self._curvature / 4:
-                self._curvature = curvature
-                self._lbfgs.set_preconditioner(objective.gram_preconditioner(curvature))
+        elif is_diagonal(objective.problem.rows):
+            curvatures = objective.class_curvatures(point)
+            if curvatures.any():
+                self._scale_gram(curvatures + _DAMPING * curvatures.mean())
+            n_steps = self.n_steps - self._steps_before
+            self._adapt_at = self.n_steps + max(_FIRST_ADAPTATION, 2 * n_steps)
+        elif not self._is_hinge:
+            curvature = objective.class_curvatures(point).mean(keepdims=True)
+            if 0 < curvature < self._curvatures / 4:
+                self._scale_gram(curvature)
+
+    def _scale_gram(self, curvatures: ndarray) -> None:
+        self._curvatures = curvatures
+        self._lbfgs.set_preconditioner(self.objective.gram_preconditioner(curvatures))
 
     def _schedule_adaptation(self) -> None:
         # The intervals grow, as the curvature changes ever less.

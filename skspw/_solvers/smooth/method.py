@@ -5,9 +5,11 @@ from abc import abstractmethod
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from numpy import ndarray
 
 from ..._penalties import L2
+from ..._problem.gram import CURVATURE
 from ..continuation import SMOOTHING_RATIO, Stage, hard_margin_decay
 from ..costs import OVERHEAD
 from ..driver import Method, Snapshot
@@ -42,6 +44,8 @@ class SmoothMethod(Method):
         self.gain_share = 1.0
         """The share of the value against which progress is measured; see `Accuracy`."""
         self._last_minimum: ndarray | None = None
+        self._curvatures = np.array([CURVATURE])
+        """The κ of the last H₀ that was made from the Gram matrix."""
         penalty = L2(stage.weight_decay)
         self._unshrunk = replace(objective, loss=stage.loss, penalty=penalty)
         self._lbfgs = Lbfgs(self._unshrunk, start)
@@ -116,7 +120,9 @@ class SmoothMethod(Method):
         objective, gradient = self.objective, self._lbfgs.current.gradient
         if objective.weight_decay == 0:
             return math.inf
-        squares = objective.squared_norm(gradient, self._lbfgs.preconditioned)
+        squares = objective.squared_norm(
+            gradient, self._lbfgs.preconditioned, self._curvatures
+        )
         if not objective.problem.fit_intercept:
             return squares / (2 * objective.weight_decay)
         # The intercept has no penalty. But it moves no further than to make up for

@@ -45,15 +45,27 @@ class Objective:
     def pass_cost(self) -> float:
         return pass_cost(self.rows, self.problem.n_scores)
 
-    def gram_preconditioner(self, curvature: float) -> Preconditioner:
-        """Invert the Hessian that a loss of constant second derivative would have."""
-        problem = self.problem
-        inverse = problem.gram.inverse(curvature, self.weight_decay)
-        rate = problem.fit_intercept / (curvature * problem.stats.total_weight)
-        return lambda g: np.concatenate([inverse(g[:-1]), rate * g[-1:]])
+    def gram_preconditioner(self, curvatures: ndarray) -> Preconditioner:
+        """Invert the Hessian of a loss with these constant second derivatives.
 
-    def squared_norm(self, gradient: ndarray, preconditioned: ndarray) -> float:
-        """Compute ‖∇F‖² over W, given the gradient and its product with H₀."""
+        There is one for each score, or one for all.
+        """
+        problem = self.problem
+        inverse = problem.gram.inverse(curvatures, self.weight_decay)
+        rates = problem.fit_intercept / (curvatures * problem.stats.total_weight)
+
+        def precondition(gradient: ndarray) -> ndarray:
+            product = np.concatenate([inverse(gradient[:-1]), rates * gradient[-1:]])
+            if self.loss.shift_invariant and len(curvatures) > 1:
+                product -= product.mean(1, keepdims=True)
+            return product
+
+        return precondition
+
+    def squared_norm(
+        self, gradient: ndarray, preconditioned: ndarray, curvatures: ndarray
+    ) -> float:
+        """Compute ‖∇F‖² over W. The gradient's product with H₀ may save work."""
         return dot(gradient[:-1], gradient[:-1])
 
     def penalty_at(self, point: ndarray) -> float:
@@ -90,7 +102,13 @@ class Objective:
 
     def max_slope(self, point: ndarray) -> float:
         """Find the largest derivative of any row's unweighted loss in any score."""
-        return self.derivatives(point).max_slope(self.rows)
+        derivatives, rows = self._derivatives_on(point)
+        return derivatives.max_slope(rows)
+
+    def class_curvatures(self, point: ndarray) -> ndarray:
+        """Guess the mean second derivative of the rows' losses in each score."""
+        derivatives, rows = self._derivatives_on(point)
+        return derivatives.class_curvatures(rows) / self.problem.stats.total_weight
 
     def shrunk(self, point: ndarray, factor: float) -> Self:
         """Keep only the rows that have a loss at `factor` times the point.
@@ -98,6 +116,9 @@ class Objective:
         The result is a cheaper lower bound, which is exact near the point.
         """
         return replace(self, rows=self.derivatives(factor * point).nonzero(self.rows))
+
+    def _derivatives_on(self, point: ndarray) -> tuple[ScoreDerivatives, Rows]:
+        return self.derivatives(point), self.rows
 
     def _in_all_features(self) -> Problem:
         return self.problem

@@ -11,7 +11,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..._problem import Problem
-from ..._problem.gram import CURVATURE
+from ..._problem.derivatives import ScoreDerivatives
+from ..._problem.linalg import subtract_outer
+from ..._rows.base import Rows
 from ..._rows.memory import MemoryRows
 from ..line_search import dot
 from ..protocol import Solution, Task
@@ -22,6 +24,8 @@ _MIN_WIDTH_RATIO = 4
 _MIN_EFFECTIVE_COLUMNS = 100
 """Columns cannot be rescaled here, so no few of them may dominate. Beside a few raw
 numbers, text takes four times the steps."""
+_SPREAD = 10
+"""The eigenvalues of X Xᵀ that slow L-BFGS are about so many times their mean."""
 
 
 def suits_row_span(problem: Problem) -> bool:
@@ -53,13 +57,34 @@ class SpanObjective(Objective):
     def value(self, point: ndarray) -> float:
         return self._loss_and_score_grad(point)[0] + self.penalty_at(point)
 
-    def gram_preconditioner(self, curvature: float) -> Preconditioner:
-        # Only a multiple of the identity keeps W in the span.
-        return self._precondition
+    def gram_preconditioner(self, curvatures: ndarray) -> Preconditioner:
+        problem, span, n = self.problem, self.problem.row_span, self.rows.n_rows
+        rates = self._rates(curvatures)
+        in_b = problem.fit_intercept / (curvatures * problem.stats.total_weight)
+        is_tied = self.loss.shift_invariant and len(rates) > 1
 
-    def squared_norm(self, gradient: ndarray, preconditioned: ndarray) -> float:
+        def precondition(gradient: ndarray) -> ndarray:
+            product = np.empty_like(gradient)
+            a, z = product[:n], product[n:-1]
+            np.multiply(gradient[n:-1], rates, out=a)
+            if is_tied:  # So that the classes' weights still add up to zero.
+                subtract_outer(a, gradient[n:-1] @ rates, rates / rates.sum())
+            if problem.fit_intercept:  # Centring X centres both sides of X Xᵀ.
+                subtract_outer(a, span.shares, np.ones(n) @ a)
+            (scores,) = span.columns.sum(problem.engine.gram_product, a)
+            np.subtract(scores, problem.fit_intercept * (span.shares @ scores), out=z)
+            product[-1] = in_b * gradient[-1]
+            product[-1] -= is_tied * product[-1].mean()
+            return product
+
+        return precondition
+
+    def squared_norm(
+        self, gradient: ndarray, preconditioned: ndarray, curvatures: ndarray
+    ) -> float:
         n = self.rows.n_rows
-        return abs(dot(gradient[n:-1], preconditioned[n:-1])) / self._rate
+        by_class = np.einsum("ij,ij->j", gradient[n:-1], preconditioned[n:-1])
+        return abs(float((by_class / self._rates(curvatures)).sum()))
 
     def penalty_at(self, point: ndarray) -> float:
         n = self.rows.n_rows
@@ -76,31 +101,18 @@ class SpanObjective(Objective):
     def solution(self, task: Task, point: ndarray, dtype: np.dtype | None) -> Solution:
         return replace(super().solution(task, point, dtype), state={"point": point})
 
-    def max_slope(self, point: ndarray) -> float:
-        score_grad = abs(self._loss_and_score_grad(point)[1][:-1]).max(1)
-        relative = float((score_grad / self.problem.row_span.shares).max())
-        return relative / self.problem.stats.total_weight
-
     def shrunk(self, point: ndarray, factor: float) -> Self:
         return self
 
-    @property
-    def _rate(self) -> float:
+    def _rates(self, curvatures: ndarray) -> ndarray:
+        """Give each class's H₀. Only a multiple of I keeps its weights in the span."""
         eigenvalue = self.problem.stats.total_scatter / self.rows.n_rows
-        return 1 / (CURVATURE * eigenvalue + self.weight_decay)
+        return 1 / (_SPREAD * curvatures * eigenvalue + self.weight_decay)
 
-    def _precondition(self, gradient: ndarray) -> ndarray:
-        problem, span, n = self.problem, self.problem.row_span, self.rows.n_rows
-        product = np.empty_like(gradient)
-        a, z = product[:n], product[n:-1]
-        np.multiply(gradient[n:-1], self._rate, out=a)
-        if problem.fit_intercept:  # Centring X centres both sides of X Xᵀ.
-            a -= np.outer(span.shares, a.sum(0))
-        (scores,) = span.columns.sum(problem.engine.gram_product, a)
-        np.subtract(scores, problem.fit_intercept * (span.shares @ scores), out=z)
-        rate = problem.fit_intercept / (CURVATURE * problem.stats.total_weight)
-        product[-1] = rate * gradient[-1]
-        return product
+    def _derivatives_on(self, point: ndarray) -> tuple[ScoreDerivatives, Rows]:
+        problem, scores = self.problem, point[self.rows.n_rows :]
+        at = problem.engine, self.loss, scores, problem.stats.center
+        return ScoreDerivatives(*at), problem.row_span.identity
 
     def _loss_and_score_grad(self, point: ndarray) -> tuple[float, ndarray]:
         problem, scores = self.problem, point[self.rows.n_rows :]
