@@ -44,9 +44,10 @@ def make_lbfgs(loss, **params):
     return make(loss, **{"solver": "lbfgs", **params})
 
 
-def problem_of(model, X, y):
+def problem_of(model, X, y, sample_weight=None):
     """A context that gives the `Problem` which this model's solver would see."""
-    return model._training_data(X, y, None).problem(SolverOptions.of(model))
+    data = model._training_data(X, y, sample_weight)
+    return data.problem(SolverOptions.of(model))
 
 
 def peak_of_fit(model, X, y):

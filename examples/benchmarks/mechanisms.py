@@ -30,7 +30,7 @@ def _without_blocks(kind):
         found = block_structures(*args)
         return [each for each in found if each.kind != kind] or found
 
-    return _in("newton", "smooth.newton.block_structures", structures)
+    return _in("newton", "smooth.hessian.block_structures", structures)
 
 
 def _never(*args):
@@ -47,6 +47,7 @@ MECHANISMS = {
         "lbfgs", {"_problem.gram._RARE_COLUMN_FLOOR": 0}
     ),
     "L-BFGS: measured κ": _in("lbfgs", "smooth.lbfgs._RESCALING_PASSES", math.inf),
+    "L-BFGS: κ for each class": _in("lbfgs", "smooth.lbfgs.is_diagonal", _never),
     "L-BFGS: sampled Hessian as a bound": _in(
         "lbfgs", "smooth.lbfgs._MANY_ROWS", math.inf
     ),
@@ -62,6 +63,7 @@ MECHANISMS = {
     ),
     "Newton: row basis": _in("newton", "smooth.newton._suits_row_basis", _never),
     "Newton: whole Hessian": _without_blocks("whole"),
+    "Newton: low rank": _in("newton", "smooth.hessian.affordable_terms", _never),
     "Newton: pooled block": _without_blocks("pooled"),
     "Newton: dominant columns": _in(
         "newton", "smooth.block_structure._DOMINANT", math.inf
@@ -97,6 +99,7 @@ MECHANISMS = {
     "SDCA: scaling the primal point": _in(
         "sdca", "dual.sdca._best_scale", lambda *a: (1.0, 0.0)
     ),
+    "SDCA: revisits": _in("sdca", "dual.sdca._PATIENCE", math.inf),
     "SDCA: growing intercept": Mechanism(
         "sdca",
         {

@@ -36,6 +36,12 @@ def hessian_cost(
     return reading + n_blocks * size**2 * (n_sampled / 2 + size / 3)
 
 
+def low_rank_cost(rows: Rows, n_scores: int, n_terms: float) -> float:
+    """Estimate the cost of a Hessian with so many terms of rank one."""
+    algebra = n_terms**2 * (n_terms / 6 + 100 + n_scores + rows.n_features / 2)
+    return _CURVATURE_PASSES * pass_cost(rows, n_scores) + algebra
+
+
 def row_basis_cost(rows: Rows, n_scores: int) -> float:
     """Estimate the cost of X Xᵀ, its eigenvectors, and a Hessian for each class."""
     return rows.n_rows * rows.n_values + (10 + n_scores) * rows.n_rows**3

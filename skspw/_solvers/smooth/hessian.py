@@ -9,11 +9,13 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..._problem import Problem
 from ..._problem.linalg import cholesky, diagonals
 from ..._problem.statistics import outlier_ratio
 from ..line_search import dot
-from .block_structure import BlockStructure
+from .block_structure import BlockStructure, block_structures
 from .hessian_blocks import sum_blocks
+from .low_rank import LowRankHessian, affordable_terms
 from .objective import Objective, Preconditioner
 from .whitening import WhitenedFeatures
 
@@ -30,6 +32,8 @@ _SAFETY = {"whole": _EXACT_SAFETY, "by class": 1e5, "pooled": 1e6}
 """The factor is larger where the blocks may miss that classes can move together."""
 _MAX_SAFETY = 1e9
 """It asks for all that float64 has. Columns that the blocks leave out get this."""
+_STEPS_TO_LEARN_COUPLING, _STEPS_TO_LEARN_THE_REST = 10, 50
+"""What the blocks leave out L-BFGS has to learn, and a new Hessian makes it forget."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class FactorisedHessian:
     @property
     def size(self) -> int:
         return self.roots.numel()
+
+    @property
+    def cost(self) -> float:
+        return self.structure.cost
 
     def __call__(self, gradient: ndarray) -> ndarray:
         roots, product = self.roots, self.rest(self._uncovered(gradient))
@@ -68,6 +76,14 @@ class FactorisedHessian:
             beyond = min(beyond, dot(rest, rest) / (2 * decay))  # Their duality gap.
         return self.safety * decrement + beyond
 
+    def least_steps(self, n_taken: int) -> int:
+        """Count the steps that are due before the next Hessian, after `n_taken`."""
+        if self.structure.is_exact:
+            return 1
+        if self.structure.is_complete and self.structure.kind == "by class":
+            return _STEPS_TO_LEARN_COUPLING
+        return max(_STEPS_TO_LEARN_THE_REST, n_taken // 4)
+
     def _uncovered(self, gradient: ndarray) -> ndarray:
         rest = gradient.copy()
         rest[self.covered] = 0
@@ -82,8 +98,9 @@ class FactorisedHessian:
 class HessianBuilder:
     """Keeps what the Hessians of one problem share."""
 
-    def __init__(self, structures: list[BlockStructure]) -> None:
-        self._structures = structures
+    def __init__(self, objective: Objective, max_entries: int) -> None:
+        self._structures = block_structures(objective, max_entries)
+        self._max_entries = max_entries
         self._features: WhitenedFeatures | None = None
         self._outlier_safety = 0.0
 
@@ -93,10 +110,25 @@ class HessianBuilder:
         point: ndarray,
         value: float,
         budget: float,
-    ) -> FactorisedHessian:
-        """Factorise the fullest structure within `budget`, or else the cheapest."""
+    ) -> FactorisedHessian | LowRankHessian:
+        """Factorise the fullest Hessian within `budget`, or else the cheapest."""
         budget = max(budget, _ALWAYS_AFFORDABLE, self._structures[0].cost)
         structure = [each for each in self._structures if each.cost <= budget][-1]
+        cost = structure.cost if structure.is_exact else budget
+        if max_terms := affordable_terms(objective, cost, self._max_entries):
+            problem = objective.problem
+            safety = max(_EXACT_SAFETY, _outlier_safety(problem, problem.outlier_ratio))
+            if hessian := LowRankHessian.of(objective, point, max_terms, safety):
+                return hessian
+        return self._in_blocks(objective, point, value, structure)
+
+    def _in_blocks(
+        self,
+        objective: Objective,
+        point: ndarray,
+        value: float,
+        structure: BlockStructure,
+    ) -> FactorisedHessian:
         problem, decay = objective.problem, objective.weight_decay
         if (
             self._features is None
@@ -104,9 +136,7 @@ class HessianBuilder:
         ):
             self._features = WhitenedFeatures.of(problem, structure.columns)
             ratio = outlier_ratio(problem.rows, problem.stats, structure.columns)
-            self._outlier_safety = min(
-                ratio * math.sqrt(problem.rows.n_rows), _MAX_SAFETY
-            )
+            self._outlier_safety = _outlier_safety(problem, ratio)
         # A direction may have no curvature, and yet the rounding of a gradient.
         least = (_LEAST_WITH_DECAY if decay else _RIDGE) * value + _TINY
         blocks, total = _hessian(objective, point, self._features, structure, least)
@@ -127,6 +157,10 @@ class HessianBuilder:
         return FactorisedHessian(
             objective, structure, covered, whitening, roots, rest, safety
         )
+
+
+def _outlier_safety(problem: Problem, ratio: float) -> float:
+    return min(ratio * math.sqrt(problem.rows.n_rows), _MAX_SAFETY)
 
 
 def _hessian(

@@ -1,7 +1,7 @@
 """Newton's method in float64, with L-BFGS steps where a Hessian is dear.
 
-H₀ is the inverse of the Hessian, in whitened features. A cheap, exact one is rebuilt at
-each step, which gives plain Newton with a line search.
+H₀ is the inverse of the Hessian, in whitened features or as a few terms of `low_rank`.
+A cheap, exact one is rebuilt at each step, which gives plain Newton with a line search.
 """
 
 import math
@@ -15,7 +15,7 @@ from ..._rows.memory import MemoryRows
 from ..continuation import Stage, decay_stages
 from ..costs import row_basis_cost
 from ..protocol import Task
-from .block_structure import BlockStructure, block_structures
+from .block_structure import block_structures
 from .hessian import HessianBuilder
 from .method import SmoothMethod
 from .objective import BasisObjective, Objective
@@ -29,8 +29,6 @@ _STEPS_SHARE = 0.04
 a stale Hessian helps so little that it pays to spend nearly all on fresh ones."""
 _OVERSHOOT = 16
 """In Newton steps, each of which divides a loss on its tail by e."""
-_STEPS_TO_LEARN_COUPLING, _STEPS_TO_LEARN_THE_REST = 10, 50
-"""What the blocks leave out L-BFGS has to learn, and a new Hessian makes it forget."""
 
 
 def setup_cost(objective: Objective, options: SolverOptions) -> float:
@@ -74,8 +72,7 @@ class Newton(SmoothMethod):
         if _suits_row_basis(problem):
             objective = BasisObjective.of(problem, task.loss, penalty)
         require_room(objective)
-        structures = block_structures(objective, task.options.max_hessian_entries)
-        self._builder = HessianBuilder(structures)
+        self._builder = HessianBuilder(objective, task.options.max_hessian_entries)
         self._other_work = work
         super().__init__(task, objective, objective.to_point(coef), stage)
 
@@ -104,14 +101,13 @@ class Newton(SmoothMethod):
         return None
 
     def _before_step(self) -> None:
-        structure = self._inverse.structure
         n_steps = self.n_steps - self._steps_at_build
         # A step also reads the factors twice, at the speed of memory.
         spent = (
             self._lbfgs.work - self._work_at_build + 4 * n_steps * self._inverse.size
         )
-        is_paid = spent >= _STEPS_SHARE * structure.cost
-        if is_paid and n_steps >= self._least_steps(structure):
+        is_paid = spent >= _STEPS_SHARE * self._inverse.cost
+        if is_paid and n_steps >= self._inverse.least_steps(self.n_steps):
             self._reset_preconditioner()
 
     def _after_step(self) -> None:
@@ -124,7 +120,7 @@ class Newton(SmoothMethod):
             self.objective, self.point, self.value, budget
         )
         lbfgs.set_preconditioner(self._inverse)
-        self._other_work += self._inverse.structure.cost
+        self._other_work += self._inverse.cost
         self._built_at, self._steps_at_build = self.point, self.n_steps
         self._work_at_build = lbfgs.work
 
@@ -143,13 +139,6 @@ class Newton(SmoothMethod):
         self._lbfgs.move_to(self.objective, point)
         self._build_if_moved()
         return True
-
-    def _least_steps(self, structure: BlockStructure) -> int:
-        if structure.is_exact:
-            return 1
-        if structure.is_complete and structure.kind == "by class":
-            return _STEPS_TO_LEARN_COUPLING
-        return max(_STEPS_TO_LEARN_THE_REST, self.n_steps // 4)
 
     def _build_if_moved(self) -> None:
         if self._built_at is not self.point:
