@@ -71,6 +71,24 @@ def test_the_loss_in_use_is_not_advised():
     assert "multinomial" not in str(caught[0].message)
 
 
+@pytest.mark.parametrize("loss", ["hinge", "crammer_singer"])
+def test_a_search_fits_a_hard_margin_once(loss):
+    warnings.simplefilter("ignore", UserWarning)
+    X, y = blobs(60, 20, spread=3)
+    scored = []
+
+    def scoring(model, X, y):
+        scored.append(model)
+        return -model.weight_decay_
+
+    split = [(np.arange(40), np.arange(40, 60))]
+    WeightDecayCV(make(loss), [1, 0.1, 1e-3], cv=split, scoring=scoring).fit(X, y)
+    assert_array_equal(scored[0].coef_, scored[2].coef_)
+    for model in scored:
+        plain = make(loss, weight_decay=model.weight_decay_).fit(X[:40], y[:40])
+        assert model.objective_ == pytest.approx(plain.objective_, rel=0.01)
+
+
 @pytest.mark.parametrize("loss", [GCE, "hinge", "multinomial", "crammer_singer"])
 def test_a_search_scores_and_returns_the_models_of_plain_fits(loss, one_small_class):
     warnings.simplefilter("ignore", UserWarning)

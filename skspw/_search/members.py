@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from .._options import SOLVERS
+from .._utils.callbacks import has_callbacks
 from .cross_validation import CrossValidator
 from .folds import Fold
 from .grids import Grid
@@ -136,6 +137,8 @@ class Iterative(Member):
     ) -> "FitResult":
         fold.cache.pop(ClosedForm, None)  # Those have had their turn.
         classifier, start = self.at(decay), start or self._start(fold, decay)
+        if same := self._hard_margin_fit(fold, decay):
+            return same
         data = fold.training_data(classifier)
         if self.scales is None:
             return fold.fit(classifier, data, start)
@@ -143,6 +146,20 @@ class Iterative(Member):
         data = data.rescaled(self.scales(data, self._of_parent(fold).coef))
         start = _mapped(start, data.features.from_original)
         return _mapped(fold.fit(classifier, data, start), data.features.to_original)
+
+    def _hard_margin_fit(self, fold: Fold, decay: float) -> "FitResult | None":
+        """Reuse a fit at a stronger decay that has no loss left, as a hinge's may.
+
+        No loss is negative, so it is as near to the minimum at any weaker decay.
+        """
+        classifier = self.classifier
+        if has_callbacks(classifier) or not SOLVERS[classifier.solver].minimises:
+            return None
+        for stronger, fit in fold.cache[self].items():
+            if decay < stronger and fit.objective == fit.penalty and not fit.message:
+                value = fit.penalty * decay / stronger
+                return replace(fit, weight_decay=decay, objective=value, penalty=value)
+        return None
 
     def _start(self, fold: Fold, decay: float) -> "FitResult | None":
         # A non-convex loss never wins back the classes that a stronger decay cost it.

@@ -97,14 +97,20 @@ class SharedPiecewiseStep(NamedTuple):
         n = len(scores)
         of_label, of_leader, of_second = old + n, old + 2 * n, old + 3 * n
         leader, second = _leaders(scores, state, at, old + 4 * n, self.hysteresis)
-        offset = _catch_up(
-            self.margin, scores, duals, state, at, of_second, leader, second
-        )
+        # When the label wins or loses the lead, a slope moves between two terms. The
+        # one that gives it up must step first, or the scores would be thrown far.
+        is_wrong = 1 - (leader == load(state, LABEL, at))
+        for k in range(n):
+            store(duals, k, at, is_wrong * load(state, of_second + k, at))
         _adopt(scores, duals, state, at, of_second)
-        offset += _step_on_leader(
+        offset = _step_on_leader(
             self.margin, scores, duals, state, at, of_leader, leader
         )
         _adopt(scores, duals, state, at, of_leader)
+        offset += _catch_up(
+            self.margin, scores, duals, state, at, of_second, leader, second
+        )
+        _adopt(scores, duals, state, at, of_second)
         offset += step(TopRivalStep(self.margin), scores, duals, state, at, of_label)
         _adopt(scores, duals, state, at, of_label)
 
