@@ -7,6 +7,7 @@ draws grid.png in the current folder. docs/performance.md has the method.
 """
 
 import argparse
+import multiprocessing
 import signal
 import sys
 import time
@@ -26,16 +27,17 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import panel
 from timing import header, row
 
-from skspw import OvASharedPiecewiseClassifier
+from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 
 DECAYS = [1e-3, 1e-2, 0.1, 1, 10, 100]
 PEERS = {"logistic": LogisticRegression, "hinge": LinearSVC}
+CONVEX = {"logistic": "multinomial", "hinge": "crammer_singer"}
 SLOW_PEER, QUICK_FIT, MAX_SPREAD = 0.5, 1.0, 20
 GRID = ["set", "loss"]
 
 
 def timed(model, train, test, cap):
-    """The seconds and the test accuracy. A fit of ours is ended at the `cap`."""
+    """The seconds and the test accuracy. A fit is ended at the `cap`."""
     start = time.perf_counter()
     try:
         signal.setitimer(signal.ITIMER_REAL, cap)
@@ -44,6 +46,15 @@ def timed(model, train, test, cap):
     except TimeoutError:
         return cap, np.nan
     return time.perf_counter() - start, 100 * model.score(*test)
+
+
+def timed_apart(model, train, test, cap):
+    """The same in a forked process, as no signal interrupts liblinear."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(timed, (model, train, test, 0)).get(cap)
+        except multiprocessing.TimeoutError:
+            return cap, np.nan
 
 
 def time_out(*_):
@@ -55,8 +66,11 @@ def cells(name, args):
     for (at, split), loss, decay in product(enumerate(splits), args.losses, DECAYS):
         for solver in args.solvers:
             model = OvASharedPiecewiseClassifier(loss, weight_decay=decay)
-            if solver == "peer":
-                found = timed(PEERS[loss](C=1 / decay), *split, cap=0)
+            if solver == "convex":
+                convex = SurrogateLinearClassifier(CONVEX[loss], weight_decay=decay)
+                found = timed(convex, *split, args.cap)
+            elif solver == "peer":
+                found = timed_apart(PEERS[loss](C=1 / decay), *split, args.cap)
             else:
                 found = timed(model.set_params(solver=solver), *split, args.cap)
             yield name, at, loss, decay, solver, *found
@@ -66,12 +80,13 @@ def summarise(table):
     times = table.pivot(index=[*GRID, "split", "decay"], columns="solver").seconds
     totals = times.groupby([*GRID, "split"]).sum().groupby(GRID).mean()
     header("The grid", "Measure", "Figure", "Worst")
-    if "peer" in times:
-        for loss, own in totals.groupby("loss"):
+    for loss, own in totals.groupby("loss"):
+        if "peer" in own:
             ratios = own.auto / own.peer
-            slow = ratios[own.peer > SLOW_PEER]
-            worst = f"{slow.max():.2f}, {slow.idxmax()[0]}" if len(slow) else ""
-            row(f"{loss} over its peer", f"{np.exp(np.log(ratios).mean()):.2f}", worst)
+            _ratio_row(f"{loss} over its peer", ratios)
+            _ratio_row("the same, where that is slow", ratios[own.peer > SLOW_PEER])
+        if "convex" in own:
+            _ratio_row(f"{loss} over {CONVEX[loss]}", own.auto / own.convex)
     quickest = times.auto.groupby([*GRID, "split"]).transform("min")
     is_slow = times.auto > np.maximum(QUICK_FIT, MAX_SPREAD * quickest)
     slowest = f"{times.auto.max():.1f} s, {_named(times.auto.idxmax())}"
@@ -80,6 +95,12 @@ def summarise(table):
         ratios = times.auto / times[["lbfgs", "dual"]].min(axis=1)
         worst = f"{ratios.max():.1f}, {_named(ratios.idxmax())}"
         row("auto within twice the better solver", f"{(ratios <= 2).mean():.1%}", worst)
+
+
+def _ratio_row(title, ratios):
+    if len(ratios):
+        worst = f"{ratios.max():.2f}, {ratios.idxmax()[0]}"
+        row(title, f"{np.exp(np.log(ratios).mean()):.2f}", worst)
 
 
 def _named(cell):
@@ -99,9 +120,8 @@ def draw(table):
     for ax, ((loss, solver), own) in zip(axes[0], groups, strict=True):
         times = own.pivot_table("seconds", "set", "decay", "max")
         image = ax.imshow(times, "RdYlBu_r", LogNorm(0.01, 10), aspect="auto")
-        ax.set_title(
-            PEERS[loss].__name__ if solver == "peer" else f"{loss}, {solver}", size=9
-        )
+        titles = {"peer": PEERS[loss].__name__, "convex": CONVEX[loss]}
+        ax.set_title(titles.get(solver, f"{loss}, {solver}"), size=9)
         ax.set_xticks(range(len(DECAYS)), [f"{d:g}" for d in DECAYS], rotation=90)
         ax.set_yticks(range(len(times)), times.index)
     figure.colorbar(image, ax=axes, label="seconds, on the slowest split")
@@ -115,7 +135,7 @@ def main():
     parser.add_argument("--sets", nargs="+")
     parser.add_argument("--losses", nargs="+", default=list(PEERS))
     parser.add_argument(
-        "--solvers", nargs="+", default=["auto", "lbfgs", "dual", "peer"]
+        "--solvers", nargs="+", default=["auto", "lbfgs", "dual", "convex", "peer"]
     )
     parser.add_argument("--splits", type=int, default=2, help="at most, for each set")
     parser.add_argument("--cap", type=float, default=12, help="seconds for one fit")
@@ -133,8 +153,9 @@ def main():
     torch.set_num_threads(1)
     with threadpool_limits(1):
         for name, loss, solver in product(("ecoli", "atis"), PEERS, ("lbfgs", "dual")):
-            model = OvASharedPiecewiseClassifier(loss, solver=solver)
-            model.fit(*first_split(name)[0])  # It compiles.
+            train = first_split(name)[0]  # These fits compile.
+            OvASharedPiecewiseClassifier(loss, solver=solver).fit(*train)
+            SurrogateLinearClassifier(CONVEX[loss], solver=solver).fit(*train)
         columns = "set", "split", "loss", "decay", "solver", "seconds", "accuracy"
         table = pd.DataFrame(
             [c for n in names for c in cells(n, args)], columns=columns

@@ -6,35 +6,30 @@ import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 from joblib.externals.loky import get_reusable_executor
-from real_data import load
+from real_data import MissingData, load
 from sklearn.model_selection import GridSearchCV
 from timing import duration, header, row, side_by_side
 
 from skspw import OvASharedPiecewiseClassifier
 
-_SCRIPT = """
-import time
+_DATA = {
+    "load_digits": """
 from sklearn.datasets import load_digits
 X, y = load_digits(return_X_y=True)
-{imports}
-times = []
-for _ in range(2):
-    start = time.perf_counter()
-    {model}.fit(X, y)
-    times.append(time.perf_counter() - start)
-    print(time.time())
-print(times[0] - times[1])
-"""
-_OURS = _SCRIPT.format(
-    imports="import torch, numba, skspw",
-    model="skspw.OvASharedPiecewiseClassifier('hinge')",
-)
-_THEIRS = _SCRIPT.format(
-    imports="from sklearn.linear_model import LogisticRegression",
-    model="LogisticRegression(max_iter=1000)",
-)
+""",
+    "atis, as tf-idf": """
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+file = np.load({path!r})
+X, y = TfidfVectorizer(ngram_range=(1, 2)).fit_transform(file["X"]), file["y"]
+""",
+}
+_OURS = "from skspw import LinearClassifierCV as Model"
+_THEIRS = "from sklearn.linear_model import LogisticRegressionCV as Model"
 _LOSSES = "multinomial", "hinge", "generalized_cross_entropy", "logistic"
 _EACH_LOSS = """
 import time, numba, torch
@@ -54,15 +49,23 @@ for loss in {losses}:
 
 
 def cold_start(args):
-    header("Cold start", "Process", "Start to model", "First fit less second")
-    with tempfile.TemporaryDirectory() as cache:
-        for title, script, repeats in (
-            ("skspw, first ever", _OURS, 1),
-            ("skspw, later", _OURS, 3),
-            ("scikit-learn", _THEIRS, 3),
-        ):
-            runs = [_run(script, cache) for _ in range(repeats)]
-            row(title, *(duration(max(0, seconds)) for seconds in min(runs)))
+    columns = "scikit-learn", "Empty cache", "Ratio", "Warm cache", "Ratio"
+    header("A whole script, on one thread", "Data", *columns)
+    for title, data in _DATA.items():
+        path = Path(args.data or "", "panel", "atis.npz")
+        if "{path" in data and not path.exists():
+            raise MissingData(f"It needs {path}.")
+        ours, theirs = (
+            f"{data.format(path=str(path))}\n{model}\nModel().fit(X, y)"
+            for model in (_OURS, _THEIRS)
+        )
+        rounds = []
+        for _ in range(3):
+            with tempfile.TemporaryDirectory() as cache:
+                rounds.append([_seconds(s, cache) for s in (theirs, ours, ours)])
+        peer, *own = np.min(rounds, axis=0)
+        cells = (cell for t in own for cell in (duration(t), f"{t / peer:.2f}"))
+        row(title, duration(peer), *cells)
 
 
 def compiling(args):
@@ -100,10 +103,11 @@ def sharing_cores(args):
     row("A fit: alone, then beside a busy process", *times)
 
 
-def _run(script, cache):
-    start = time.time()
-    fitted, _, once = _numbers_from(script, cache)
-    return fitted - start, once
+def _seconds(script, cache):
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache, "OMP_NUM_THREADS": "1"}
+    start = time.perf_counter()
+    subprocess.check_call([sys.executable, "-Wignore", "-c", script], env=environment)
+    return time.perf_counter() - start
 
 
 def _numbers_from(script, cache):

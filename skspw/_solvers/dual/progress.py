@@ -20,7 +20,7 @@ _MAX_ITERATIONS = 1500
 
 
 class _Mark(NamedTuple):
-    n_sweeps: float
+    work: float
     gap: float
     """The least gap so far, relative to the objective."""
 
@@ -42,7 +42,7 @@ class Progress:
         rate = gap / self._last_gap if gap < self._last_gap else 1.0
         self._last_gap, self._expected = gap, gap * rate**_OPTIMISM + intercept_term
         least = min(self._marks[-1].gap, self._expected)
-        self._marks.append(_Mark(sdca.n_sweeps, least))
+        self._marks.append(_Mark(sdca.work, least))
 
     def is_near(self) -> bool:
         """Say whether the steps have come far enough to judge a warm start."""
@@ -59,11 +59,11 @@ class Progress:
     def has_stalled(self) -> bool:
         """Say whether L-BFGS would be done sooner, by the rate of the latter half."""
         then, now = self._marks[len(self._marks) // 2], self._marks[-1]
-        if now.n_sweeps > _SPENT * self._cost or len(self._marks) > _MAX_ITERATIONS:
+        if now.work > _SPENT * self._cost or len(self._marks) > _MAX_ITERATIONS:
             return True
-        if now.n_sweeps < _FIRST_VERDICT * self._cost:
+        if now.work < _FIRST_VERDICT * self._cost:
             return False
         if not 0 < now.gap < then.gap:
             return True
-        n_halves = _HOPELESS * self._cost / (now.n_sweeps - then.n_sweeps)
+        n_halves = _HOPELESS * self._cost / (now.work - then.work)
         return now.gap * (now.gap / then.gap) ** n_halves > self.wanted

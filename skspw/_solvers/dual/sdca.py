@@ -41,9 +41,13 @@ _MAX_SETBACKS = 4
 """So is one under which the gap has not fallen for this many iterations."""
 _MIN_BATCHES = 32
 """Rows that keep each other moving must seldom share a batch, however few."""
-_PATIENCE, _LARGE_GAP, _REVISITED_SHARE = 6, 10, 0.5
-"""After so many sweeps, the rows with this multiple of the mean gap get this share of a
-sweep to themselves. Most fits are done by then."""
+_DENSE_LANES = 8
+"""A smaller batch of dense rows takes as long to multiply as one of this size."""
+_PATIENCE, _REVISITED_SHARE = 6, 0.5
+"""After so many sweeps, a few rows get this share of a sweep to themselves."""
+_OF_MEAN_GAP, _OF_LARGEST_GAP, _FEW = 10, 0.03, 0.01
+"""Those are the rows above both of these gaps, if they are under this share of all.
+More of them are an overlap of classes, whose leaders revisits would keep changing."""
 _WEAK_Q_II = 30
 """Below this, ordinary sweeps soon settle equal rows."""
 _SCALES = 1 + np.append(0, np.geomspace(1e-5, 1, 18))
@@ -76,6 +80,7 @@ class Sdca:
         )
         self.duals = DualVariables(task, self._precision(task), mean_squared_norm)
         self._block = block
+        self._least_lanes = 1 if problem.rows.is_sparse else _DENSE_LANES
         self._generator, self._batch_size = np.random.default_rng(0), MAX_BATCH
 
         rows_a_class = len(self._index) / max(2, problem.n_scores)
@@ -92,6 +97,8 @@ class Sdca:
         self._gaps: list[float] = []
         self.n_sweeps = 0.0
         """The rows that have been stepped on, over all rows. Revisits count once."""
+        self.work = 0.0
+        """The same, with those of small batches counted at what they cost."""
         self.value = self.gap = math.inf
         """The objective and the duality gap, as of each row's last visit."""
         self.primal_scale = 1.0
@@ -135,8 +142,9 @@ class Sdca:
         Equal rows with different labels undo each other's steps, and need Q_ii of them.
         """
         gaps = self.duals.sample_weight * abs(self.duals.states[:, GAP])
-        positions = np.flatnonzero(gaps > _LARGE_GAP * gaps.mean())
-        if not len(positions):
+        large = max(_OF_MEAN_GAP * gaps.mean(), _OF_LARGEST_GAP * gaps.max())
+        positions = np.flatnonzero(gaps > large)
+        if not 0 < len(positions) < max(_FEW * len(gaps), MAX_BATCH):
             return np.zeros(2)
         n_repeats = int(_REVISITED_SHARE * len(gaps) / len(positions))
         return self._sweep(phase, positions, n_repeats)
@@ -192,7 +200,9 @@ class Sdca:
             self._bias_squared,
             duals.residual,
         )
-        self.n_sweeps += len(positions) / len(self._index)
+        share = len(positions) / len(self._index)
+        self.n_sweeps += share
+        self.work += share * max(1, self._least_lanes / batch_size)
         expected = duals.sample_weight[positions] @ duals.states[positions, ASCENT]
         return np.array([expected, self._linear_part() - before])
 
