@@ -104,8 +104,8 @@ def test_a_low_rank_hessian_solves_autograds_newton_system(loss, fit_intercept):
     with problem_of(model, X, y, weights) as problem:
         objective = Objective(problem, smoothed, L2(1e-6), problem.rows)
         gradient = objective(point)[1]
-        step = LowRankHessian.of(objective, point, 1000, 1)(gradient)
-        assert LowRankHessian.of(objective, point, 10, 1) is None
+        step = LowRankHessian.of(objective, point, 1000, 0, 1)(gradient)
+        assert LowRankHessian.of(objective, point, 10, 0, 1) is None
         rows = torch.from_numpy(np.c_[X - problem.stats.center, np.ones(40)])
 
     def value(point):

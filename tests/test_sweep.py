@@ -19,8 +19,9 @@ from sweep.problems import (
 )
 
 # A leader that is kept for too long, an intercept that is thrown far out, a gain that
-# dual steps in float32 cannot resolve, and a hinge with ties.
-TRAPS = 180, 30702, 120_094, 100_049
+# dual steps in float32 cannot resolve, a hinge with ties, and a class whose intercept
+# has no curvature.
+TRAPS = 180, 30702, 120_094, 100_049, 920_168
 
 
 def faint_seeds(n_each):

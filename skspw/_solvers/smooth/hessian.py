@@ -114,19 +114,22 @@ class HessianBuilder:
         """Factorise the fullest Hessian within `budget`, or else the cheapest."""
         budget = max(budget, _ALWAYS_AFFORDABLE, self._structures[0].cost)
         structure = [each for each in self._structures if each.cost <= budget][-1]
+        # A direction may have no curvature, and yet the rounding of a gradient.
+        share = _LEAST_WITH_DECAY if objective.weight_decay else _RIDGE
+        least = share * value + _TINY
         cost = structure.cost if structure.is_exact else budget
         if max_terms := affordable_terms(objective, cost, self._max_entries):
             problem = objective.problem
             safety = max(_EXACT_SAFETY, _outlier_safety(problem, problem.outlier_ratio))
-            if hessian := LowRankHessian.of(objective, point, max_terms, safety):
+            if hessian := LowRankHessian.of(objective, point, max_terms, least, safety):
                 return hessian
-        return self._in_blocks(objective, point, value, structure)
+        return self._in_blocks(objective, point, least, structure)
 
     def _in_blocks(
         self,
         objective: Objective,
         point: ndarray,
-        value: float,
+        least: float,
         structure: BlockStructure,
     ) -> FactorisedHessian:
         problem, decay = objective.problem, objective.weight_decay
@@ -137,8 +140,6 @@ class HessianBuilder:
             self._features = WhitenedFeatures.of(problem, structure.columns)
             ratio = outlier_ratio(problem.rows, problem.stats, structure.columns)
             self._outlier_safety = _outlier_safety(problem, ratio)
-        # A direction may have no curvature, and yet the rounding of a gradient.
-        least = (_LEAST_WITH_DECAY if decay else _RIDGE) * value + _TINY
         blocks, total = _hessian(objective, point, self._features, structure, least)
 
         rest: Preconditioner

@@ -71,9 +71,17 @@ class LowRankHessian:
 
     @classmethod
     def of(
-        cls, objective: Objective, point: ndarray, max_terms: int, safety: float
+        cls,
+        objective: Objective,
+        point: ndarray,
+        max_terms: int,
+        least: float,
+        safety: float,
     ) -> Self | None:
-        """Factorise the Hessian, unless it has too many terms or is ill-conditioned."""
+        """Factorise the Hessian, unless it has too many terms or is ill-conditioned.
+
+        Each intercept gets the `least` curvature, even if no row of its class has any.
+        """
         problem, decay = objective.problem, objective.weight_decay
         derivatives = objective.derivatives(point)
         parts, n_terms = objective.rows.sum(_terms, derivatives, decay, max_terms)
@@ -87,7 +95,7 @@ class LowRankHessian:
         diagonals(matrix)[:] += decay
         factor, _ = cho_factor(matrix.T, True, overwrite_a=True, check_finite=False)
         solved = cho_solve((factor, True), roots, check_finite=False)
-        schur = decay * roots.T @ solved + np.diag(left_out.sum(0))
+        schur = decay * roots.T @ solved + np.diag(left_out.sum(0) + least)
         # Moving all classes together meets no curvature, and magnifies rounding.
         schur += objective.loss.shift_invariant * schur.diagonal().mean() / len(schur)
         inverse = problem.fit_intercept * invert(schur, 1 / _MAX_CONDITION)
