@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._linear_model import LinearModel
 from ._options import SOLVERS, SolverOptions
-from ._penalties import Penalty, make_penalty
+from ._penalties import FeatureRules, Penalty, make_penalty
 from ._utils.callbacks import (
     UNWATCHED,
     CallbackNode,
@@ -21,9 +21,14 @@ from ._utils.callbacks import (
 from ._utils.imports import require_torch
 from ._validation.coef import initial_coef, prepare_to_resume, require_same_problem
 from ._validation.params import ExplainsForeignNames, check_parameters
+from ._validation.rules import Columns, check_rules, may_exclude_zero
 
 if TYPE_CHECKING:
     from ._fit import FitResult, Loss, TrainingData
+
+_NO_GROUP_GOES = (
+    "feature_groups changes nothing at l1_ratio=0. Raise it to drop groups."
+)
 
 
 class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeignNames):
@@ -101,7 +106,8 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             class_weight=self.class_weight,
             reset=not (resumes and self.coef_.shape[1] == last_width),
             classes=classes,
-            may_drop_columns=may_drop_columns or (lambda X: solver.minimises),
+            may_drop_columns=may_drop_columns
+            or (lambda X: may_skip_empty_columns(self)),
         )
         if resumes:
             require_same_problem(self, data.classes, data.n_scores)
@@ -141,7 +147,14 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
 
         decay = self.weight_decay
         decay = default_decay(data, loss, options) if decay is None else float(decay)
-        return make_penalty(decay, self.l1_ratio, self.group_lasso)
+        return make_penalty(decay, self.l1_ratio, self.group_lasso, self._rules(data))
+
+    def _rules(self, data: "TrainingData") -> FeatureRules:
+        """Check the factors, bounds and groups, and give those of the data."""
+        features = data.features
+        columns = Columns(features.n_features, features.names, features.is_of_a_fold)
+        rules = check_rules(self, columns, data.n_scores)
+        return rules if features.columns is None else rules.of_columns(features.columns)
 
     def _as_start(
         self, data: "TrainingData", state: dict[str, ndarray] | None = None
@@ -181,9 +194,16 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         """Warn on behalf of the caller's caller. `remedy` is for abandoned classes."""
         if result.message:
             warnings.warn(result.message, ConvergenceWarning, stacklevel=3)
+        if self.feature_groups is not None and not self.l1_ratio:
+            warnings.warn(_NO_GROUP_GOES, stacklevel=3)
         if result.abandoned:
             remedy = remedy or _usual_remedy(self.loss)
             warnings.warn(f"{result.abandoned} {remedy}.", stacklevel=3)
+
+
+def may_skip_empty_columns(classifier: Any) -> bool:
+    """Say whether a fit leaves zero weights on the columns that hold nothing."""
+    return SOLVERS[classifier.solver].minimises and not may_exclude_zero(classifier)
 
 
 def _usual_remedy(loss: str) -> str:

@@ -32,10 +32,25 @@ _COMMON_DOC = """weight_decay : float, default=None
     group_lasso : bool, default=False
         Whether `Σ|coef_|` gives way to the sum of the 2-norms of the columns of
         `coef_`, which drops a feature for all classes at once. It changes nothing with
-        `l1_ratio=0`, or with two classes.
+        `l1_ratio=0`, or with two classes and no `feature_groups`.
+    penalty_factor : array-like of shape (n_features,) or dict, default=None
+        Multiplies each feature's whole penalty, L1 and L2. 0 leaves a feature free, as
+        the intercept is. A dict is by column name or position, and a feature that it
+        leaves out has the factor 1. `adamw` refuses factors, and "dual" those of 0.
+    lower_bounds : float, array-like or dict, default=None
+        The least that `coef_` may be: one number, one for each feature, an array of its
+        shape, or a dict by column name or position. A value in a dict is a number, or
+        one for each class. -inf is no bound. It needs the solver "auto" or "lbfgs".
+    upper_bounds : float, array-like or dict, default=None
+        The most that `coef_` may be, given in the same ways.
+    feature_groups : array-like of shape (n_features,) or dict, default=None
+        A label for each feature. It needs `group_lasso=True`, under which features of
+        one label then go or stay together, and their norm is weighted by the root of
+        their number. They must share a `penalty_factor`. A feature with the label None,
+        or that a dict leaves out, is a group of its own.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
         "lbfgs" minimises the objective, whatever the scale of the features. With an
-        `l1_ratio` it takes proximal steps, on the weights that are in use.
+        `l1_ratio` or bounds it takes proximal steps, on the weights in use.
         "dual" minimises it too, a few rows at a time, and is far faster on text and
         embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
         hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
@@ -89,7 +104,7 @@ _COMMON_DOC = """weight_decay : float, default=None
         The decay that was used.
     solver_ : str
         The solver that ran. It stays "dual" after a fallback on L-BFGS, and is
-        "lbfgs" with an `l1_ratio`.
+        "lbfgs" with an `l1_ratio` or bounds.
     n_iter_ : int
         The iterations, or the epochs of `adamw`.
     loss_curve_ : list of float
@@ -147,6 +162,10 @@ class OvASharedPiecewiseClassifier(IncrementalClassifier):
         weight_decay: float | None = None,
         l1_ratio: float = 0.0,
         group_lasso: bool = False,
+        penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        feature_groups: Any = None,
         solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -165,6 +184,10 @@ class OvASharedPiecewiseClassifier(IncrementalClassifier):
         self.weight_decay = weight_decay
         self.l1_ratio = l1_ratio
         self.group_lasso = group_lasso
+        self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.feature_groups = feature_groups
         self.solver = solver
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -235,6 +258,10 @@ class SurrogateLinearClassifier(IncrementalClassifier):
         weight_decay: float | None = None,
         l1_ratio: float = 0.0,
         group_lasso: bool = False,
+        penalty_factor: Any = None,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        feature_groups: Any = None,
         solver: str = "auto",
         fit_intercept: bool = True,
         class_weight: dict[Any, float] | str | None = None,
@@ -254,6 +281,10 @@ class SurrogateLinearClassifier(IncrementalClassifier):
         self.weight_decay = weight_decay
         self.l1_ratio = l1_ratio
         self.group_lasso = group_lasso
+        self.penalty_factor = penalty_factor
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.feature_groups = feature_groups
         self.solver = solver
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight

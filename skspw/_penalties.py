@@ -1,46 +1,114 @@
-"""Penalties on the weights W. None sees the intercept, or the data."""
+"""Penalties on the weights W, with a row for each feature. None sees the intercept."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy import ndarray
 
-_MAX_SCALING_STEPS = 50
-"""The best share is the root of a piecewise linear function, found in a few steps."""
+
+class Bounds(NamedTuple):
+    """The limits of some weights, as arrays of their shape."""
+
+    lower: ndarray
+    upper: ndarray
+
+    @property
+    def exclude_zero(self) -> ndarray:
+        return (self.lower > 0) | (self.upper < 0)
+
+    @property
+    def are_signs(self) -> bool:
+        """Whether every positive multiple of allowed weights is allowed."""
+        return all(((side == 0) | np.isinf(side)).all() for side in self)
+
+    def clip(self, weights: ndarray) -> ndarray:
+        return np.minimum(np.maximum(weights, self.lower), self.upper)
+
+
+class FeatureRules(NamedTuple):
+    """What a user knows of each feature. None stands for the default of all."""
+
+    factors: ndarray | None = None
+    bounds: Bounds | None = None
+    groups: ndarray | None = None
+    """The number of each feature's group."""
+    group_sizes: ndarray | None = None
+    """The size of each feature's group, among the caller's features."""
+
+    def of_columns(self, columns: ndarray) -> Self:
+        factors, bounds, *groups = self
+        return type(self)(
+            None if factors is None else factors[columns],
+            bounds and Bounds(bounds.lower[columns], bounds.upper[columns]),
+            *(None if each is None else each[columns] for each in groups),
+        )
 
 
 @dataclass(frozen=True)
-class L2:
-    """The ridge penalty, weight_decay / 2 · ‖W‖²."""
-
+class _Penalty:
     weight_decay: float
+    rules: FeatureRules = field(default_factory=FeatureRules)
+
+    @property
+    def factors(self) -> ndarray | None:
+        return self.rules.factors
+
+    def at(self, weight_decay: float) -> Self:
+        """Give the same penalty at another decay."""
+        return replace(self, weight_decay=weight_decay)
+
+    def are_free(self, n_features: int) -> ndarray:
+        """Mark the features that have no penalty, as the intercept has none."""
+        factors = np.ones(n_features) if self.factors is None else self.factors
+        return self.weight_decay * factors == 0
+
+    def over_factors(self, values: ndarray) -> float:
+        """Add up the features' values over their factors, leaving out free features."""
+        if self.factors is None:
+            return float(values.sum())
+        return float((values[self.factors > 0] / self.factors[self.factors > 0]).sum())
+
+    def _squares(self, W: ndarray) -> float:
+        if self.factors is None:
+            return float(np.vdot(W, W))
+        return float(self.factors @ np.einsum("ij,ij->i", W, W))
+
+
+@dataclass(frozen=True)
+class L2(_Penalty):
+    """The ridge penalty, weight_decay / 2 · Σ_j factor_j ‖W_j‖², without bounds."""
 
     is_smooth = True
-    """Whether the penalty has a gradient. If not, it has a prox, and makes zeros."""
+    """Whether the penalty has a gradient. If not, it has a prox."""
 
     @property
     def l2(self) -> float:
         return self.weight_decay
 
+    @property
+    def decays(self) -> ndarray:
+        """Each feature's own decay, or one for all, as a column."""
+        factors = np.ones(1) if self.factors is None else self.factors
+        return self.weight_decay * factors[:, None]
+
     def value(self, W: ndarray) -> float:
-        return self.weight_decay / 2 * float(np.vdot(W, W))
+        return self.weight_decay / 2 * self._squares(W)
 
     def add_gradient(self, W: ndarray, gradient: ndarray) -> None:
         """Add the penalty's gradient to `gradient`, in place."""
-        gradient += self.weight_decay * W
+        gradient += (self.weight_decay if self.factors is None else self.decays) * W
 
 
 @dataclass(frozen=True)
-class ElasticNet:
-    """The elastic net, l2 / 2 · ‖W‖² + l1 · Σ ‖group‖.
+class ElasticNet(_Penalty):
+    """The elastic net, Σ_g factor_g (l2 / 2 · ‖W_g‖² + l1 · √size_g ‖W_g‖), in bounds.
 
-    A *group* is a set of weights that vanish together: a single one, or `by_feature` a
-    row of W. The methods take W, or some of its groups as the rows of a matrix.
+    A *group* g is a set of weights that vanish together: a single one, or `by_feature`
+    the rows of `size_g` features (Yuan and Lin, 2006). With bounds, l1 may be 0.
     """
 
-    weight_decay: float
-    l1_ratio: float
+    l1_ratio: float = 1.0
     by_feature: bool = False
 
     is_smooth = False
@@ -53,56 +121,29 @@ class ElasticNet:
     def l2(self) -> float:
         return self.weight_decay * (1 - self.l1_ratio)
 
-    def norms(self, W: ndarray) -> ndarray:
-        """Compute the norm of each group."""
-        if self.by_feature and W.shape[1] > 1:
-            return np.sqrt(np.einsum("ij,ij->i", W, W))
-        return np.abs(W).ravel()
-
     def value(self, W: ndarray) -> float:
-        norms = self.norms(W)
-        return float(self.l1 * norms.sum() + self.l2 / 2 * (norms @ norms))
-
-    def prox(self, groups: ndarray, steps: ndarray) -> ndarray:
-        """Find the V that minimises value(V) + Σ ‖V_i - groups_i‖² / (2 steps_i)."""
-        norms = self.norms(groups)
-        kept = np.maximum(norms - self.l1 * steps, 0)
-        if self.l2:
-            kept /= 1 + self.l2 * steps
-        if groups.shape[1] == 1:
-            return np.copysign(kept[:, None], groups)
-        return groups * np.divide(kept, norms, out=kept, where=kept > 0)[:, None]
-
-    def lower_bound(self, offset: float, grad_norms: ndarray) -> float:
-        """Give the dual objective, for a loss that is at least `offset` + ⟨G, W⟩.
-
-        `grad_norms` are the norms of G's groups. No loss is negative, so any share of
-        that linear function is below it too. The result is the minimum over W of the
-        function plus the penalty, at the best share. For the lasso that is the usual
-        rescaling of the dual point.
-        """
-        grad_norms = grad_norms[grad_norms > self.l1]
-        if offset <= 0 or not len(grad_norms):
-            return max(offset, 0.0)
-        if not self.l2:
-            return offset * self.l1 / float(grad_norms.max())
-        for _ in range(_MAX_SCALING_STEPS):
-            share = (offset * self.l2 + self.l1 * grad_norms.sum()) / (
-                grad_norms @ grad_norms
-            )
-            share, n_before = min(1.0, share), len(grad_norms)
-            grad_norms = grad_norms[share * grad_norms > self.l1]
-            if len(grad_norms) in (0, n_before):
-                break
-        excess = share * grad_norms - self.l1
-        return float(share * offset - excess @ excess / (2 * self.l2))
+        factors = 1.0 if self.factors is None else self.factors[:, None]
+        norms = np.abs(factors * W)
+        if self.by_feature:
+            squares, rules = np.einsum("ij,ij->i", norms, norms), self.rules
+            if rules.groups is not None:
+                squares = np.bincount(rules.groups, rules.group_sizes * squares)
+            norms = np.sqrt(squares)
+        return self.l1 * float(norms.sum()) + self.l2 / 2 * self._squares(W)
 
 
 Penalty: TypeAlias = L2 | ElasticNet
 
 
-def make_penalty(weight_decay: float, l1_ratio: float, group_lasso: bool) -> Penalty:
+def make_penalty(
+    weight_decay: float, l1_ratio: float, group_lasso: bool, rules: FeatureRules
+) -> Penalty:
     """Give the penalty that the estimators' parameters of these names ask for."""
-    if weight_decay * l1_ratio == 0:
-        return L2(weight_decay)
-    return ElasticNet(weight_decay, float(l1_ratio), group_lasso)
+    if weight_decay * l1_ratio:
+        return ElasticNet(weight_decay, rules, float(l1_ratio), group_lasso)
+    rules = FeatureRules(rules.factors, rules.bounds)
+    return (
+        ElasticNet(weight_decay, rules, 0.0)
+        if rules.bounds
+        else L2(weight_decay, rules)
+    )

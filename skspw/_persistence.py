@@ -3,7 +3,8 @@
 Format 2 adds `solver_`, and leaves out the features whose weights are all zero. It may
 lack `l1_ratio` and `group_lasso`. In format 3, `_adam_state` holds the sums of
 `partial_fit` in place of AdamW's moments, and `LinearClassifierCV` has weights of its
-own, apart from those of its best classifier.
+own, apart from those of its best classifier. The classifiers gain factors, bounds and
+groups, and `WeightDecayCV` its `selection`.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,15 @@ FORMAT_VERSION = 3
 """Raise it when stored state changes, migrate in `__setstate__`, and add fixtures."""
 
 _KEY = "_skspw_format"
+_LATER_PARAMETERS = {
+    "l1_ratio": 0.0,
+    "group_lasso": False,
+    "penalty_factor": None,
+    "lower_bounds": None,
+    "upper_bounds": None,
+    "feature_groups": None,
+}
+"""The defaults of what a classifier of an earlier format may lack."""
 
 
 class VersionedEstimator(BaseEstimator):
@@ -42,7 +52,7 @@ class VersionedEstimator(BaseEstimator):
         if version < 2 and "coef_" in state:
             state["solver_"] = state["solver"]
         if version < 3 and "weight_decay" in state:  # A classifier, fitted or not.
-            state = {"l1_ratio": 0.0, "group_lasso": False} | state
+            state = _LATER_PARAMETERS | state
         if version < 3 and "_adam_state" in state:  # A stream goes on as from a fit.
             state["_adam_state"] = None
         self.__dict__.update(_map_weights(unpack, state))

@@ -1,6 +1,7 @@
 """The losses as the literature defines them, with no code from the package."""
 
 import numpy as np
+import pytest
 import torch
 from models import SHARED
 from scipy.optimize import minimize
@@ -64,3 +65,37 @@ def minimum(name, X, y, weight_decay=1.0, sample_weight=1.0):
 
     start = 0.01 * np.random.default_rng(0).standard_normal(np.prod(shape))
     return minimize(value_and_gradient, start, jac=True, method="BFGS").fun
+
+
+def by_cvxpy(loss, X, y, weight_decay, l1_ratio, group_lasso=False, **rules):
+    """The least objective, and its weights."""
+    cp = pytest.importorskip("cvxpy")
+    is_true = np.eye(y.max() + 1)[y]
+    W, b = cp.Variable((X.shape[1], y.max() + 1)), cp.Variable((1, y.max() + 1))
+    g = (X - X.mean(0)) @ W + np.ones((len(y), 1)) @ b
+    z = cp.multiply(2 * is_true - 1, g)
+    own = cp.sum(cp.multiply(is_true, g), axis=1, keepdims=True)
+    violations = g + (1 - is_true) - own @ np.ones(b.shape)
+    terms = {
+        "multinomial": cp.log_sum_exp(g, axis=1, keepdims=True) - own,
+        "crammer_singer": cp.max(violations, axis=1),
+        "weston_watkins": cp.pos(violations),
+        "ova_logistic": cp.logistic(-z),
+        "ova_hinge": cp.pos(1 - z),
+        "ova_squared_hinge": cp.square(cp.pos(1 - z)),
+        "ova_exponential": cp.exp(-z),
+        "ova_squared": cp.square(1 - z),
+    }[loss]
+    factors = np.array(rules.get("penalty_factor", np.ones(X.shape[1])))
+    labels = np.array(rules.get("feature_groups", range(X.shape[1])))
+    penalty = (1 - l1_ratio) / 2 * cp.sum(factors @ cp.square(W))
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        norm = cp.norm(W[rows], "fro") if group_lasso else cp.sum(cp.abs(W[rows]))
+        penalty += l1_ratio * factors[rows[0]] * np.sqrt(len(rows)) * norm
+    limits = []
+    for name, sign in ("lower_bounds", 1), ("upper_bounds", -1):
+        for j, bound in enumerate(np.broadcast_to(rules.get(name, np.inf), X.shape[1])):
+            limits += [sign * W[j] >= sign * bound] if np.isfinite(bound) else []
+    problem = cp.Problem(cp.Minimize(cp.sum(terms) + weight_decay * penalty), limits)
+    return problem.solve("CLARABEL", canon_backend="SCIPY"), W.value.T

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
 def threshold(model, X, y, sample_weight=None):
     data, options = model._training_data(X, y, sample_weight), SolverOptions.of(model)
-    penalty = make_penalty(1.0, model.l1_ratio, model.group_lasso)
+    penalty = make_penalty(1.0, model.l1_ratio, model.group_lasso, model._rules(data))
     return all_zero_decay(data, model._make_loss(), penalty, options)
 
 

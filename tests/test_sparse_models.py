@@ -13,7 +13,7 @@ from models import (
     make,
 )
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import losses, objective
+from reference import by_cvxpy, losses, objective
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -38,31 +38,6 @@ def table(n_classes=3):
     X, y = blobs(n_classes=n_classes, spread=1)
     noise = np.random.default_rng(1).standard_normal((len(y), 6))
     return (np.c_[X, noise] + 3) * [1, 100, 2, 1, 0.01, 0.1, 0.1, 1, 1, 20], y
-
-
-def by_cvxpy(loss, X, y, weight_decay, l1_ratio, group_lasso=False):
-    """The least objective, and its weights."""
-    cp = pytest.importorskip("cvxpy")
-    is_true = np.eye(y.max() + 1)[y]
-    W, b = cp.Variable((X.shape[1], y.max() + 1)), cp.Variable((1, y.max() + 1))
-    g = (X - X.mean(0)) @ W + np.ones((len(y), 1)) @ b
-    z = cp.multiply(2 * is_true - 1, g)
-    own = cp.sum(cp.multiply(is_true, g), axis=1, keepdims=True)
-    violations = g + (1 - is_true) - own @ np.ones(b.shape)
-    terms = {
-        "multinomial": cp.log_sum_exp(g, axis=1, keepdims=True) - own,
-        "crammer_singer": cp.max(violations, axis=1),
-        "weston_watkins": cp.pos(violations),
-        "ova_logistic": cp.logistic(-z),
-        "ova_hinge": cp.pos(1 - z),
-        "ova_squared_hinge": cp.square(cp.pos(1 - z)),
-        "ova_exponential": cp.exp(-z),
-        "ova_squared": cp.square(1 - z),
-    }[loss]
-    norms = cp.norm(W, 2, axis=1) if group_lasso else cp.abs(W)
-    penalty = (1 - l1_ratio) / 2 * cp.sum_squares(W) + l1_ratio * cp.sum(norms)
-    problem = cp.Problem(cp.Minimize(cp.sum(terms) + weight_decay * penalty))
-    return problem.solve("CLARABEL", canon_backend="SCIPY"), W.value.T
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

@@ -1,14 +1,18 @@
 """Weight decays that follow from the data: the default, and the top of an L1 path."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
+from numpy import ndarray
 
 from .._losses import Loss
 from .._options import SolverOptions
-from .._penalties import ElasticNet, Penalty
+from .._penalties import Bounds, ElasticNet, FeatureRules, Penalty
 from .._problem.null_model import NullModel
+from .._solvers.proximal.grouping import Grouping
 from .data import TrainingData
+from .loop import fit_linear
 
 _HINGE_Q_II, _SMOOTH_Q_II, _BOUNDED_Q_II = 1, 30, 100
 """The ‖x‖² / decay that a loss needs to keep rare classes. A hinge has its full slope
@@ -17,6 +21,8 @@ _SMOOTHING = 0.01
 """The best intercept lies on a hinge's kink. Smoothing picks one of its slopes."""
 _MARGIN = 1.001
 """A fit's intercept is not exactly the best one, and so neither is its gradient."""
+_NULL_TOL = 1e-10
+"""It fits the free features closely enough for that margin."""
 
 
 def default_decay(data: TrainingData, loss: Loss, options: SolverOptions) -> float:
@@ -51,22 +57,37 @@ def _needed_q_ii(loss: Loss) -> int:
 def all_zero_decay(
     data: TrainingData, loss: Loss, penalty: Penalty, options: SolverOptions
 ) -> float:
-    """Find the smallest decay at which a penalty of this kind keeps all weights at 0.
+    """Find the smallest decay at which a penalty of this kind keeps its weights at 0.
 
-    This is the λ_max of a lasso path, and is infinite for L2. For a hinge it is an
-    upper bound, which is close as a rule. A non-convex loss gets an estimate, which is
-    no lower than that of its convex start.
+    This is the λ_max of a lasso path, and is infinite for L2. Free features are fitted
+    first. For a hinge it is an upper bound, which is close as a rule. A non-convex loss
+    gets an estimate, which is no lower than that of its convex start.
     """
     if not isinstance(penalty, ElasticNet):
         return math.inf
     loss = loss.binary() if data.n_scores == 1 else loss
     smoothed = loss.smoothed(_SMOOTHING) if loss.kinked else loss
     point, largest = np.zeros((data.rows.n_features + 1, data.n_scores)), 0.0
-    with data.problem(options) as problem:
-        null, varies = NullModel(data.rows, data.n_scores), problem.stats.scatter > 0
-        for each in [*loss.convex_starts(), smoothed]:
-            if problem.fit_intercept:
+    null, pinned = NullModel(data.rows, data.n_scores), _pinned(penalty, point[:-1])
+    for each in [*loss.convex_starts(), smoothed]:
+        if pinned is not None:
+            exact = replace(options, tol=_NULL_TOL, verbose=0)
+            coef = fit_linear(data, each, pinned, exact).coef
+        with data.problem(options) as problem:
+            if pinned is not None:
+                point = problem.to_point(coef)
+            elif problem.fit_intercept:
                 point[-1] = null.best_intercept(each, point[-1])
             _, gradient = problem.loss_and_gradient(each, point, problem.rows)
-            largest = penalty.norms(gradient[:-1][varies]).max(initial=largest)
-    return _MARGIN * float(largest) / penalty.l1_ratio
+            largest = max(largest, Grouping(problem, penalty).entry_decay(gradient))
+    return _MARGIN * largest
+
+
+def _pinned(penalty: ElasticNet, zeros: ndarray) -> ElasticNet | None:
+    """Pin all but the free weights nearest to 0, unless that leaves only zeros."""
+    is_free = penalty.are_free(len(zeros))[:, None]
+    bounds = penalty.rules.bounds or Bounds(zeros - np.inf, zeros + np.inf)
+    if not (is_free.any() or bounds.exclude_zero.any()):
+        return None
+    sides = (np.where(is_free, side, bounds.clip(zeros)) for side in bounds)
+    return ElasticNet(0.0, FeatureRules(bounds=Bounds(*sides)), 0.0)

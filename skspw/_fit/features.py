@@ -27,6 +27,8 @@ class FeatureMap:
     """The columns that are kept, or None for all of them."""
     scales: ndarray | None = None
     """A factor for each column that is kept, or None for 1."""
+    is_of_a_fold: bool = False
+    """Whether a fold's own pipeline made the features, and may have made fewer."""
 
     @classmethod
     def of(cls, estimator: Any, columns: ndarray | None = None) -> Self:

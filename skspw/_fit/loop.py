@@ -1,9 +1,10 @@
 """The training loop, which is the same for every solver."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy import ndarray
@@ -12,13 +13,17 @@ from .._engines.auto import give_up_kernels
 from .._engines.guard import NumbaUnusableError
 from .._losses import Loss, multinomial
 from .._options import SolverOptions
-from .._penalties import Penalty
+from .._penalties import L2, Penalty
 from .._solvers import choose_solver, one_pass, solve
 from .._solvers.protocol import Iterate, Solution, Status, Task, best_of
 from .._utils.callbacks import Steps
 from .._utils.progress import progress_bar
 from .data import TrainingData
 from .diagnostics import abandonment_message, convergence_message
+from .features import FeatureMap
+
+_FACTOR_RANGE = 1e12
+"""Scales for factors further from 1 could take squares beyond the range of float32."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,16 @@ class FitResult:
     abandoned: str = ""
     """Which classes the model has abandoned, if that was asked and is worth saying."""
 
+    def mapped(self, function: Callable[[ndarray], ndarray]) -> Self:
+        """Give the result for other features, to whose weights `function` maps W."""
+        W = self.coef[:-1]
+        mapped = function(W)
+        return (
+            self
+            if mapped is W
+            else replace(self, coef=np.vstack([mapped, self.coef[-1]]))
+        )
+
 
 def fit_linear(
     data: TrainingData,
@@ -61,14 +76,16 @@ def fit_linear(
     """
     loss = loss.binary() if data.n_scores == 1 else loss
     callback = callback or Steps.unwatched()
+    data, penalty, features = _without_factors(data, penalty)
+    start = start and start.mapped(features.from_original)
     with data.problem(options) as problem:
         task = Task(problem, loss, penalty, options, start.coef if start else None)
         try:
-            run = _Run(task, start)
+            run = _Run(task, start, features)
             result = run.finish(callback)
         except NumbaUnusableError as error:  # It fails in a first step, if at all.
             give_up_kernels(error)
-            run = _Run(task, start)
+            run = _Run(task, start, features)
             result = run.finish(callback)
         # A model that has been stopped may not have come to every class yet.
         if check_classes and not callback.is_stopped:
@@ -101,7 +118,13 @@ def fit_one_pass(
 class _Run:
     """Picks the solver for a task, and keeps what it yields."""
 
-    def __init__(self, task: Task, start: FitResult | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        start: FitResult | None = None,
+        features: FeatureMap | None = None,
+    ) -> None:
+        self._features = features or FeatureMap(task.problem.rows.n_features)
         solver = choose_solver(task)
         state = start.state if start and start.solver == solver else None
         options = replace(task.options, solver=solver)
@@ -145,7 +168,26 @@ class _Run:
             # A callback may have been shown a better model than the solver has kept.
             solution = best_of([solution, replace(self.best, state=None)])
         self.best = solution
-        return _result(self.task, solution, self._methods, self._history)
+        result = _result(self.task, solution, self._methods, self._history)
+        return result.mapped(self._features.to_original)
+
+
+def _without_factors(
+    data: TrainingData, penalty: Penalty
+) -> tuple[TrainingData, Penalty, FeatureMap]:
+    """Trade an L2 penalty's factors for scales on a copy of X, if it can be copied.
+
+    The dual solver and the shortcuts for wide data then apply.
+    """
+    factors = penalty.factors
+    if (
+        factors is None
+        or not (penalty.is_smooth and data.is_in_memory)
+        or not 1 / _FACTOR_RANGE < factors.min() <= factors.max() < _FACTOR_RANGE
+    ):
+        return data, penalty, FeatureMap(data.rows.n_features)
+    scaled = data.rescaled(1 / np.sqrt(factors))
+    return scaled, L2(penalty.weight_decay), scaled.features
 
 
 def _result(

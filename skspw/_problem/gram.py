@@ -1,7 +1,7 @@
 """Estimates of the Gram matrix, which make the scale of the features irrelevant.
 
 With G the centred Gram matrix and κ a typical second derivative of the loss, the
-inverse of κ G + weight_decay · I is a guess at the inverse Hessian. `curvatures` holds
+inverse of κ G + diag(decays) is a guess at the inverse Hessian. `curvatures` holds
 one κ for all classes, or one for each. Only a diagonal estimate tells those apart.
 """
 
@@ -38,15 +38,15 @@ class FullGram:
     ridge: float
     """The share of the diagonal that is lost in rounding."""
 
-    def inverse(self, curvatures: ndarray, weight_decay: float) -> Preconditioner:
+    def inverse(self, curvatures: ndarray, decays: ndarray) -> Preconditioner:
         hessian = curvatures.mean() * self.matrix
-        diagonals(hessian)[:] += weight_decay
+        diagonals(hessian)[:] += decays[:, 0]
         return invert(hessian, self.ridge).dot
 
     def correlations(self, columns: ndarray) -> Product | None:
-        """Give the product with the correlation matrix of some columns that vary."""
+        """Give the product with the correlation matrix of some columns."""
         matrix = self.matrix[np.ix_(columns, columns)]
-        scale = 1 / np.sqrt(matrix.diagonal())
+        scale = np.sqrt(reciprocal(matrix.diagonal()))
         return (matrix * scale * scale[:, None]).dot
 
 
@@ -57,13 +57,13 @@ class LowRankGram:
     diagonal: ndarray
     factor: ndarray
 
-    def inverse(self, curvatures: ndarray, weight_decay: float) -> Preconditioner:
+    def inverse(self, curvatures: ndarray, decays: ndarray) -> Preconditioner:
         if self.factor.shape[1] == 0:
-            rates = reciprocal(np.outer(self.diagonal, curvatures) + weight_decay)
+            rates = reciprocal(np.outer(self.diagonal, curvatures) + decays)
             return lambda g: rates * g
         # Woodbury's identity.
         curvature = curvatures.mean()
-        base = reciprocal(curvature * self.diagonal + weight_decay)[:, None]
+        base = reciprocal(curvature * self.diagonal[:, None] + decays)
         scaled = base * self.factor
         core = self.factor.T @ scaled
         diagonals(core)[:] += 1 / curvature
@@ -76,7 +76,8 @@ class LowRankGram:
             return None
         factor, own = self.factor[columns], self.diagonal[columns, None]
         variances = own + np.square(factor).sum(1, keepdims=True)
-        factor, own = factor / np.sqrt(variances), own / variances
+        precisions = reciprocal(variances)
+        factor, own = factor * np.sqrt(precisions), own * precisions
         return lambda v: own * v + factor @ (factor.T @ v)
 
 

@@ -1,6 +1,6 @@
 """The models that `LinearClassifierCV` tries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import clone
 from .._base import BaseSurrogateClassifier
 from .._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 from .._validation.params import check_parameters, require
+from .._validation.rules import given_bounds
 from .._validation.y import class_factors
 from .folds import Fold
 from .grids import Grid, climbing_grid
@@ -116,6 +117,11 @@ def check_candidates(candidates: Any) -> list[Any]:
     require(is_valid, "candidates", candidates, "None or a list of skspw classifiers")
     for candidate in candidates:
         check_parameters(candidate)
+        if not given_bounds(candidate).are_signs:
+            raise ValueError(
+                "LinearClassifierCV rescales its candidates to log odds, so it keeps "
+                "only bounds of 0, which are signs. For others use WeightDecayCV."
+            )
     return [clone(candidate) for candidate in candidates]
 
 
@@ -123,9 +129,24 @@ def describe(candidate: Any) -> str:
     """Name a classifier by its loss, and its other parameters that are set."""
     defaults = type(candidate)().get_params()
     changed = [
-        f"{name}={{…}}" if isinstance(value, dict) else f"{name}={value!r}"
+        f"{name}={_brief(value)}"
         for name, value in candidate.get_params().items()
-        if name not in ("loss", "weight_decay") and value != defaults[name]
+        if name not in ("loss", "weight_decay")
+        and not _is_default(value, defaults[name])
     ]
     is_shared = isinstance(candidate, OvASharedPiecewiseClassifier)
     return ", ".join([is_shared * "shared " + candidate.loss, *changed])
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{…}"
+    return (
+        "[…]"
+        if isinstance(value, Sized) and not isinstance(value, str)
+        else repr(value)
+    )
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is None if default is None else bool(value == default)

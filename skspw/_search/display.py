@@ -1,20 +1,25 @@
 """`WeightDecayDisplay`, which draws what a search has tried."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy import ndarray
 from sklearn.utils.validation import check_is_fitted
 
-from .._utils.pipelines import final_step
+from .._utils.pipelines import final_step, with_final_step
 from .._validation.params import require
 from .base import BaseSearch
 from .candidates import describe
+from .coef_path import CoefPath, fit_path
+
+_N_NAMED, _MAX_LINES = 10, 300
+"""The features that get a colour, of which there are ten, and those drawn at all."""
 
 
 class WeightDecayDisplay:
-    """Each loss's cross-validated score against the weight decay, and any blend.
+    """Each loss's cross-validated score against the decay, and any path or blend.
 
     Make one with `from_estimator`. It needs matplotlib.
 
@@ -32,6 +37,9 @@ class WeightDecayDisplay:
         For the vertical axis.
     blend_weights : dict, default=None
         The weight of each member of a blend, by name. They get a panel of their own.
+    path : tuple, default=None
+        For one more panel: the decays, the coefficients of shape (n_decays,
+        n_features), the features' names, and whether they are signed or norms.
 
     Attributes
     ----------
@@ -43,6 +51,10 @@ class WeightDecayDisplay:
         The mark on the best single classifier.
     blend_ax_ : matplotlib Axes or None
         The panel below `ax_`, with a bar for each member of the blend.
+    path_ax_ : matplotlib Axes or None
+        The panel below `ax_`, with a line for each feature.
+    path_lines_ : dict of matplotlib Line2D
+        Those of the largest features, by name. The others are grey.
 
     Examples
     --------
@@ -62,6 +74,7 @@ class WeightDecayDisplay:
         best_index: int,
         score_name: str = "score",
         blend_weights: Mapping[str, float] | None = None,
+        path: CoefPath | None = None,
     ) -> None:
         self.names = names
         self.weight_decays = weight_decays
@@ -69,22 +82,31 @@ class WeightDecayDisplay:
         self.best_index = best_index
         self.score_name = score_name
         self.blend_weights = blend_weights
+        self.path = path
 
     @classmethod
     def from_estimator(
         cls,
         estimator: Any,
+        X: Any = None,
+        y: Any = None,
         *,
+        sample_weight: Any = None,
         ax: Any = None,
         errorbar_kw: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Draw what a search has tried. Nothing is fitted.
+        """Draw what a search has tried, and given its data, the path of the weights.
 
         Parameters
         ----------
         estimator : estimator
             A fitted `LinearClassifierCV` or `WeightDecayCV`, or a Pipeline that ends
             in one.
+        X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
+            The training data of `estimator`. The best classifier is then fitted at each
+            of its decays, for the path. Without them, nothing is fitted.
+        y : array-like of shape (n_samples,), default=None
+        sample_weight : array-like of shape (n_samples,), default=None
         ax : matplotlib Axes, default=None
             None means those of a new figure.
         errorbar_kw : dict, default=None
@@ -107,6 +129,13 @@ class WeightDecayDisplay:
             candidates = [final_step(search.best_estimator_)[1]] * len(decays)
         folds = [results[f"split{i}_test_score"] for i in range(search.n_splits_)]
         scoring = "accuracy" if search.scoring is None else search.scoring
+        path = None
+        if X is not None or y is not None:
+            require(X is not None, "X", X, "given with y")
+            winner = candidates[search.best_index_]
+            own = decays[[candidate is winner for candidate in candidates]]
+            model = with_final_step(estimator, search.best_estimator_)
+            path = fit_path(model, own, X, y, sample_weight)
         display = cls(
             names=np.array(list(map(describe, candidates))),
             weight_decays=decays,
@@ -114,6 +143,7 @@ class WeightDecayDisplay:
             best_index=search.best_index_,
             score_name=scoring if isinstance(scoring, str) else "score",
             blend_weights=_blend_of(search),
+            path=path,
         )
         return display.plot(ax, errorbar_kw=errorbar_kw)
 
@@ -121,7 +151,8 @@ class WeightDecayDisplay:
         self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
     ) -> Self:
         """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
-        ax = _new_axes((6.4, 7) if self.blend_weights else None) if ax is None else ax
+        n_panels = bool(self.blend_weights) + (self.path is not None)
+        ax = _new_axes((6.4, 4.8 + 2.2 * n_panels)) if ax is None else ax
         names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
         scores = np.ma.masked_invalid(self.scores)
         means = scores.mean(1).filled(np.nan)
@@ -142,16 +173,27 @@ class WeightDecayDisplay:
             decays[best], means[best], "k*", markersize=15, zorder=3, label=label
         )
 
-        if decays.all():
-            ax.set_xscale("log")
-        elif decays.any():  # Zero has no logarithm.
-            ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
+        _scale_for(ax, decays)
         ax.set(xlabel="weight_decay", ylabel=f"cross-validated {self.score_name}")
         ax.legend(handles=[*self.errorbars_.values(), self.winner_])
         self.ax_, self.figure_, self.blend_ax_ = ax, ax.figure, None
+        self.path_ax_, self.path_lines_ = None, dict[str, Any]()
+        panels = _panels_below(ax)
+        if self.path is not None:
+            self.path_ax_ = panels(size="120%", pad=0.6, sharex=ax)
+            chosen = decays[self.best_index]
+            self.path_lines_ = _draw_path(self.path_ax_, CoefPath(*self.path), chosen)
         if self.blend_weights:
-            self.blend_ax_ = _draw_blend(ax, self.blend_weights)
+            self.blend_ax_ = panels(size="45%", pad=0.9)
+            _draw_blend(self.blend_ax_, self.blend_weights)
         return self
+
+
+def _scale_for(ax: Any, decays: ndarray) -> None:
+    if decays.all():
+        ax.set_xscale("log")
+    elif decays.any():  # Zero has no logarithm.
+        ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
 
 
 def _blend_of(search: Any) -> Mapping[str, float] | None:
@@ -161,19 +203,43 @@ def _blend_of(search: Any) -> Mapping[str, float] | None:
     return None if weights.keys() <= alone else weights
 
 
-def _draw_blend(ax: Any, weights: Mapping[str, float]) -> Any:
+def _panels_below(ax: Any) -> Callable[..., Any]:
     from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-    panel = make_axes_locatable(ax).append_axes("bottom", size="45%", pad=0.9)
+    divider = cache(partial(make_axes_locatable, ax))
+    return lambda **style: divider().append_axes("bottom", **style)
+
+
+def _draw_path(panel: Any, path: CoefPath, chosen: float) -> dict[str, Any]:
+    decays, coefs = np.asarray(path.weight_decays), np.asarray(path.coefs)
+    sizes = abs(coefs[abs(decays - chosen).argmin()]), abs(coefs).max(0)
+    largest = np.lexsort(sizes[::-1])[::-1][
+        : min(_MAX_LINES, np.count_nonzero(sizes[1]))
+    ]
+    panel.plot(decays, coefs[:, largest[_N_NAMED:]], color="lightgrey", linewidth=0.8)
+    named = {str(path.feature_names[j]): coefs[:, j] for j in largest[:_N_NAMED]}
+    lines = {
+        name: panel.plot(decays, line, label=name)[0] for name, line in named.items()
+    }
+    panel.axvline(chosen, color="black", linestyle=":")
+    size = "coefficient" if path.is_signed else "norm of the coefficients"
+    panel.set(xlabel="weight_decay", ylabel=size)
+    if lines:
+        panel.legend(
+            lines.values(), lines.keys(), fontsize="x-small", loc="upper right"
+        )
+    return lines
+
+
+def _draw_blend(panel: Any, weights: Mapping[str, float]) -> None:
     names = sorted(weights, key=weights.__getitem__)
     panel.barh(range(len(names)), [weights[name] for name in names], color="lightgrey")
     for row, name in enumerate(names):
         panel.text(0, row, f"  {weights[name]:.2f}  {name}", va="center")
     panel.set(title="weights in the blend", xticks=[], yticks=[])
-    return panel
 
 
-def _new_axes(size: tuple[float, float] | None) -> Any:
+def _new_axes(size: tuple[float, float]) -> Any:
     try:
         import matplotlib.pyplot as plt
     except ImportError as error:

@@ -21,6 +21,7 @@ from sklearn.utils.metaestimators import available_if
 from .._base import BaseSurrogateClassifier
 from .._export import to_linear
 from .._linear_model import LinearModel
+from .._persistence import stored_version
 from .._utils.callbacks import CallbackNode, watched
 from .._utils.pipelines import (
     final_step,
@@ -38,7 +39,14 @@ from .grids import check_grid, default_grid, freeing_decays, warn_if_still_risin
 from .inputs import Inputs, Metadata, check_inputs, is_routing, weighting
 from .path import PathSearch
 from .scoring import Scoring
-from .trials import Trial, best_index, require_scores, tabulate, warn_of_convergence
+from .trials import (
+    SELECTIONS,
+    Trial,
+    best_index,
+    require_scores,
+    tabulate,
+    warn_of_convergence,
+)
 
 _GATHERED = (
     "A step of the pipeline has gathered the Dask X into this process. Use steps that "
@@ -82,7 +90,8 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     Each fold fits its preprocessing and its Gram matrix once. A convex loss walks from
     the strongest decay to the weakest, each fit starting from the last. A non-convex
     loss starts afresh at each decay, as `adamw` does, since a class that it gives up
-    never returns. So every model is as good as a plain fit, and the winner is one.
+    never returns. A hinge that separates a fold's rows is not fitted again. So every
+    model is as good as a plain fit, and the winner is one.
 
     Parameters
     ----------
@@ -90,14 +99,19 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         An skspw classifier, or a Pipeline that ends in one.
     weight_decays : array-like, default=None
         The decays to try. None means a logarithmic grid suited to the solver, the
-        sample weights and the scale of the preprocessed X. With an `l1_ratio` it starts
-        at the smallest decay that gives no weights. It is extended while the score is
-        still rising at one end, and to the scale of any columns far narrower than the
-        rest, if those improve the model.
+        sample weights, the penalty factors and the scale of the preprocessed X. With an
+        `l1_ratio` it starts at the smallest decay that leaves only free features. It is
+        extended while the score is still rising at one end, and to the scale of any
+        columns far narrower than the rest, if those improve the model.
     cv : int, splitter or iterable of splits, default=None
         As in `GridSearchCV`. None means five stratified folds.
     scoring : str or callable, default=None
         One score, as in `GridSearchCV`. None means accuracy.
+    selection : {"best", "one_standard_error"}, default="best"
+        "best" takes the decay with the best mean score. Of several, it takes the one
+        with the lowest log-loss, or the strongest if the loss gives no probabilities.
+        "one_standard_error" takes the strongest decay whose mean is within one standard
+        error of that, over the folds. With an `l1_ratio` it keeps fewer features.
     n_jobs : int, default=None
         The folds to run at once: on threads that share X, or for a Pipeline on
         joblib's backend.
@@ -107,8 +121,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     Attributes
     ----------
     weight_decay_ : float
-        The decay with the best mean score. Of several, the one with the lowest
-        log-loss, or the strongest if the loss gives no probabilities.
+        The decay that `selection` has chosen.
     best_params_ : dict
         That decay, under its name in `estimator.set_params`.
     best_score_ : float
@@ -154,6 +167,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         *,
         cv: Any = None,
         scoring: Any = None,
+        selection: str = "best",
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -161,6 +175,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         self.weight_decays = weight_decays
         self.cv = cv
         self.scoring = scoring
+        self.selection = selection
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -208,7 +223,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             previews = cache(partial(preview, data, classifier))
 
             def so_far(trials: list[Trial]) -> Any:
-                model = previews(trials[best_index(trials)].weight_decay)
+                model = previews(self._chosen(trials))
                 whole = with_final_step(preprocessing, model)
                 return copy.copy(self)._record(trials, grid, whole)
 
@@ -216,11 +231,10 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
                 trials, is_whole = self._search(inputs, path, freeing, node, so_far)
                 require_scores(trials)
                 warn_of_convergence(trials)
-                best = best_index(trials)
                 if is_whole:
-                    warn_if_still_rising(trials, best)
+                    warn_if_still_rising(trials, best_index(trials))
 
-                model, result = refit(data, classifier, trials[best].weight_decay, node)
+                model, result = refit(data, classifier, self._chosen(trials), node)
                 model._warn(result)
                 self._record(trials, grid, with_final_step(preprocessing, model))
                 node.end(lambda: self)
@@ -262,6 +276,11 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             return super().get_metadata_routing()
         return router
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if stored_version(state) < 3:
+            self.selection = "best"
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
@@ -273,8 +292,13 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         expected = "an skspw classifier, or a Pipeline that ends in one"
         require(is_ours, "estimator", self.estimator, expected)
         check_parameters(classifier)
+        is_known = isinstance(self.selection, str) and self.selection in SELECTIONS
+        require(is_known, "selection", self.selection, f"one of {list(SELECTIONS)}")
         self._scoring()
         return clone(classifier)
+
+    def _chosen(self, trials: list[Trial]) -> float:
+        return trials[SELECTIONS[self.selection](trials)].weight_decay
 
     def _scoring(self) -> Scoring:
         is_accuracy = (
@@ -319,7 +343,8 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             CrossValidator(make_fold, inputs.splits(self.cv), self.n_jobs) as cv,
             node.steps("search", n_decays, "model", so_far) as steps,
         ):
-            search = PathSearch(last, cv, self._scoring(), shares_X)
+            select = SELECTIONS[self.selection]
+            search = PathSearch(last, cv, self._scoring(), shares_X, select)
             units = (
                 ("model", n_decays) if steps.are_watched else ("fold", len(cv.splits))
             )
@@ -354,6 +379,7 @@ def _decays(
 ) -> tuple[list[float], list[float] | None]:
     """Give the falling path, and unless it is the user's, the `freeing_decays`."""
     data = clone(classifier)._training_data(*arrays)
+    classifier._rules(data)  # A pipeline's folds pass over names that they lack.
     path = np.unique(default_grid(classifier, data) if grid is None else grid)[
         ::-1
     ].tolist()

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 from sklearn.base import clone
 
+from .._base import may_skip_empty_columns
 from .._options import SOLVERS, SolverOptions
 from .._utils.callbacks import Cancellation, has_callbacks, watched
 from .._utils.pipelines import final_step, fit_preprocessing, with_final_step
@@ -40,7 +41,7 @@ def shared_data(
         class_weight=None,
         reset=True,
         classes=classes,
-        may_drop_columns=lambda X: solver.minimises,
+        may_drop_columns=lambda X: all(map(may_skip_empty_columns, classifiers)),
     )
     data.features.require_room(data.n_scores, data.dtype)
     for classifier in classifiers:
@@ -166,6 +167,7 @@ class PipelineFold(Fold):
         )
         self._classifier = last = final_step(pipeline)[1]
         data = shared_data(last, [last], X, self._y, inputs.classes)
+        data = replace(data, features=replace(data.features, is_of_a_fold=True))
         super().__init__(inputs, data, split, cancellation)
         # The data may hold a copy of X, which is all that a fit needs.
         self._X = X if has_callbacks(last) else None

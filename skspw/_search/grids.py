@@ -65,7 +65,7 @@ def check_grid(weight_decays: Any) -> ndarray:
 
 def default_grid(classifier: Any, data: "TrainingData") -> ndarray:
     """Give decays that keep their meaning when X or the weights are rescaled."""
-    variances = _positive_variances(data)
+    variances = _penalised_variances(classifier, data)
     # A few wide columns set the mean variance, so weak ends follow the geometric mean.
     typical = np.exp(np.log(variances).mean())
     if not SOLVERS[classifier.solver].minimises:
@@ -100,7 +100,7 @@ def climbing_grid(classifier: Any, data: "TrainingData") -> Grid:
         decays += freeing_decays(classifier, data, decays[-1])
         probe = sum(decay > hidden[-1] for decay in decays) if hidden else None
         return Grid(decays + _continued(*decays[-2:]), first, probe)
-    scatters = data.total_weight * _positive_variances(data)
+    scatters = data.total_weight * _penalised_variances(classifier, data)
     # A few wide columns set the sum, so the start follows the geometric mean.
     bulk = np.maximum(scatters, _NARROW * np.quantile(scatters, 0.75))
     start = _rounded(_FIRST * len(bulk) * np.exp(np.log(bulk).mean()))
@@ -120,17 +120,26 @@ def freeing_decays(
     """
     if not SOLVERS[classifier.solver].minimises:
         return []
-    variances, l1_ratio = _positive_variances(data), classifier.l1_ratio
+    (variances, factors), l1_ratio = _penalised(classifier, data), classifier.l1_ratio
     # Of a weight that moves the scores by about 1.
-    penalties = l1_ratio / np.sqrt(variances) + (1 - l1_ratio) / variances
+    penalties = factors * (l1_ratio / np.sqrt(variances) + (1 - l1_ratio) / variances)
     powers = np.log10(_AFFORDABLE * data.total_weight / penalties).round()
     decays = 10.0 ** np.union1d(powers, powers - 1)[::-1]
     return [_rounded(decay) for decay in decays if 2 * decay < weakest]
 
 
-def _positive_variances(data: "TrainingData") -> ndarray:
-    variances = data.bulk_variances
-    return variances[variances > 0] if variances.any() else np.ones(1)
+def _penalised(classifier: Any, data: "TrainingData") -> tuple[ndarray, ndarray]:
+    """Give the variances and the factors of the columns on which the decay acts."""
+    variances, factors = data.bulk_variances, classifier._rules(data).factors
+    factors = np.ones(len(variances)) if factors is None else factors
+    counts = (variances > 0) & (factors > 0)
+    return (variances[counts], factors[counts]) if counts.any() else (np.ones(1),) * 2
+
+
+def _penalised_variances(classifier: Any, data: "TrainingData") -> ndarray:
+    """Give the variances at which those columns would need no factors."""
+    variances, factors = _penalised(classifier, data)
+    return variances / factors ** (2 if classifier.l1_ratio else 1)
 
 
 def rising_end(trials: Sequence[Trial], best: int) -> str:
@@ -172,7 +181,9 @@ def warn_if_still_rising(trials: Sequence[Trial], best: int) -> None:
 def _all_zero_decay(classifier: Any, data: "TrainingData") -> float:
     from .._fit import all_zero_decay
 
-    penalty = make_penalty(1.0, classifier.l1_ratio, classifier.group_lasso)
+    penalty = make_penalty(
+        1.0, classifier.l1_ratio, classifier.group_lasso, classifier._rules(data)
+    )
     options = SolverOptions.of(classifier)
     return all_zero_decay(data, classifier._make_loss(), penalty, options)
 

@@ -51,7 +51,8 @@ class LinearClassifierCV(BaseSearch, LinearModel):
     Parameters
     ----------
     candidates : list of skspw classifiers, default=None
-        Their `weight_decay` is ignored. None means the multinomial loss, generalised
+        Their `weight_decay` is ignored. Their bounds must be signs, and the model keeps
+        each sign that all of them have. None means the multinomial loss, generalised
         cross-entropy at q = 0.4 and 0.9, and the shared hinge; or on sparse X with
         1,000 or more columns in use, the multinomial and Crammer-Singer losses. A blend
         of these also has closed-form members, and members whose columns are scaled by

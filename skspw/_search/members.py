@@ -144,8 +144,8 @@ class Iterative(Member):
             return fold.fit(classifier, data, start)
         assert start is not None
         data = data.rescaled(self.scales(data, self._of_parent(fold).coef))
-        start = _mapped(start, data.features.from_original)
-        return _mapped(fold.fit(classifier, data, start), data.features.to_original)
+        start = start.mapped(data.features.from_original)
+        return fold.fit(classifier, data, start).mapped(data.features.to_original)
 
     def _hard_margin_fit(self, fold: Fold, decay: float) -> "FitResult | None":
         """Reuse a fit at a stronger decay that has no loss left, as a hinge's may.
@@ -192,11 +192,6 @@ def _mean_coef(
     for coef, is_present in cv.map(coef_of):
         total, n_folds = total + coef * is_present, n_folds + is_present
     return np.where(n_folds, total / np.maximum(n_folds, 1), coef).astype(total.dtype)
-
-
-def _mapped(result: "FitResult", function: Callable[[ndarray], ndarray]) -> "FitResult":
-    W, intercept = result.coef[:-1], result.coef[-1]
-    return replace(result, coef=np.vstack([function(W), intercept]))
 
 
 def _log(decay: float) -> float:

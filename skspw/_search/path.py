@@ -29,10 +29,15 @@ class PathSearch:
     """Gathers a classifier's `trials`, from strong decay to weak."""
 
     def __init__(
-        self, classifier: Any, cv: CrossValidator, scoring: Scoring, shares_X: bool
+        self,
+        classifier: Any,
+        cv: CrossValidator,
+        scoring: Scoring,
+        shares_X: bool,
+        select: Callable[[Sequence[Trial]], int],
     ) -> None:
         self._evaluate = partial(_evaluate, Iterative("", classifier, None), scoring)
-        self._cv, self._shares_X = cv, shares_X
+        self._cv, self._shares_X, self._select = cv, shares_X, select
         # A stronger decay would flip AdamW's weights at each step.
         self._may_strengthen = SOLVERS[classifier.solver].minimises
         self.trials: list[Trial] = []
@@ -62,10 +67,19 @@ class PathSearch:
             if not _improves(self.trials, before):
                 self.trials = before  # Or a column of rounding could win by a hair.
         for _ in range(_MAX_EXTENSIONS):
-            end = rising_end(self.trials, best_index(self.trials))
+            best = best_index(self.trials)
+            end = rising_end(self.trials, best)
+            # A still stronger decay may be within a standard error too.
+            if not end and self._select(self.trials) == 0 < best and self._may_shrink:
+                end = "largest"
             if not end or (end == "largest" and not self._may_strengthen):
                 break
             follow(extension(self.trials, end))
+
+    @property
+    def _may_shrink(self) -> bool:
+        """Whether the penalty still has weights to act on at the strongest decay."""
+        return self.trials[0].penalty_share > 0
 
     def _by_fold(self, path: Sequence[float], count: Callable[[], Any]) -> None:
         """Make each fold a job, so that it is in memory only while that runs."""

@@ -97,6 +97,21 @@ def best_index(trials: Sequence[Trial]) -> int:
     )
 
 
+def one_error_index(trials: Sequence[Trial]) -> int:
+    """Find the strongest decay whose score is within a standard error of the best.
+
+    This is the rule of Breiman et al. (1984). The `trials` fall from strong to weak.
+    """
+    best = best_index(trials)
+    scores = trials[best].counted
+    error = scores.std(ddof=1) / math.sqrt(len(scores)) if len(scores) > 1 else 0.0
+    least = trials[best].mean_score - error
+    return next((at for at in range(best) if trials[at].mean_score >= least), best)
+
+
+SELECTIONS = {"best": best_index, "one_standard_error": one_error_index}
+
+
 def require_scores(trials: Sequence[Trial]) -> None:
     """Warn of folds that could not be scored, and refuse a scorer of NaN."""
     n_folds = len(trials[0].scores)

@@ -48,7 +48,9 @@ def _dual_obstacle(task: Task) -> str:
     if task.penalty.weight_decay == 0:
         return "needs a weight_decay above 0"
     if not task.penalty.is_smooth:
-        return "needs l1_ratio=0"
+        return "needs l1_ratio=0, and no bounds"
+    if task.penalty.factors is not None:
+        return "needs X in memory for a penalty_factor, and no factor of 0 or near it"
     if not isinstance(rows, MemoryRows):
         return "needs all of X in one process"
     X = rows.block.X

@@ -28,6 +28,7 @@ from .y import (
     check_labels,
     check_sample_weight,
     gathered,
+    refuse_several_labels,
 )
 
 
@@ -87,6 +88,7 @@ def with_targets(
     """Give the sizes of the non-empty blocks, and each with its labels and weights."""
     lazy = {}
     if is_dask(y):
+        refuse_several_labels(y)
         column_or_1d(np.empty((0, *y.shape[1:])), warn=True)
         lazy["y"] = list(map(delayed(_as_labels), row_blocks(y)))
     if is_dask(sample_weight):

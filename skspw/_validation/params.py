@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from .._options import SOLVERS, solvers_that_are
+from .rules import RULES
 
 _P = ParamSpec("_P")
 
@@ -74,11 +75,26 @@ def check_parameters(classifier: Any) -> None:
         if name in params:
             require(is_valid(params[name]), name, params[name], expected)
 
-    if params["l1_ratio"] and not SOLVERS[params["solver"]].takes_l1:
+    _check_penalty(classifier)
+
+
+def _check_penalty(classifier: Any) -> None:
+    """Refuse a penalty of which a fit would ignore a part."""
+    solver, remedy = SOLVERS[classifier.solver], solvers_that_are("takes_l1")
+    if classifier.l1_ratio and not solver.takes_l1:
         raise ValueError(
-            f"solver={params['solver']!r} needs l1_ratio=0; got "
-            f"{params['l1_ratio']!r}. For a sparse model use "
-            f"{solvers_that_are('takes_l1')}."
+            f"solver={classifier.solver!r} needs l1_ratio=0; got "
+            f"{classifier.l1_ratio!r}. For a sparse model use {remedy}."
+        )
+    for name in () if solver.takes_l1 else RULES:
+        is_honoured = name == "penalty_factor" and solver.minimises
+        if getattr(classifier, name) is not None and not is_honoured:
+            raise ValueError(
+                f"solver={classifier.solver!r} cannot honour {name}. Use {remedy}."
+            )
+    if classifier.feature_groups is not None and not classifier.group_lasso:
+        raise ValueError(
+            "feature_groups needs group_lasso=True, which drops each group as a whole."
         )
 
 

@@ -19,6 +19,7 @@ def check_labels(
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     y = gathered(y)
+    refuse_several_labels(y)
     # scikit-learn would turn pandas' nullable integers and booleans into floats.
     plain = getattr(getattr(y, "dtype", None), "numpy_dtype", None)
     if plain is not None and not y.isna().any():
@@ -46,6 +47,23 @@ def check_labels(
             f"X has {n_rows} and y has {len(y)}."
         )
     return y
+
+
+def refuse_several_labels(y: Any) -> None:
+    """Refuse a y with a column for each label, and say how to fit one."""
+    shape = getattr(y, "shape", None)
+    if shape is None and isinstance(y, list | tuple) and y:
+        first = y[0]
+        shape = (
+            len(y),
+            len(first) if isinstance(first, list | tuple | set | ndarray) else 1,
+        )
+    if shape is not None and len(shape) == 2 and shape[1] > 1:
+        raise ValueError(
+            "y should be a 1d array, with one class for each row; got the shape "
+            f"{shape}. For multi-label y, wrap the classifier in sklearn.multiclass."
+            "OneVsRestClassifier. If y is one-hot, pass y.argmax(axis=1)."
+        )
 
 
 def gathered(value: Any) -> Any:

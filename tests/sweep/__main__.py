@@ -26,6 +26,7 @@ def parse_arguments():
     parser.add_argument("--family", choices=FAMILIES, help="only this family's seeds")
     parser.add_argument("--solver", choices=["auto", "lbfgs", "dual"], default="auto")
     parser.add_argument("--l1", action="store_true", help="penalties with an L1 part")
+    parser.add_argument("--rules", action="store_true", help="factors, bounds, groups")
     parser.add_argument("--json", type=Path, help="a file for all the records")
     return parser.parse_args()
 
@@ -66,7 +67,7 @@ def main():
         )
     print(f"Checking {Path(skspw.__file__).parent}", flush=True)
     records = []
-    options = arguments.cache, arguments.solver, arguments.l1
+    options = arguments.cache, arguments.solver, arguments.l1, arguments.rules
     for record in check_all(seeds, arguments.jobs, *options):
         records.append(record)
         if record.outcome != "ok" or record.has_weak_reference:

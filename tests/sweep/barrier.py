@@ -1,11 +1,13 @@
-"""A barrier method, for a margin problem whose penalty has an L1 part.
+"""A barrier method, for a margin problem with an L1 part, factors or bounds.
 
 Each norm in the penalty gets a variable t ≥ norm, and each hinge a variable ξ, with a
 logarithmic barrier of weight μ. Those are minimised out, which leaves a smooth function
 of the point. At its minimum the duality gap is μ times the number of constraints.
+The barrier of a bound levels off, or it would drive a free weight to infinity.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve
@@ -16,25 +18,54 @@ from .newton import derivatives, line_search, soft_minimum
 from .objective import PHIS
 
 SHRINKING = 0.1
+SIDES = np.array([1, -1])[:, None, None]
 
 
 @dataclass(frozen=True)
 class Barrier:
     problem: MarginProblem
-    l1: float
-    n_penalised: int  # The leading rows of a point.
-    group_size: int
+    l1: np.ndarray  # (groups,)
+    labels: np.ndarray  # The group of each entry in the leading rows of a point.
+    bounds: np.ndarray  # (2, *labels.shape)
     # Whether a smooth φ is of a group's least margin, not of a soft minimum.
     is_hard: bool = False
 
-    def groups(self, point):
-        return point[: self.n_penalised].reshape(-1, self.group_size)
+    def weights(self, point):
+        return point[: len(self.labels)]
+
+    def norms(self, point):
+        return np.sqrt(
+            np.bincount(self.labels.ravel(), self.weights(point).ravel() ** 2)
+        )
+
+    def rooms(self, point):
+        return SIDES * (self.weights(point) - self.bounds)
+
+    @cached_property
+    def units(self):
+        """The weight that moves a score by about 1."""
+        sizes = abs(self.problem.Z[:, : len(self.labels)]).max(0)
+        return 1 / np.where(sizes > 0, sizes, 1)[:, None]
+
+    @cached_property
+    def pairs(self):
+        """Of entries that share a group."""
+        return np.nonzero(np.equal.outer(self.labels.ravel(), self.labels.ravel()))
+
+    def inside(self, point):
+        (lower, upper), point = self.bounds, point.copy()
+        margin = np.minimum(upper - lower, self.units) / 1000
+        self.weights(point)[:] = self.weights(point).clip(
+            lower + margin, upper - margin
+        )
+        return point
 
     def n_constraints(self):
         problem = self.problem
         n_rows, n_margins, _ = problem.contrasts.shape
         of_hinges = n_rows * (n_margins + problem.groups[-1] + 1)
-        return 2 * len(self.groups(problem.origin())) + of_hinges * self.is_hinge
+        n_bounds = np.isfinite(self.bounds).sum()
+        return 2 * len(self.l1) + n_bounds + of_hinges * self.is_hinge
 
     @property
     def is_hinge(self):
@@ -42,11 +73,14 @@ class Barrier:
 
     def value(self, point, mu, temperature):
         """With μ = 0, the true one."""
-        problem, norms = self.problem, np.linalg.norm(self.groups(point), axis=1)
+        problem, norms = self.problem, self.norms(point)
+        if not ((rooms := self.rooms(point)) > 0).all():
+            return np.inf
         roots = np.hypot(mu, self.l1 * norms)
         total = problem.penalty(point) + roots.sum()
         if mu:
             total -= mu * np.log1p(roots / mu).sum()
+            total += mu * np.log1p(self.units / rooms).sum()
         if self.is_hinge and mu:
             xi, room = slacks(problem, point, mu)
             total += (problem.weights * xi ** POWERS[problem.phi]).sum()
@@ -65,18 +99,24 @@ class Barrier:
             gradient, curvature = hinge_derivatives(problem, point, mu)
         else:
             gradient, curvature = derivatives(problem, point, temperature)
-        pulls = self.l1 * self.groups(point)
-        roots = np.hypot(mu, np.linalg.norm(pulls, axis=1))[:, None]
-        self.groups(gradient)[:] += self.l1 * pulls / (mu + roots)
-        bends = np.eye(self.group_size) - np.einsum(
-            "gi,gj->gij", pulls / roots, pulls / (mu + roots)
-        )
-        bends *= (self.l1**2 / (mu + roots))[..., None]
+        l1, rooms = self.l1[self.labels], self.rooms(point)
+        pulls = l1 * self.weights(point)
+        roots = np.hypot(mu, self.l1 * self.norms(point))[self.labels]
+        near, far = 1 / rooms, 1 / (rooms + self.units)
+        self.weights(gradient)[:] += l1 * pulls / (mu + roots)
+        self.weights(gradient)[:] -= mu * (SIDES * (near - far)).sum(0)
+        stiffness = l1**2 / (mu + roots)
 
         hessian = problem.hessian(curvature)
         # The Hessian has the scores outermost.
-        at = self.groups(np.arange(point.size).reshape(point.shape[::-1]).T)
-        hessian[at[:, :, None], at[:, None]] += bends
+        at = self.weights(np.arange(point.size).reshape(point.shape[::-1]).T).ravel()
+        hessian[at, at] += (stiffness + mu * (near**2 - far**2).sum(0)).ravel()
+        i, j = self.pairs
+        left, right = (
+            (stiffness * pulls / roots).ravel(),
+            (pulls / (mu + roots)).ravel(),
+        )
+        hessian[at[i], at[j]] -= left[i] * right[j]
         solved = cho_solve(damped_cholesky(hessian), gradient.T.ravel())
         step = -solved.reshape(point.shape[::-1]).T
         return step, -np.vdot(gradient, step)
@@ -84,6 +124,7 @@ class Barrier:
 
 def follow_central_path(barrier, point, tol=1e-6, first_gap=1.0):
     """The minimiser and its duality gap, which is infinite if no centre was found."""
+    point = barrier.inside(point)
     count, gap, last = barrier.n_constraints(), np.inf, None
     mu = first_gap * barrier.value(point, 0, 1e-3 if barrier.is_hard else 1) / count
     share = first_gap

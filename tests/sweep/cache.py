@@ -6,6 +6,7 @@ from pathlib import Path
 import joblib
 
 from .optima import ACCURACY, refined_optimum
+from .problems import RULES
 
 
 def cached_optimum(problem, seed, directory):
@@ -20,6 +21,7 @@ def cached_optimum(problem, seed, directory):
             problem.fit_intercept,
             problem.l1_ratio,
             problem.group_lasso,
+            *(problem.params[name] for name in RULES if name in problem.params),
         )
     )
     path = Path(directory, f"{seed}-{digest}.pair.joblib")

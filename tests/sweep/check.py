@@ -13,7 +13,7 @@ from .cache import cached_optimum
 from .objective import objective, phi_of
 from .optima import ACCURACY, local_optimum, optimum, refined_optimum, without_weights
 from .predictions import UNDECIDED, best_classes, disagreement, unseen_rows
-from .problems import Problem, draw
+from .problems import RULES, Problem, draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
 MOST_DISAGREEMENT = 0.01
@@ -100,9 +100,9 @@ class Record:
         return line if self.warning is None else f"{line}; {self.warning}"
 
 
-def check(seed, cache=None, solver="auto", l1=False):
+def check(seed, cache=None, solver="auto", l1=False, rules=False):
     """The `Record` of a seed. `cache` is a directory for the convex optima."""
-    problem = draw(seed, l1)
+    problem = draw(seed, l1, rules)
     record = blank_record(seed, problem)
     try:
         model = starting_model(problem, solver)
@@ -111,6 +111,7 @@ def check(seed, cache=None, solver="auto", l1=False):
         record.seconds = time.perf_counter() - start
         record.n_iter = int(np.max(model.n_iter_))
         np.asarray_chkfinite(np.c_[model.coef_, model.intercept_])
+        assert (model.coef_ == model.coef_.clip(*problem.bounds)).all(), "Out of bounds"
     except Exception as error:
         record.error = f"{type(error).__name__}: {error}"
         return record
@@ -144,7 +145,7 @@ def blank_record(seed, problem):
         family=problem.family,
         loss=problem.loss,
         weight_decay=problem.weight_decay,
-        params=problem.params,
+        params={k: "..." if k in RULES else v for k, v in problem.params.items()},
         shape=problem.X.shape,
         n_classes=problem.n_classes,
         dtype=problem.X.dtype.name,
@@ -175,7 +176,7 @@ def fit(model, X, y, sample_weight=None):
 
 def excess(model, X, y, sample_weight=None):
     """Of any fitted model over the optimum, or over its local one. y is 0, 1, ..."""
-    names = "fit_intercept", "class_weight", "l1_ratio", "group_lasso"
+    names = "fit_intercept", "class_weight", "l1_ratio", "group_lasso", *RULES
     params = {name: getattr(model, name) for name in names}
     params["q"] = getattr(model, "q", None)
     problem = Problem("", X, y, sample_weight, model.loss, model.weight_decay_, params)

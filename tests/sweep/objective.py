@@ -28,10 +28,10 @@ def objective(problem, coef, intercept):
     with np.errstate(over="ignore"):
         losses = row_losses(problem, scores(problem, coef, intercept))
     squares = np.square(coef, dtype=float)
-    norms = np.sqrt(squares.sum(0) if problem.group_lasso else squares)
-    penalty = (
-        1 - problem.l1_ratio
-    ) / 2 * squares.sum() + problem.l1_ratio * norms.sum()
+    labels, l1_factors = problem.l1_groups
+    norms = np.sqrt(np.bincount(labels.ravel(), squares.ravel()))
+    penalty = (1 - problem.l1_ratio) / 2 * (squares @ problem.factors).sum()
+    penalty += problem.l1_ratio * l1_factors @ norms
     penalty *= problem.weight_decay
     return float(weights[weights > 0] @ losses[weights > 0] + penalty)
 

@@ -12,6 +12,7 @@ from .interior_point import POWERS, interior_point
 from .margins import MarginProblem
 from .newton import newton, polish
 from .objective import cross_entropy, objective, other_classes, phi_of, rivals, scores
+from .problems import RULES
 
 # The relative duality gap up to which a reference counts as the optimum.
 ACCURACY = 1e-4
@@ -31,7 +32,7 @@ class Coordinates:
 
     The penalty keeps its form, there are no more axes than rows, and what is left of
     bad conditioning is the scale of each axis, to which Newton's method is blind.
-    An L1 part keeps its form only on the columns themselves.
+    Any other penalty keeps its form only on the columns themselves.
     """
 
     def __init__(self, problem):
@@ -39,13 +40,15 @@ class Coordinates:
         self.rows = problem.row_weights > 0
         X, weights = problem.dense_X[self.rows], problem.row_weights[self.rows]
         self.center = np.average(X, axis=0, weights=weights) * problem.fit_intercept
-        if problem.l1_ratio:
+        if problem.needs_barrier:
             self.axes = np.eye(X.shape[1])
         else:
             self.axes = svd((X - self.center).T, full_matrices=False)[0]
         self.Z = (X - self.center) @ self.axes
         decay = problem.weight_decay * (1 - problem.l1_ratio)
         self.decays = np.full((self.Z.shape[1], 1), decay)
+        if problem.has_rules:
+            self.decays = self.decays * problem.factors[:, None]
         if problem.fit_intercept:
             self.Z = np.c_[self.Z, np.ones(len(X))]
             self.decays = np.r_[self.decays, [[0]]]
@@ -59,11 +62,10 @@ class Coordinates:
 
     def barrier(self, part, is_hard=False):
         problem, n_scores = self.problem, part.contrasts.shape[2]
-        l1, size = (
-            problem.weight_decay * problem.l1_ratio,
-            n_scores if problem.group_lasso else 1,
-        )
-        return Barrier(part, l1, self.axes.shape[1], size, is_hard)
+        labels, factors = problem.l1_groups
+        labels, bounds = labels[:n_scores].T, np.array(problem.bounds)[:, :n_scores]
+        l1 = problem.weight_decay * problem.l1_ratio * factors[: labels.max() + 1]
+        return Barrier(part, l1, labels, bounds.transpose(0, 2, 1), is_hard)
 
     def to_point(self, coef, intercept):
         point = (coef @ self.axes).T
@@ -102,7 +104,7 @@ def refined_optimum(problem):
 
 def without_weights(problem):
     """The objective of the best model that has only an intercept."""
-    params = {**problem.params, "l1_ratio": 0}
+    params = {**problem.params, **dict.fromkeys(RULES), "l1_ratio": 0}
     blank = replace(problem, X=np.zeros((len(problem.y), 1)), params=params)
     return optimum(blank).value
 
@@ -111,7 +113,7 @@ def convex_parts(coordinates):
     """Problems that can be solved apart, and the basis of their scores."""
     problem = coordinates.problem
     is_ova = problem.loss.startswith("ova_") and problem.n_classes > 2
-    if is_ova and problem.l1_ratio and problem.group_lasso:
+    if is_ova and (problem.has_rules or (problem.l1_ratio and problem.group_lasso)):
         parts, basis = [each_against_all(coordinates)], np.eye(problem.n_classes)
     elif is_ova:
         classes, basis = range(problem.n_classes), np.eye(problem.n_classes)
@@ -140,7 +142,7 @@ def local_optimum(problem, coef, intercept, n_rounds=4):
         point = coordinates.to_point(best.coef, best.intercept) @ basis
         is_shared = problem.loss != "generalized_cross_entropy"
         bound = (fixed_rivals_bound if is_shared else tangent_bound)(coordinates, g)
-        if problem.l1_ratio:
+        if problem.needs_barrier:
             barrier = coordinates.barrier(bound, is_shared)
             point, _ = follow_central_path(barrier, point, tol=1e-4, first_gap=0.1)
         elif not is_shared:
@@ -159,7 +161,7 @@ def local_optimum(problem, coef, intercept, n_rounds=4):
 
 
 def minimise(coordinates, part):
-    if coordinates.problem.l1_ratio:
+    if coordinates.problem.needs_barrier:
         return follow_central_path(coordinates.barrier(part), part.origin())
     return interior_point(part) if part.phi in POWERS else newton(part, part.origin())
 
@@ -168,7 +170,7 @@ def refine(coordinates, part, point):
     """Two points, of which the second is nearer to the minimiser."""
     if part.phi == "hinge":  # It need not be unique, so no fit is held to it alone.
         return point, point
-    if coordinates.problem.l1_ratio:
+    if coordinates.problem.needs_barrier:
         barrier = coordinates.barrier(part)
         return point, follow_central_path(barrier, point, 1e-8, first_gap=1e-7)[0]
     return polish(part, point)
@@ -179,7 +181,9 @@ def score_basis(problem):
     if problem.n_classes == 2:
         return np.eye(1)
     return (
-        np.eye(problem.n_classes) if problem.l1_ratio else helmert(problem.n_classes).T
+        np.eye(problem.n_classes)
+        if problem.needs_barrier
+        else helmert(problem.n_classes).T
     )
 
 

@@ -36,6 +36,7 @@ FAINT = {
 FAMILIES = [*ILL_CONDITIONED, *FAINT]
 # Lower seeds draw no faint family, which keeps the problems that tests have pinned.
 FIRST_OF_ALL_FAMILIES = 100_000
+RULES = "penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"
 CONVEX = SMOOTH_CONVEX + CONVEX_HINGES
 NOT_CONVEX = [loss for loss in LOSSES if loss not in CONVEX]
 # A local descent takes several convex solves, too slow with more unknowns than this.
@@ -88,6 +89,48 @@ class Problem:
         return self.params.get("group_lasso", False)
 
     @property
+    def has_rules(self):
+        return any(self.params.get(name) is not None for name in RULES)
+
+    @property
+    def needs_barrier(self):
+        """Whether the penalty has a kink, or keeps its form only on X's own columns."""
+        return bool(self.l1_ratio or self.has_rules)
+
+    @property
+    def coef_shape(self):
+        return self.n_classes if self.n_classes > 2 else 1, self.X.shape[1]
+
+    @property
+    def factors(self):
+        return self._spread("penalty_factor", 1)[0]
+
+    @property
+    def bounds(self):
+        return self._spread("lower_bounds", -np.inf), self._spread(
+            "upper_bounds", np.inf
+        )
+
+    @cached_property
+    def l1_groups(self):
+        """The group of each entry of coef_, and the factor on each group's norm."""
+        n_scores, width = self.coef_shape
+        labels = np.arange(n_scores * width).reshape(n_scores, width)
+        if self.group_lasso:
+            given = self.params.get("feature_groups")
+            labels[:] = np.unique(
+                labels[0] if given is None else given, return_inverse=True
+            )[1]
+        sizes = np.bincount(labels.ravel()) / (n_scores if self.group_lasso else 1)
+        factors = np.zeros(len(sizes))
+        factors[labels] = self.factors
+        return labels, factors * np.sqrt(sizes)
+
+    def _spread(self, name, default):
+        value = self.params.get(name)
+        return np.broadcast_to(default if value is None else value, self.coef_shape)
+
+    @property
     def is_convex(self):
         return self.loss in CONVEX or (self.loss in SHARED and self.n_classes == 2)
 
@@ -113,10 +156,44 @@ def family_of(seed):
     return names[seed % len(names)]
 
 
-def draw(seed, l1=False):
-    """With `l1`, the penalty has an L1 part."""
+def draw(seed, l1=False, rules=False):
+    """`l1` adds an L1 part to the penalty, and `rules` factors, bounds or groups."""
     random, family = np.random.default_rng(seed), family_of(seed)
-    return (draw_faint if family in FAINT else draw_ill_conditioned)(random, family, l1)
+    how = draw_faint if family in FAINT else draw_ill_conditioned
+    problem = how(random, family, l1 or rules)
+    return with_rules(random, problem, l1) if rules else problem
+
+
+def with_rules(random, problem, l1):
+    params, (n_scores, width) = dict(problem.params), problem.coef_shape
+    params["l1_ratio"] *= l1 or random.random() < 0.5
+    groups = np.arange(width)
+    if params["l1_ratio"] and params["group_lasso"]:
+        groups = params["feature_groups"] = random.integers(1 + width // 3, size=width)
+    kinds = random.permutation(["factors", "signs", "box"])[: random.integers(1, 3)]
+    if "factors" in kinds:
+        factors = log_uniform(random, 1e-2, 1e2, width)
+        # Many free features would separate the rows, and leave no optimum.
+        free = random.choice(groups, random.integers(3))
+        factors[free] *= 8 * np.isin(groups, free).sum() > len(problem.y) / n_scores
+        params["penalty_factor"] = factors[groups]
+    shape = (n_scores if random.random() < 0.5 else 1, width)
+    sides = np.full((2, *shape), np.inf)
+    if "signs" in kinds:
+        sides[random.integers(6, size=shape) == np.arange(2)[:, None, None]] = 0
+    if "box" in kinds:  # Of weights that move a score by about 1. A few exclude zero.
+        X = problem.dense_X
+        units = 1 / (
+            abs(X - X.mean(0) * problem.fit_intercept).max(0) + ~X.std(0).astype(bool)
+        )
+        is_boxed = random.random(shape) < 0.3
+        ends = random.uniform(0.1, 3, sides.shape)
+        ends[0] *= np.where(random.random(shape) < 2 / width, -ends[1] / 4, 1)
+        sides[:, is_boxed] = (units * ends)[:, is_boxed]
+    lower, upper = np.broadcast_to(sides, (2, n_scores, width))
+    if np.isfinite(sides).any():
+        params |= {"lower_bounds": -lower, "upper_bounds": upper}
+    return replace(problem, params=params)
 
 
 def draw_ill_conditioned(random, family, l1):

@@ -98,7 +98,7 @@ class Sdca:
         self.n_sweeps = 0.0
         """The rows that have been stepped on, over all rows. Revisits count once."""
         self.work = 0.0
-        """The same, with those of small batches counted at what they cost."""
+        """The same, with those of halved batches counted at what they cost."""
         self.value = self.gap = math.inf
         """The objective and the duality gap, as of each row's last visit."""
         self.primal_scale = 1.0
@@ -202,7 +202,7 @@ class Sdca:
         )
         share = len(positions) / len(self._index)
         self.n_sweeps += share
-        self.work += share * max(1, self._least_lanes / batch_size)
+        self.work += share * max(1, self._least_lanes / self._batch_size)
         expected = duals.sample_weight[positions] @ duals.states[positions, ASCENT]
         return np.array([expected, self._linear_part() - before])
 

@@ -1,15 +1,16 @@
-"""Proximal L-BFGS and proximal Newton, which `solver="lbfgs"` runs under an L1 part.
+"""Proximal L-BFGS and proximal Newton, which `solver="lbfgs"` runs for L1 or bounds.
 
 Problem
-    Minimise L(W, b) + l1 Σ_g ‖W_g‖ + l2/2 ‖W‖², where L is the weighted loss as in
-    `smooth`, and a *group* g is one weight or all those of one feature.
+    Minimise L(W, b) + Σ_g l1_g ‖W_g‖ + l2_g/2 ‖W_g‖² within any bounds on W, where L is
+    the weighted loss as in `smooth`. A *group* g is one weight, or all those of one or
+    more features. `grouping` finds them, and `terms` is their penalty.
 Update
     Only a `working_set` of groups moves. A *vector* v holds their weights, and then b.
     A step finds the d that minimises ∇Lᵀd + dᵀB d / 2 + penalty(v + d), which makes the
-    zeros exact, and backtracks along d until Armijo's condition holds. In `lbfgs`, B is
-    the L-BFGS estimate of the Hessian. If that is slow, `newton` takes over in float64
-    with exact second derivatives, on all rows or a large sample. The working set is
-    renewed at each check.
+    zeros and bounds exact, and backtracks along d until Armijo's condition holds. In
+    `lbfgs`, B is the L-BFGS estimate of the Hessian. If that is slow, `newton` takes
+    over in float64 with exact second derivatives, on all rows or a large sample. The
+    working set is renewed at each check.
 Stop
     The duality gap, at the dual point that the rows' loss derivatives make up once they
     are scaled to be feasible. `stopping` has two more bounds for weak decays.
@@ -43,7 +44,7 @@ _FIRST_SHARE = 0.005
 
 
 def solve(task: Task) -> Iterator[Iterate]:
-    """Minimise a task's objective under a penalty with an L1 part."""
+    """Minimise a task's objective under a penalty with an L1 part or bounds."""
     # Gradients, trials and the best point. The history is of the working set alone.
     check_capacity(task.problem.rows.n_features, task.problem.n_scores, n_copies=8)
     method, stages = _start(in_enough_precision(task))
@@ -75,8 +76,9 @@ def _stronger_decays(method: ProximalMethod, first: Stage) -> list[Stage]:
     Under a weak decay any feature lowers the loss at first. Far too many would enter,
     and the penalty is slow to push them out again.
     """
-    if not first.loss.convex:  # It would give up classes there, for good.
+    # A non-convex loss would give up classes there, for good.
+    if not (first.loss.convex and method.penalty.l1):
         return []
-    largest = method.penalty.norms(method.full_gradient()[:-1]).max()
-    span = _FIRST_SHARE * largest / method.penalty.l1
+    largest = method.working_set.grouping.entry_decay(method.full_gradient())
+    span = _FIRST_SHARE * largest / first.weight_decay
     return decay_stages(first, span, ratio=3, max_steps=_PRELIMINARY_STEPS)

@@ -1,21 +1,22 @@
 """An active-set method for proximal Newton's subproblem: a quadratic plus the penalty.
 
-Each round takes Newton's step on a *face*: the non-zero groups, and those whose
-gradient lets them enter. There the penalty is smooth. A group that reaches zero on the
-way is constrained to stay there, as in Lawson and Hanson's NNLS. To cut all such groups
-off at the end would ruin the step wherever two columns are alike.
+Each round takes Newton's step on a `Face`, where the penalty is smooth. A group that
+reaches zero on the way, or a weight that reaches a bound, is constrained to stay there,
+as in Lawson and Hanson's NNLS. To cut all those off at the end would ruin the step
+wherever two columns are alike.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
 from scipy.linalg import lapack
 
-from ..._penalties import ElasticNet
 from ..._problem.linalg import cholesky, diagonals
+from .face import Constraint, Face
 from .method import Evaluation
-from .working_set import WorkingSet
+from .terms import Terms
 
 _MAX_ROUNDS = 6
 """Later rounds add less than a step from a fresh Hessian does."""
@@ -28,27 +29,26 @@ _ROUNDING = 1e-15
 
 
 def solve_subproblem(
-    hessian: ndarray, start: Evaluation, working_set: WorkingSet, penalty: ElasticNet
+    hessian: ndarray, start: Evaluation, terms: Terms
 ) -> tuple[ndarray, float]:
     """Give the vector at which the model around `start` is least, and the decrease."""
-    groups = working_set.groups
     vector, gradient, total = start.vector, start.gradient, 0.0
     is_face_solved = False
     for _ in range(_MAX_ROUNDS):
-        face = _Face(vector, gradient, working_set, penalty)
+        face = Face(vector, gradient, terms)
         if not len(face.entries) or (is_face_solved and not face.is_growing):
             break
-        for target, is_minimum in face.targets(hessian):
+        for target, is_minimum in _targets(face, hessian):
             step = target - vector
             change = hessian @ step
-            decrease = penalty.value(groups(vector)) - penalty.value(groups(target))
+            decrease = terms.value(vector) - terms.value(target)
             decrease -= step @ (gradient + change / 2)
             if decrease > 0:
                 vector, gradient = target, gradient + change
                 total += decrease
                 is_last = is_minimum and decrease < _SMALL_DECREASE * total
                 # The norm of several weights is not quadratic, even on a face.
-                is_face_solved = is_minimum and working_set.group_size == 1
+                is_face_solved = is_minimum and terms.groups.are_single
                 break
         else:
             break
@@ -57,119 +57,62 @@ def solve_subproblem(
     return vector, total
 
 
-class _Face:
-    """The moving groups, each reflected to lie along its first, *radial* axis."""
+def _targets(face: Face, hessian: ndarray) -> Iterator[tuple[ndarray, bool]]:
+    """Yield the face's minimum and then, against rounding, its first constraint.
 
-    def __init__(
-        self,
-        vector: ndarray,
-        gradient: ndarray,
-        working_set: WorkingSet,
-        penalty: ElasticNet,
-    ) -> None:
-        coef, linear = working_set.groups(vector), working_set.groups(gradient)
-        radii, size = penalty.norms(coef), working_set.group_size
-        kept = np.flatnonzero((radii > 0) | (penalty.norms(linear) > penalty.l1))
-        self._radii = radii = radii[kept]
-        directions = np.where(radii[:, None] > 0, coef[kept], -linear[kept])
-        self._reflections = _householder(
-            directions / penalty.norms(directions)[:, None]
-        )
-        intercept = np.arange(working_set.n_coef, len(vector))
-        self.entries = np.append(size * kept[:, None] + np.arange(size), intercept)
-        self.is_growing = not radii.all()
-        self._vector, self._gradient, self._penalty = vector, gradient, penalty
-
-    def targets(self, hessian: ndarray) -> Iterator[tuple[ndarray, bool]]:
-        """Yield vectors to try, each with whether it is the face's minimum."""
-        radii, penalty, size = self._radii, self._penalty, self._reflections.shape[1]
-        n = len(radii) * size
-        matrix = self._reflect(hessian.take(self.entries, 0))
-        matrix = self._reflect(matrix.T.take(self.entries, 0))
-        linear = self._reflect(self._gradient[self.entries, None])[:, 0]
-        linear[:n:size] += penalty.l1 + penalty.l2 * radii
-        diagonal = diagonals(matrix)
-        diagonal[:n] += penalty.l2
-        for axis in range(1, size):
-            # It is infinite at zero, so an entering group can only go straight out.
-            diagonal[axis:n:size] += penalty.l1 / radii
-        for step, is_minimum in _constrained_steps(matrix, linear, radii, size):
-            is_dropped = np.repeat(step[:n:size] <= -radii, size) & is_minimum
-            target = self._vector.copy()
-            target[self.entries] += self._reflect(step[:, None])[:, 0]
-            target[self.entries[:n][is_dropped]] = 0
-            yield target, is_minimum
-
-    def _reflect(self, matrix: ndarray) -> ndarray:
-        """Reflect the rows of a matrix in place. A reflection is its own inverse."""
-        n_groups, size, _ = self._reflections.shape
-        rows = matrix[: n_groups * size].reshape(n_groups, size, matrix.shape[1])
-        rows[:] = self._reflections * rows if size == 1 else self._reflections @ rows
-        return matrix
-
-
-def _householder(directions: ndarray) -> ndarray:
-    """Give the reflections that swap each unit vector with the first axis."""
-    signs = np.where(directions[:, :1] < 0, -1.0, 1.0)
-    normals = signs * directions
-    normals[:, 0] += 1
-    outer = normals[:, :, None] * normals[:, None] / normals[:, :1, None]
-    return signs[..., None] * (outer - np.eye(directions.shape[1]))
-
-
-def _constrained_steps(
-    matrix: ndarray, linear: ndarray, radii: ndarray, size: int
-) -> Iterator[tuple[ndarray, bool]]:
-    """Yield the step to the minimum and then, against rounding, to the first bound.
-
-    The first of a group's `size` axes can fall by its radius. An axis with an infinite
-    diagonal stays still. `matrix` is overwritten.
+    Each comes with whether it is the minimum.
     """
-    scale = 1 / np.sqrt(matrix.diagonal())
+    matrix, linear = face.quadratic(hessian)
+    scale = 1 / np.sqrt(matrix.diagonal())  # An infinite diagonal keeps an axis still.
     matrix *= scale
     matrix *= scale[:, None]
     diagonals(matrix)[:] = 1
     root = cholesky(matrix, _RIDGE)
-    goal = lapack.dpotrs(root, -scale * linear, lower=True)[0]
-    radial = slice(0, len(radii) * size, size)
-    bounds, is_free = -radii / scale[radial], np.ones(len(radii), bool)
-    active = _ActiveConstraints(root, matrix)
-    position, first_stop = np.zeros(len(goal)), None
-    while len(crossing := np.flatnonzero(is_free & (goal[radial] < bounds))):
-        here = position[radial][crossing]
-        shares = (here - bounds[crossing]) / (here - goal[radial][crossing])
-        position += max(shares.min(), 0) * (goal - position)
+    goal = scale * lapack.dpotrs(root, -scale * linear, lower=True)[0]
+    active, position = _ActiveConstraints(root, matrix, scale), np.zeros(len(goal))
+    is_met, first_stop = np.zeros(len(face.slacks(position)), bool), None
+    while len(crossing := np.flatnonzero(~is_met & ((there := face.slacks(goal)) < 0))):
+        here = face.slacks(position)[crossing].clip(0)
+        shares = here / (here - there[crossing])
+        position += shares.min() * (goal - position)
         if first_stop is None and position.any():
             first_stop = position.copy()
-        group = crossing[shares.argmin()]
-        is_free[group], first = False, group * size
-        others = (i for i in range(first + 1, first + size) if scale[i])
-        is_sound = active.add(goal, first, bounds[group])
-        if not (is_sound and all(active.add(goal, i, 0) for i in others)):
+        met = crossing[shares.argmin()]
+        is_met[met] = True
+        # Within one group, a constraint can follow from those before it.
+        is_sound = [active.add(goal, each) for each in face.constraints(met)]
+        if not (all(is_sound) or face.count_in_group(met, is_met) > 1):
             goal = position
             break
-    step = scale * goal
-    step[radial][~is_free] = -radii[~is_free]
-    yield step, True
+    yield face.target(goal, is_met), True
     if first_stop is not None:
-        yield scale * first_stop, False
+        yield face.target(first_stop, np.zeros_like(is_met)), False
 
 
 class _ActiveConstraints:
-    """The inverse of a matrix on the axes that are still free, by Schur complements."""
+    """The inverse of a matrix in the directions still free, by Schur complements."""
 
-    def __init__(self, root: ndarray, space: ndarray) -> None:
-        self._lower, self._removed, self._count = root, space, 0
+    def __init__(self, root: ndarray, space: ndarray, scale: ndarray) -> None:
+        """`root` factorises the matrix with its rows and columns times `scale`."""
+        self._root, self._scale, self._removed, self._count = root, scale, space, 0
 
-    def add(self, minimum: ndarray, i: int, value: float) -> bool:
-        """Fix axis i at `value` and move the `minimum`, unless rounding forbids it."""
-        if not self._count:  # Most steps need no inverse.
-            self._lower = lapack.dpotri(self._lower, lower=True, overwrite_c=True)[0]
-        lower, removed = self._lower, self._removed[: self._count]
-        column = np.concatenate([lower[i, :i], lower[i:, i]]) - removed[:, i] @ removed
-        if not column[i] > _ROUNDING * lower[i, i]:
+    def add(self, minimum: ndarray, constraint: Constraint) -> bool:
+        """Move the `minimum` onto one more constraint, unless rounding forbids it."""
+        axes, normal, value = constraint
+        removed, own = self._removed[: self._count], normal @ self._inverse[axes]
+        column = own - removed[:, axes] @ normal @ removed
+        pivot = column[axes] @ normal
+        if not pivot > _ROUNDING * (own[axes] @ normal) or len(removed) == len(own):
             return False
-        minimum += (value - minimum[i]) / column[i] * column
-        self._removed[self._count] = column / np.sqrt(column[i])
+        minimum += (value - minimum[axes] @ normal) / pivot * column
+        self._removed[self._count] = column / np.sqrt(pivot)
         self._count += 1
         return True
+
+    @cached_property
+    def _inverse(self) -> ndarray:  # Most steps need none.
+        inverse = np.tril(lapack.dpotri(self._root, lower=True, overwrite_c=True)[0])
+        inverse += np.tril(inverse, -1).T
+        inverse *= self._scale
+        inverse *= self._scale[:, None]
+        return inverse

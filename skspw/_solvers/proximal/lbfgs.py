@@ -18,7 +18,7 @@ from ..costs import proximal_newton_ratio
 from ..protocol import Task
 from .hessian import n_sampled
 from .method import ProximalMethod
-from .newton import MAX_NONZERO, ProximalNewton
+from .newton import MAX_IN_USE, ProximalNewton
 from .quasi_newton import N_VECTORS, InitialHessian, LbfgsHessian
 
 _MIN_ENTERING = 1000
@@ -36,7 +36,7 @@ _NEWTON_STEPS = 10
 _MAX_STEPS = 2500
 """However dear proximal Newton is, it must get a turn before the default `max_iter`."""
 _HEADROOM = 0.8
-"""The share of `MAX_NONZERO` that leaves room for the weights which may still enter."""
+"""The share of `MAX_IN_USE` that leaves room for the weights which may still enter."""
 
 
 class ProximalLbfgs(ProximalMethod):
@@ -78,7 +78,7 @@ class ProximalLbfgs(ProximalMethod):
         if self.is_stuck or not self._suits_newton():
             return self.is_stuck
         rows, n_scores = self.working_set.problem.rows, self.problem.n_scores
-        size = int(self.n_nonzero / _HEADROOM) + n_scores
+        size = int(self.n_in_use / _HEADROOM) + n_scores
         ratio = proximal_newton_ratio(
             rows, n_scores, size, n_sampled(rows.n_rows, size)
         )
@@ -103,10 +103,10 @@ class ProximalLbfgs(ProximalMethod):
         return self.n_steps >= self._renew_at
 
     def _n_entering(self) -> int:
-        return max(_MIN_ENTERING, self.n_nonzero)
+        return max(_MIN_ENTERING, self.n_in_use)
 
     def _suits_newton(self) -> bool:
-        fits = self.n_nonzero + self.problem.n_scores <= _HEADROOM * MAX_NONZERO
+        fits = self.n_in_use + self.problem.n_scores <= _HEADROOM * MAX_IN_USE
         return fits and self.task.options.method != "lbfgs"
 
     def _state(self) -> dict[str, ndarray]:
@@ -123,25 +123,25 @@ class ProximalLbfgs(ProximalMethod):
 
     def _solve_subproblem(self) -> ndarray:
         """Give a vector near the minimum of the quadratic model plus the penalty."""
-        groups, penalty, hessian = self.working_set.groups, self.penalty, self._hessian
-        # The prox needs one step length for a whole group.
+        terms, hessian, n = self.terms, self._hessian, len(self.terms)
         diagonal = hessian.diagonal()
-        groups(diagonal)[:] = groups(diagonal).mean(1, keepdims=True)
+        if self.penalty.by_feature:  # One step length for them keeps the prox simple.
+            by_feature = diagonal[:n].reshape(-1, self.problem.n_scores)
+            by_feature[:] = by_feature.mean(1, keepdims=True)
         rates = 1 / diagonal
-        group_rates = groups(rates)[:, 0].copy()
 
         vector, value, loss, gradient = self.current
         best, values, length, enough = vector, [value], 1.0, 0.0
         for _ in range(_MAX_INNER_STEPS):
             trial = vector - length * rates * gradient
-            groups(trial)[:] = penalty.prox(groups(trial), length * group_rates)
+            trial[:n] = terms.prox(trial[:n], length * rates[:n])
             step = trial - vector
             change = hessian(step)
             curvature, size = step @ change, step @ (diagonal * step)
             if not curvature > 0:
                 break
             trial_loss = loss + gradient @ step + curvature / 2
-            value = trial_loss + penalty.value(groups(trial))
+            value = trial_loss + terms.value(trial)
             residual, length = size / length**2, size / curvature
             if not value < max(values[-_INNER_MEMORY:]):
                 continue
@@ -153,9 +153,5 @@ class ProximalLbfgs(ProximalMethod):
             vector, loss, gradient = trial, trial_loss, gradient + change
             values.append(value)
 
-        if self.loss.shift_invariant and penalty.by_feature:
-            # Only the penalty resists moving all classes together, which the model
-            # does not know.
-            best = best.copy()
-            groups(best)[:] -= groups(best).mean(1, keepdims=True)
-        return best
+        # Only the penalty resists moving all classes together, which B does not know.
+        return self.working_set.centered(best) if self.loss.shift_invariant else best

@@ -16,7 +16,9 @@ from ..continuation import Stage, hard_margin_decay
 from ..driver import Method, Snapshot
 from ..line_search import armijo_search
 from ..protocol import Solution, Task, best_of
+from .grouping import Grouping, Pulls
 from .path import path_state
+from .terms import Terms
 from .working_set import WorkingSet
 
 M = TypeVar("M", bound="ProximalMethod")
@@ -45,6 +47,7 @@ class ProximalMethod(Method):
     """Steps on a working set. A subclass supplies B, and solves the subproblem."""
 
     current: Evaluation
+    terms: Terms
 
     def __init__(
         self,
@@ -56,8 +59,11 @@ class ProximalMethod(Method):
     ) -> None:
         self.task, self.problem, self.loss, self.penalty = task, problem, loss, penalty
         self.n_steps, self.is_stuck, self.has_raised_decay = 0, False, False
-        self._constant = np.flatnonzero(problem.stats.scatter == 0)
-        self.working_set = WorkingSet.of_support(problem, penalty, start)
+        grouping = Grouping(problem, penalty)
+        start = grouping.allowed(start)
+        self.working_set = WorkingSet.of_support(grouping, start)
+        self.terms = self.working_set.terms.times(penalty.weight_decay)
+        """The penalty on the working set."""
         self._evaluate(start.take(self.working_set.positions))
 
     @property
@@ -69,15 +75,17 @@ class ProximalMethod(Method):
         return self.current.value
 
     @property
-    def n_nonzero(self) -> int:
-        return int(np.count_nonzero(self.working_set.groups(self.current.vector)))
+    def n_in_use(self) -> int:
+        """How many weights are not zero, or have no L1 part to keep them so."""
+        is_in_use = self.working_set.are_in_use(self.current.vector)
+        return int(self.terms.groups.sizes @ is_in_use)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.working_set, self.current.vector)
 
     def begin(self, stage: Stage) -> None:
         if not self.has_raised_decay:
-            self.penalty = replace(self.penalty, weight_decay=stage.weight_decay)
+            self.penalty = self.penalty.at(stage.weight_decay)
         if stage.loss != self.loss:
             self.loss = stage.loss
             vector = self.current.vector.copy()
@@ -106,7 +114,7 @@ class ProximalMethod(Method):
         state = path_state(task, working_set, vector) | self._state()
         solution = working_set.solution(task, vector, dtype)
         null = NullModel(problem.rows, problem.n_scores)
-        if (
+        if self.terms.may_vanish.all() and (
             null.value(loss, working_set.intercept(vector))
             <= _NEARLY_NULL * solution.objective
         ):
@@ -128,7 +136,7 @@ class ProximalMethod(Method):
             lambda: problem.derivatives(self.loss, point).max_slope(problem.rows),
         )
         if decay != last:
-            self.penalty = replace(self.penalty, weight_decay=decay)
+            self.penalty = self.penalty.at(decay)
             self.has_raised_decay = decay > stage.weight_decay
             self.begin(stage)
         return decay != last
@@ -138,14 +146,13 @@ class ProximalMethod(Method):
         if self._full_gradient is None:
             self._evaluate(self.current.vector)
         assert self._full_gradient is not None
-        self._full_gradient[self._constant] = 0  # The rest is rounding.
         return self._full_gradient
 
-    def violators(self) -> ndarray:
-        """Give the gradient norms above l1 of the groups outside the working set."""
-        norms = self.penalty.norms(self.full_gradient()[:-1])
-        norms[self.working_set.members] = 0
-        return norms[norms > self.penalty.l1]
+    def violators(self) -> Pulls:
+        """Give the groups outside the working set whose gradient would let them in."""
+        working_set, decay = self.working_set, self.penalty.weight_decay
+        at = self.full_gradient(), decay, 1.0, working_set.members
+        return working_set.grouping.candidates(*at)[1]
 
     @abstractmethod
     def likely_suboptimality(self) -> float:
@@ -169,9 +176,9 @@ class ProximalMethod(Method):
 
     def _renew_working_set(self) -> None:
         last, gradient, point = self.working_set, self.full_gradient(), self.point
-        self.working_set = last.renewed(
-            self.penalty, point, gradient, self._n_entering()
-        )
+        decay, vector = self.penalty.weight_decay, self.current.vector
+        self.working_set = last.renewed(decay, vector, gradient, self._n_entering())
+        self.terms = self.working_set.terms.times(decay)
         at = self.working_set.positions
         self.current = self._with_penalty(
             point.take(at), self.current.loss, gradient.take(at)
@@ -189,8 +196,7 @@ class ProximalMethod(Method):
     def _with_penalty(
         self, vector: ndarray, loss: float, gradient: ndarray
     ) -> Evaluation:
-        penalty = self.penalty.value(self.working_set.groups(vector))
-        return Evaluation(vector, loss + penalty, loss, gradient)
+        return Evaluation(vector, loss + self.terms.value(vector), loss, gradient)
 
     def _move_towards(self, target: ndarray) -> float:
         """Search the line to `target`, and give the share of the way gone, or 0."""
@@ -203,6 +209,7 @@ class ProximalMethod(Method):
 
         def try_length(length: float) -> tuple[tuple[Evaluation, ndarray], float]:
             vector = target if length == 1 else start.vector + length * direction
+            self.terms.clip(vector)  # Against rounding.
             loss, gradient = working_set.loss_and_gradient(self.loss, vector)
             own = gradient.take(working_set.local_positions)
             trial = self._with_penalty(vector, loss, own)

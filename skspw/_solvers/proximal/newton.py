@@ -16,7 +16,7 @@ from .active_set import solve_subproblem
 from .hessian import hessian
 from .method import ProximalMethod
 
-MAX_NONZERO = 2400
+MAX_IN_USE = 2400
 """With those that may enter, the Hessian of so many weights takes 72 MB."""
 _MIN_ENTERING, _ENTERING_SHARE = 50, 0.25
 """Beside the non-zero weights. Of more entering at once, most would leave again."""
@@ -46,7 +46,7 @@ class ProximalNewton(ProximalMethod):
 
     name = "proximal-newton"
     when_too_large: type[ProximalMethod] | None = None
-    """The method that goes on if the Hessian outgrows `MAX_NONZERO`."""
+    """The method that goes on if the Hessian outgrows `MAX_IN_USE`."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class ProximalNewton(ProximalMethod):
         self.n_steps += 1
 
     def gives_up(self) -> bool:
-        return self.is_stuck or self.n_nonzero > MAX_NONZERO
+        return self.is_stuck or self.n_in_use > MAX_IN_USE
 
     def fallback(
         self, stages: list[Stage], reached: Stage, is_exhausted: bool
@@ -106,7 +106,7 @@ class ProximalNewton(ProximalMethod):
         return True
 
     def _n_entering(self) -> int:
-        return max(_MIN_ENTERING, int(_ENTERING_SHARE * self.n_nonzero))
+        return max(_MIN_ENTERING, int(_ENTERING_SHARE * self.n_in_use))
 
     def _step_with(self, damping: float) -> float:
         """Take a step under this damping, and give the share of it that was taken."""
@@ -114,9 +114,7 @@ class ProximalNewton(ProximalMethod):
         mean = self.value / stats.total_weight
         matrix = hessian(working_set, self.loss, self.current.vector, damping * mean)
         diagonals(matrix)[:] += _FLAT * mean * self._scatters()
-        target, decrement = solve_subproblem(
-            matrix, self.current, working_set, self.penalty
-        )
+        target, decrement = solve_subproblem(matrix, self.current, self.terms)
         self._decrement, self._last_damping = decrement, damping
         return self._move_towards(target)
 

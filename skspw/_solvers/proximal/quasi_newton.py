@@ -133,7 +133,8 @@ def _curvatures(working_set: WorkingSet, loss: Loss, vector: ndarray) -> ndarray
     typical = sums[-1] / weight
     # A class can have no row on its margin now, and meet one at the next step.
     typical = np.maximum(typical, _DAMPING * typical.mean() or CURVATURE)
-    scatter = np.append(stats.scatter, stats.total_weight)
+    # The weight of a constant column is pinned, so any curvature will do for it.
+    scatter = np.append(np.where(stats.scatter, stats.scatter, 1), stats.total_weight)
     measured = sums[features, classes].clip(0) * (stats.total_weight / weight)
     return measured + _DAMPING * typical[classes] * scatter[features]
 

@@ -1,8 +1,8 @@
-"""The stopping rule under an L1 part.
+"""The stopping rule under an L1 part or bounds.
 
 The lower bound is the best of three:
 
-- The dual objective; see `ElasticNet.lower_bound`.
+- The dual objective; see `Pulls.dual_objective`.
 - For a smooth loss whose duality gap is nearly closed, the value less the KKT residuals
   times the sizes of the weights.
 - Under proximal Newton, the value less a large multiple of the Newton decrement.
@@ -19,6 +19,7 @@ from numpy import ndarray
 from ..accuracy import AIM, SMOOTHING_SHARE
 from ..continuation import Stage, smoothing_bias
 from ..driver import StoppingRule, Verdict
+from .grouping import Pulls
 from .method import ProximalMethod
 
 _ROUGH_SHARE = 0.1
@@ -35,8 +36,10 @@ class ProximalStoppingRule(StoppingRule):
 
     def __init__(self, method: ProximalMethod) -> None:
         super().__init__(method)
-        # If one class has all the rows, the objective only tends to 0.
-        self._negligible = 1e-16 * self.task.problem.stats.typical_weight
+        # The objective only tends to 0 if one class has all the rows, or if free
+        # features separate them.
+        share = 1e-6 if len(method.working_set.grouping.free.columns) else 1e-16
+        self._negligible = share * self.task.problem.stats.typical_weight
         self.max_accepted = 2 * self._negligible
 
     def begin_stage(self) -> None:
@@ -66,31 +69,31 @@ class ProximalStoppingRule(StoppingRule):
             return method.likely_suboptimality() <= _SETTLED * method.value
         if not self._is_sharp:
             return method.likely_suboptimality() <= self._rough_target(method)
-        bound = self._lower_bound(method, np.zeros(0))
+        bound = self._lower_bound(method, Pulls())
         return method.value + self._error <= bound * (1 + AIM * self.accuracy.wanted)
 
     def _compare_with_bound(self, method: ProximalMethod, stage: Stage) -> Verdict:
         task, accuracy, working_set = self.task, self.accuracy, method.working_set
         vector, exact, loss, _ = method.current
-        penalty = task.penalty.value(working_set.groups(vector))
+        penalty = working_set.terms.value(vector) * task.penalty.weight_decay
         loss_under = partial(working_set.loss, vector=vector)
         if stage.smoothing:
             exact = loss_under(task.loss) + penalty
         bias = smoothing_bias(task.loss, stage, loss, loss_under)
         self.best.offer(method.snapshot(), exact)
-        accuracy.measure(exact, penalty, working_set.intercept(vector))
+        # What bounds force on the weights is no gain.
+        forced = working_set.terms.value(method.terms.clip(np.zeros_like(vector)))
+        chosen = penalty - forced * task.penalty.weight_decay
+        accuracy.measure(exact, chosen, working_set.intercept(vector))
 
-        debiased, violators, l1 = (
-            method.value - bias,
-            method.violators(),
-            method.penalty.l1,
-        )
+        debiased, violators = method.value - bias, method.violators()
         bound = self._lower_bound(method, violators, bias)
         # The Newton decrement knows only the working set.
-        excess = violators.max(initial=l1) / l1 - 1
-        bound = max(bound, (debiased - method.suboptimality()) / (1 + excess))
+        share = (violators.l1 / violators.norms).min(initial=1)
+        bound = max(bound, share * (debiased - method.suboptimality()))
         # No loss is negative, so a bound under a raised decay holds in proportion.
-        scale = task.penalty.weight_decay / method.penalty.weight_decay
+        decay = method.penalty.weight_decay
+        scale = task.penalty.weight_decay / decay if decay else 1.0
         if exact <= (accepted := scale * bound * (1 + accuracy.promised)):
             self.max_accepted = max(self.max_accepted, accepted)
         if exact <= max(scale * bound * (1 + AIM * accuracy.wanted), self._negligible):
@@ -111,31 +114,39 @@ class ProximalStoppingRule(StoppingRule):
         return _ROUGH_SHARE * min(self._error, method.value)
 
     def _lower_bound(
-        self, method: ProximalMethod, violators: ndarray, bias: float = 0.0
+        self, method: ProximalMethod, violators: Pulls, bias: float = 0.0
     ) -> float:
         """Bound the minimum over the working set and these `violators`."""
-        (vector, value, loss, gradient), penalty = method.current, method.penalty
-        n = method.working_set.n_coef
+        (vector, value, loss, gradient), terms = method.current, method.terms
+        slopes, n = terms.unresisted(vector, gradient), len(terms)
         # The intercept has no penalty to hold it. Its optimum is taken to be no further
-        # away than its own size, and one margin.
+        # away than its own size, and one margin. So is that of free features.
         bias += float(np.abs(gradient[n:]) @ (1 + np.abs(vector[n:])))
-        norms = np.append(penalty.norms(method.working_set.groups(gradient)), violators)
-        bound = penalty.lower_bound(loss - bias - gradient[:n] @ vector[:n], norms)
+        working_set, free = method.working_set, method.working_set.grouping.free
+        if len(free.columns):
+            G, W = map(working_set.of_free_columns, (slopes, vector))
+            bias += float(
+                np.linalg.norm(free.slopes(G), axis=0) @ (1 + free.spreads(W))
+            )
+        is_penalised = terms.groups.spread(terms.l1 + terms.l2 > 0)
+        offset = loss - bias - (slopes * is_penalised) @ vector[:n]
+        pulls = Pulls(terms.norms(slopes), terms.l1, terms.l2).joined(violators)
+        bound = pulls.dual_objective(offset)
         if self.task.loss.kinked or bound * (1 + _SLACK * self.accuracy.wanted) < value:
             return bound
-        return max(bound, value - bias - _kkt_suboptimality(method, violators))
+        return max(bound, value - bias - _kkt_suboptimality(method, slopes, violators))
 
 
-def _kkt_suboptimality(method: ProximalMethod, violators: ndarray) -> float:
+def _kkt_suboptimality(
+    method: ProximalMethod, slopes: ndarray, violators: Pulls
+) -> float:
     """Bound the decrease that is left if the weights move by no more than their sizes.
 
     Each group fails the KKT conditions by some residual. The largest of those is
     charged the largest move, and so on, as one feature may take over from another.
     """
-    groups, penalty = method.working_set.groups, method.penalty
-    coef, gradient = groups(method.current.vector), groups(method.current.gradient)
-    sizes = penalty.norms(coef)
-    rates = np.divide(penalty.l1, sizes, np.zeros_like(sizes), where=sizes > 0)
-    residuals = penalty.norms(gradient + (rates + penalty.l2)[:, None] * coef)
-    residuals = np.append(residuals - penalty.l1 * (sizes == 0), violators - penalty.l1)
-    return float(np.sort(sizes) @ np.sort(residuals.clip(0))[len(violators) :])
+    terms, vector = method.terms, method.current.vector
+    sizes = terms.norms(vector)
+    residuals = terms.norms(slopes + terms.gradient(vector)) - terms.l1 * (sizes == 0)
+    residuals = np.append(residuals, violators.norms - violators.l1)
+    return float(np.sort(sizes) @ np.sort(residuals.clip(0))[len(violators.norms) :])

@@ -8,9 +8,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..._losses import Loss
-from ..._penalties import ElasticNet
 from ..._problem import Problem
 from ..protocol import Solution, Task
+from .grouping import Grouping
+from .terms import Terms
 
 _NEAR = 0.7
 """A group whose gradient has this share of what it takes to enter may soon do so."""
@@ -27,52 +28,58 @@ exactly, on a ridge of the shared losses."""
 class WorkingSet:
     """Some groups of weights. A *vector* holds them, and then the intercept."""
 
-    full: Problem
+    grouping: Grouping
     members: ndarray
     """The sorted numbers of the groups in the set."""
-    group_size: int
     problem: Problem
     """The problem that passes run on: `full`, or a copy of a few of its columns."""
     copied: ndarray | None = None
     """The columns of that copy."""
 
     @classmethod
-    def of_support(cls, problem: Problem, penalty: ElasticNet, point: ndarray) -> Self:
-        """Take a point's non-zero groups, except those of constant columns."""
-        size = problem.n_scores if penalty.by_feature else 1
-        members = np.flatnonzero(penalty.norms(point[:-1]))
-        varies = problem.stats.scatter[members * size // problem.n_scores] > 0
-        return cls(problem, members[varies], size, problem)
+    def of_support(cls, grouping: Grouping, point: ndarray) -> Self:
+        """Take a point's non-zero groups, and those without an L1 part."""
+        is_member = grouping.norms(point[:-1]) > 0
+        is_member[grouping.kinkless] = True
+        return cls(grouping, np.flatnonzero(is_member), grouping.problem)
 
     def renewed(
-        self, penalty: ElasticNet, point: ndarray, gradient: ndarray, n_entering: int
+        self, weight_decay: float, vector: ndarray, gradient: ndarray, n_entering: int
     ) -> Self:
-        """Take the non-zero groups of a point, and up to `n_entering` other weights."""
-        norms, n_scores = penalty.norms(gradient[:-1]), self.full.n_scores
-        support = self.members[
-            penalty.norms(self.groups(point.take(self.positions))) > 0
-        ]
-        norms[support] = 0
-        others = np.flatnonzero(norms > _NEAR * penalty.l1)
-        # By the decrease that each would bring alone, whatever its column's scale.
-        scatter = self.full.stats.scatter[others * self.group_size // n_scores]
-        priorities = (norms[others] - penalty.l1) / np.sqrt(scatter)
-        if len(others) > (n_groups := max(1, n_entering // self.group_size)):
-            others = others[np.argpartition(-priorities, n_groups)[:n_groups]]
+        """Take the support of a vector, and up to `n_entering` other weights."""
+        grouping, support = self.grouping, self.members[self.are_in_use(vector)]
+        others, pulls = grouping.candidates(gradient, weight_decay, _NEAR, support)
+        if not len(others) and len(support) == len(self.members):
+            return self._on_few_columns()
+        if (n_weights := grouping.sizes(others).sum()) > n_entering:
+            # By the decrease that each would bring alone, whatever its column's scale.
+            priorities = (pulls.norms - pulls.l1) / np.sqrt(grouping.scatters(others))
+            n_groups = max(1, n_entering * len(others) // n_weights)
+            others = others[np.argpartition(-priorities, n_groups - 1)[:n_groups]]
         members = np.sort(np.concatenate([support, others]))
         return replace(self, members=members)._on_few_columns()
 
     @property
+    def full(self) -> Problem:
+        return self.grouping.problem
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The members' penalty at a decay of 1."""
+        n_weights = len(self.positions) - self.full.n_scores * self.full.fit_intercept
+        return self.grouping.terms(self.members, self.positions[:n_weights])
+
+    @property
     def n_coef(self) -> int:
-        return len(self.members) * self.group_size
+        return len(self.terms)
 
     @cached_property
     def positions(self) -> ndarray:
         """The places of a vector's entries in a flattened point of `full`."""
-        full, size = self.full, self.group_size
+        full = self.full
         intercept = np.arange(full.n_scores * full.fit_intercept)
         return np.append(
-            size * self.members[:, None] + np.arange(size),
+            self.grouping.positions(self.members),
             full.rows.n_features * full.n_scores + intercept,
         )
 
@@ -84,9 +91,33 @@ class WorkingSet:
         features, classes = np.divmod(self.positions, self.full.n_scores)
         return self.copied.searchsorted(features) * self.full.n_scores + classes
 
-    def groups(self, vector: ndarray) -> ndarray:
-        """Give a view of a vector with a row for each group."""
-        return vector[: self.n_coef].reshape(len(self.members), self.group_size)
+    def are_in_use(self, vector: ndarray) -> ndarray:
+        """Mark the members that stay: those that are not zero, or have no L1 part."""
+        return (self.terms.norms(vector) > 0) | (self.terms.l1 == 0)
+
+    def of_free_columns(self, values: ndarray) -> ndarray:
+        """Gather a vector's entries for the `FreeColumns`, with 0 for pinned ones."""
+        entries, places = self._free_entries
+        rows = np.zeros((len(self.grouping.free.columns), self.full.n_scores))
+        rows.ravel()[places] = values[entries]
+        return rows
+
+    def centered(self, vector: ndarray) -> ndarray:
+        """Shift features' weights over all classes to a mean of 0, or towards it.
+
+        That changes no shift-invariant loss, and lowers any penalty but that of L1 on
+        single weights.
+        """
+        entries, terms = self._shiftable, self.terms
+        if not entries.size:
+            return vector
+        vector, W = vector.copy(), vector[entries]
+        shifts = W.mean(1)
+        if terms.bounds is not None:
+            lower, upper = (side[entries] for side in terms.bounds)
+            shifts = shifts.clip((W - upper).max(1), (W - lower).min(1))
+        vector[entries] = W - shifts[:, None]
+        return terms.clip(vector)
 
     def intercept(self, vector: ndarray) -> ndarray:
         """Give a vector's intercept, or zeros if none is fitted."""
@@ -112,14 +143,19 @@ class WorkingSet:
 
     def solution(self, task: Task, point: ndarray, dtype: np.dtype | None) -> Solution:
         """Round a vector to a model, and evaluate the task's objective for that."""
-        problem = self.problem
-        coef = problem.to_coef(self.to_local_point(point), dtype)
+        problem, terms = self.problem, self.terms.times(task.penalty.weight_decay)
+        vector = self.centered(point) if task.loss.shift_invariant else point
+        coef = problem.to_coef(self.to_local_point(vector), dtype)
+        weights = coef.take(self.local_positions).astype(np.float64)
+        if not np.array_equal(terms.clip(weights.copy()), weights):
+            # float32 has rounded a weight past its bound.
+            coef = problem.to_coef(self.to_local_point(vector), weights.dtype)
+            weights = vector
         if task.loss.shift_invariant:
             coef[-1] -= coef[-1].mean()
         coef += 0  # No -0.0, which a pickle would have to keep.
-        rounded = problem.to_point(coef)
-        value = problem.loss(task.loss, rounded, problem.rows)
-        value += task.penalty.value(rounded[:-1])
+        value = problem.loss(task.loss, problem.to_point(coef), problem.rows)
+        value += terms.value(weights)
         if self.copied is None:
             return Solution(coef, value)
         wide = np.zeros(
@@ -128,12 +164,30 @@ class WorkingSet:
         wide[np.append(self.copied, -1)] = coef
         return Solution(wide, value)
 
+    @cached_property
+    def _free_entries(self) -> tuple[ndarray, ndarray]:
+        """The entries of a vector in free columns, and their places among those."""
+        columns, n = self.grouping.free.columns, self.full.n_scores
+        features, classes = np.divmod(self.positions[: self.n_coef], n)
+        entries = np.flatnonzero(np.isin(features, columns))
+        return entries, n * columns.searchsorted(features[entries]) + classes[entries]
+
+    @cached_property
+    def _shiftable(self) -> ndarray:
+        """The entries that `centered` moves, with a row for each feature."""
+        groups, n = self.terms.groups, self.full.n_scores
+        entries = np.flatnonzero(
+            groups.spread((groups.sizes > 1) | (self.terms.l1 == 0))
+        )
+        features = self.positions[entries] // n
+        return entries[np.bincount(features)[features] == n].reshape(-1, n)
+
     def _on_few_columns(self) -> Self:
         """Move the passes to a copy of the set's columns, if those are few."""
         full, width = self.full, self.full.rows.n_features
         if full.rows.n_values < _MIN_VALUES_TO_COPY or not full.is_in_memory:
             return self
-        columns = np.unique(self.members * self.group_size // full.n_scores)
+        columns = np.unique(self.positions[: self.n_coef] // full.n_scores)
         if self.copied is not None and np.isin(columns, self.copied).all():
             return self
         if not 0 < len(columns) <= _MAX_COPIED_SHARE * width:

@@ -15,7 +15,8 @@ Kind: TypeAlias = Literal["pooled", "by class", "whole"]
 _NARROW = 1024
 """Up to this width no structure is worth having that leaves out columns."""
 _DOMINANT, _MAX_DOMINANT = 100, 256
-"""Raw numbers beside text or one-hot columns: few, with many times their scatter."""
+"""Raw numbers beside text or one-hot columns: few, with many times their scatter.
+So are features with a tiny penalty factor."""
 _ROWS_PER_DIMENSION, _MIN_ROWS = 8, 2000
 """A sample by leverage of this size gets each eigenvalue within a small factor."""
 
@@ -43,8 +44,10 @@ def block_structures(objective: Objective, max_entries: int) -> list[BlockStruct
     width, structures = len(used) + 1, []
     if width > _NARROW or width**2 > max_entries:
         limit = min(_MAX_DOMINANT, math.isqrt(max_entries // n_scores) - 1)
-        dominant = np.flatnonzero(scatter > _DOMINANT * np.median(scatter[used]))
-        largest = dominant[np.argsort(-scatter[dominant])[:limit]]
+        factors = objective.penalty.factors
+        sizes = scatter[used] / (1 if factors is None else factors[used])
+        dominant = np.flatnonzero(sizes > _DOMINANT * np.median(sizes))
+        largest = used[dominant[np.argsort(-sizes[dominant])[:limit]]]
         structures.append(
             _structure(objective, "by class", np.sort(largest), len(used))
         )

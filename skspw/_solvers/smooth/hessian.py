@@ -10,14 +10,14 @@ from numpy import ndarray
 from torch import Tensor
 
 from ..._problem import Problem
-from ..._problem.linalg import cholesky, diagonals
+from ..._problem.linalg import cholesky, diagonals, reciprocal
 from ..._problem.statistics import outlier_ratio
 from ..line_search import dot
+from ..whitening import WhitenedFeatures
 from .block_structure import BlockStructure, block_structures
 from .hessian_blocks import sum_blocks
 from .low_rank import LowRankHessian, affordable_terms
 from .objective import Objective, Preconditioner
-from .whitening import WhitenedFeatures
 
 _ALWAYS_AFFORDABLE = 2e9
 """About a tenth of a second."""
@@ -72,8 +72,11 @@ class FactorisedHessian:
         decrement = abs(dot(gradient[self.covered], product[self.covered])) / 2
         rest = self._uncovered(gradient)
         beyond = _MAX_SAFETY * abs(dot(rest, product)) / 2
-        if decay := self.objective.weight_decay:
-            beyond = min(beyond, dot(rest, rest) / (2 * decay))  # Their duality gap.
+        # Their duality gap, which is infinite if one of them is free.
+        gap = np.sum(
+            rest[:-1] ** 2 / self.objective.penalty.decays, where=rest[:-1] != 0
+        )
+        beyond = min(beyond, float(gap) / 2)
         return self.safety * decrement + beyond
 
     def least_steps(self, n_taken: int) -> int:
@@ -115,7 +118,7 @@ class HessianBuilder:
         budget = max(budget, _ALWAYS_AFFORDABLE, self._structures[0].cost)
         structure = [each for each in self._structures if each.cost <= budget][-1]
         # A direction may have no curvature, and yet the rounding of a gradient.
-        share = _LEAST_WITH_DECAY if objective.weight_decay else _RIDGE
+        share = _LEAST_WITH_DECAY if objective.penalty.decays.all() else _RIDGE
         least = share * value + _TINY
         cost = structure.cost if structure.is_exact else budget
         if max_terms := affordable_terms(objective, cost, self._max_entries):
@@ -132,7 +135,7 @@ class HessianBuilder:
         least: float,
         structure: BlockStructure,
     ) -> FactorisedHessian:
-        problem, decay = objective.problem, objective.weight_decay
+        problem, decays = objective.problem, _decays(objective)
         if (
             self._features is None
             or self._features.centered.columns is not structure.columns
@@ -144,7 +147,7 @@ class HessianBuilder:
 
         rest: Preconditioner
         if structure.is_complete:  # Only the decay acts on a constant column.
-            rest = partial(np.multiply, 1 / decay if decay else 0)
+            rest = partial(np.multiply, reciprocal(np.vstack([decays, 0])))
         else:
             curvature = max(total / problem.stats.total_weight, _TINY)
             rest = objective.gram_preconditioner(np.array([curvature]))
@@ -160,6 +163,10 @@ class HessianBuilder:
         )
 
 
+def _decays(objective: Objective) -> ndarray:
+    return np.broadcast_to(objective.penalty.decays, (objective.rows.n_features, 1))
+
+
 def _outlier_safety(problem: Problem, ratio: float) -> float:
     return min(ratio * math.sqrt(problem.rows.n_rows), _MAX_SAFETY)
 
@@ -172,13 +179,13 @@ def _hessian(
     least: float,
 ) -> tuple[ndarray, float]:
     """Sum the blocks with the penalty and `least` curvature, and the rows' total."""
-    rows, decay = objective.problem.rows, objective.weight_decay
+    rows, decays = objective.problem.rows, _decays(objective)[structure.columns]
     share, derivatives = structure.n_sampled / rows.n_rows, objective.derivatives(point)
     blocks, total = rows.sum(sum_blocks, derivatives, features, structure, share)
     diagonal = diagonals(blocks)
     diagonal[:] = diagonal.clip(0) + least
     to_coef = features.whitening[:-1]
-    _class_blocks(blocks, features)[:] += decay * (to_coef.T @ to_coef)
+    _class_blocks(blocks, features)[:] += to_coef.T @ (decays * to_coef)
     return blocks, total
 
 

@@ -14,8 +14,8 @@ from ..._problem.derivatives import ScoreDerivatives
 from ..._rows.base import Block
 from ..._utils import CHUNK_VALUES
 from ..sampling import sample_rows
+from ..whitening import WhitenedFeatures
 from .block_structure import BlockStructure
-from .whitening import WhitenedFeatures
 
 
 def sum_blocks(

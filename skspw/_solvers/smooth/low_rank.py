@@ -125,7 +125,8 @@ class LowRankHessian:
 
 def affordable_terms(objective: Objective, cost: float, max_entries: int) -> int:
     """Count the terms that this cost and memory allow, if the loss has few at all."""
-    if not (objective.weight_decay and objective.loss.margin.vanishes):
+    is_ridge = objective.weight_decay and objective.penalty.factors is None
+    if not (is_ridge and objective.loss.margin.vanishes):
         return 0
     rows, n_scores = objective.rows, objective.problem.n_scores
     room = max_entries // _N_COPIES

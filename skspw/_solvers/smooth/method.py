@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from numpy import ndarray
 
-from ..._penalties import L2
 from ..._problem.gram import CURVATURE
 from ..continuation import SMOOTHING_RATIO, Stage, hard_margin_decay
 from ..costs import OVERHEAD
 from ..driver import Method, Snapshot
+from ..free_columns import FreeColumns
 from ..line_search import dot
 from ..protocol import Task
 from .objective import Objective
@@ -46,7 +46,12 @@ class SmoothMethod(Method):
         self._last_minimum: ndarray | None = None
         self._curvatures = np.array([CURVATURE])
         """The κ of the last H₀ that was made from the Gram matrix."""
-        penalty = L2(stage.weight_decay)
+        penalty = objective.penalty.at(stage.weight_decay)
+        self._free = FreeColumns(objective.problem, penalty.at(1))
+        stats = objective.problem.stats
+        self._mean_squared_norm = (
+            penalty.over_factors(stats.scatter) / stats.total_weight
+        )
         self._unshrunk = replace(objective, loss=stage.loss, penalty=penalty)
         self._lbfgs = Lbfgs(self._unshrunk, start)
         self._reset_preconditioner()
@@ -83,7 +88,7 @@ class SmoothMethod(Method):
             point = point + SMOOTHING_RATIO * (point - self._last_minimum)
         self._last_minimum = self.point if self._stage.smoothing else None
         if stage.weight_decay != self._stage.weight_decay:
-            penalty = L2(stage.weight_decay)
+            penalty = penalty.at(stage.weight_decay)
         self._stage = stage
         self._unshrunk = replace(self._unshrunk, loss=stage.loss, penalty=penalty)
         self._lbfgs.move_to(replace(self._unshrunk, rows=self.objective.rows), point)
@@ -113,7 +118,7 @@ class SmoothMethod(Method):
         return self.duality_gap()
 
     def duality_gap(self) -> float:
-        """Compute ‖∇F‖² / (2λ), with terms for the intercept.
+        """Compute ‖∇F‖² / (2λ), with terms for the intercept and for free features.
 
         It is the gap at the dual point that the rows' loss derivatives make up.
         """
@@ -123,13 +128,11 @@ class SmoothMethod(Method):
         squares = objective.squared_norm(
             gradient, self._lbfgs.preconditioned, self._curvatures
         )
-        if not objective.problem.fit_intercept:
-            return squares / (2 * objective.weight_decay)
         # The intercept has no penalty. But it moves no further than to make up for
         # what W does to the score of a row, plus a distance of its own.
-        stats, in_b = objective.problem.stats, gradient[-1]
-        squares += stats.total_scatter / stats.total_weight * dot(in_b, in_b)
-        return squares / (2 * objective.weight_decay) + self._intercept_term()
+        slopes = self._unpenalised_slopes()
+        squares += self._mean_squared_norm * dot(slopes, slopes)
+        return squares / (2 * objective.weight_decay) + self._intercept_term(slopes)
 
     def penalty_share(self) -> float:
         return self.objective.penalty_at(self.point) / self.value if self.value else 0.0
@@ -161,15 +164,24 @@ class SmoothMethod(Method):
     def _is_mostly_separated(self) -> bool:
         return self.penalty_share() > _MOSTLY_SEPARATED
 
-    def _intercept_term(self) -> float:
-        """Bound the decrease that a move of the intercept alone can bring."""
-        slope = float(abs(self._lbfgs.current.gradient[-1]).sum())
+    def _unpenalised_slopes(self) -> ndarray:
+        """Give the gradient in the intercept, and in the scores of free features."""
+        gradient, free = self._lbfgs.current.gradient, self._free
+        in_b = gradient[-1:] * self.objective.problem.fit_intercept
+        if not len(free.columns):
+            return in_b
+        return np.vstack([free.slopes(gradient[free.columns]), in_b])
+
+    def _intercept_term(self, slopes: ndarray) -> float:
+        """Bound the decrease that a move along these slopes alone can bring."""
         distance = min(1.0, _INTERCEPT_DRIFT * self._stage.smoothing or 1.0)
-        return distance * slope * self.objective.problem.fit_intercept
+        return distance * float(abs(slopes).sum())
 
     def _with_intercept(self, decrement: float) -> float:
         """Complete a bound that is quadratic in the gradient."""
-        return decrement + (self.gain_share < _SMALL_GAIN) * self._intercept_term()
+        if self.gain_share < _SMALL_GAIN and self.objective.problem.fit_intercept:
+            return decrement + self._intercept_term(self._lbfgs.current.gradient[-1])
+        return decrement
 
     def _review(self, may_start_shrinking: bool) -> bool:
         """Choose a hinge's decay and rows anew, and say whether little has changed."""
@@ -181,7 +193,9 @@ class SmoothMethod(Method):
             partial(objective.max_slope, self.point),
         )
         if decay != self._unshrunk.weight_decay:
-            self._unshrunk = replace(self._unshrunk, penalty=L2(decay))
+            self._unshrunk = replace(
+                self._unshrunk, penalty=objective.penalty.at(decay)
+            )
             self._lbfgs.move_to(self._unshrunk, self.point)
             self._reset_preconditioner()
             holds = False

@@ -33,7 +33,7 @@ _OVERSHOOT = 16
 
 def setup_cost(objective: Objective, options: SolverOptions) -> float:
     """Estimate what it costs to start Newton's method on this objective's problem."""
-    if _suits_row_basis(objective.problem):
+    if _suits_row_basis(objective.problem, objective.penalty):
         return row_basis_cost(objective.rows, objective.problem.n_scores)
     if isinstance(objective, SpanObjective):  # No Hessian that fits would do better.
         return math.inf
@@ -52,10 +52,10 @@ def with_stronger_decays(stages: list[Stage], mean_value: float) -> list[Stage]:
     return decay_stages(stages[0], 1 / mean_value, ratio=10, max_steps=100) + stages
 
 
-def _suits_row_basis(problem: Problem) -> bool:
+def _suits_row_basis(problem: Problem, penalty: L2) -> bool:
     rows = problem.rows
     is_wide = rows.n_rows < min(rows.n_features, _MAX_BASIS_ROWS)
-    return is_wide and isinstance(rows, MemoryRows)
+    return is_wide and isinstance(rows, MemoryRows) and penalty.factors is None
 
 
 class Newton(SmoothMethod):
@@ -67,9 +67,10 @@ class Newton(SmoothMethod):
         self, task: Task, coef: ndarray, stage: Stage, work: float = 0
     ) -> None:
         """Start at `coef`. The `work` done so far may be spent again on one Hessian."""
-        problem, penalty = task.problem.in_double(), L2(task.penalty.weight_decay)
+        problem, penalty = task.problem.in_double(), task.penalty
+        assert isinstance(penalty, L2)
         objective = Objective(problem, task.loss, penalty, problem.rows)
-        if _suits_row_basis(problem):
+        if _suits_row_basis(problem, penalty):
             objective = BasisObjective.of(problem, task.loss, penalty)
         require_room(objective)
         self._builder = HessianBuilder(objective, task.options.max_hessian_entries)

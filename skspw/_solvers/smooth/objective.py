@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy import ndarray
+from sklearn.utils.extmath import row_norms
 
 from ..._losses import Loss
 from ..._penalties import L2
@@ -51,7 +52,7 @@ class Objective:
         There is one for each score, or one for all.
         """
         problem = self.problem
-        inverse = problem.gram.inverse(curvatures, self.weight_decay)
+        inverse = problem.gram.inverse(curvatures, self.penalty.decays)
         rates = problem.fit_intercept / (curvatures * problem.stats.total_weight)
 
         def precondition(gradient: ndarray) -> ndarray:
@@ -65,8 +66,10 @@ class Objective:
     def squared_norm(
         self, gradient: ndarray, preconditioned: ndarray, curvatures: ndarray
     ) -> float:
-        """Compute ‖∇F‖² over W. The gradient's product with H₀ may save work."""
-        return dot(gradient[:-1], gradient[:-1])
+        """Compute Σ ‖∇F_j‖² / factor_j over W. The product with H₀ may save work."""
+        if self.penalty.factors is None:
+            return dot(gradient[:-1], gradient[:-1])
+        return self.penalty.over_factors(row_norms(gradient[:-1], squared=True))
 
     def penalty_at(self, point: ndarray) -> float:
         return self.penalty.value(point[:-1])

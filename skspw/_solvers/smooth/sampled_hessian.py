@@ -64,7 +64,7 @@ class SampledHessian:
         stats, width = problem.stats, rows.n_features + 1
         n_blocks, share = _layout(objective)
         scatter = stats.scatter
-        ridged = scatter + objective.weight_decay / CURVATURE
+        ridged = scatter + objective.penalty.decays[:, 0] / CURVATURE
         precisions = stats.total_weight / width * reciprocal(ridged)
         features = CenteredFeatures(stats.center, precisions=precisions)
         derivatives = objective.derivatives(point)
@@ -93,7 +93,7 @@ class SampledHessian:
 
     def _inverse(self, hessians: ndarray, ridge: float) -> Preconditioner:
         objective = self._objective
-        diagonals(hessians)[:, :-1] += objective.weight_decay
+        diagonals(hessians)[:, :-1] += objective.penalty.decays[:, 0]
         if not objective.problem.fit_intercept:
             hessians[:, -1] = hessians[:, :, -1] = 0
         inverses = invert(hessians, ridge)

@@ -14,7 +14,6 @@ fixed or the concave part made linear. So the model is only nearly stationary.
 import math
 from dataclasses import replace
 
-from ..._penalties import L2
 from ..accuracy import AIM, SMOOTHING_SHARE
 from ..continuation import Stage, smoothing_bias
 from ..driver import StoppingRule, Verdict
@@ -32,7 +31,7 @@ class SmoothStoppingRule(StoppingRule):
 
     def __init__(self, method: SmoothMethod) -> None:
         super().__init__(method)
-        self._penalty = L2(self.task.penalty.weight_decay)
+        self._penalty = method.objective.penalty.at(self.task.penalty.weight_decay)
         self._negligible = self._negligible_value()
         self.max_accepted = 2 * self._negligible
         self._lower_bound, self._has_early_bound = 0.0, False
@@ -151,8 +150,10 @@ class SmoothStoppingRule(StoppingRule):
     def _negligible_value(self) -> float:
         """Give a value as good as zero, for an objective that only tends to that."""
         stats, decay = self.task.problem.stats, self._penalty.weight_decay
-        if decay == 0:  # Separable data.
+        if stats.scatter[self._penalty.are_free(len(stats.scatter))].any() or not decay:
+            # Those features may separate the data.
             return 1e-6 * stats.typical_weight
         # One class has all the weight. To tell two apart costs a far higher penalty.
-        least_penalty = decay / stats.total_scatter if stats.total_scatter else 1.0
+        scatter = self._penalty.over_factors(stats.scatter)
+        least_penalty = decay / scatter if scatter else 1.0
         return stats.typical_weight * min(1e-16, 1e-4 * least_penalty)

@@ -6,17 +6,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy import ndarray
 
-from ..._problem import Problem
-from ..._problem.linalg import (
+from .._problem import Problem
+from .._problem.linalg import (
     add_own_products,
     cholesky,
     diagonals,
     invert_lower,
     reciprocal,
 )
-from ..._rows.base import Block
-from ..._utils import CHUNK_VALUES
-from ..sampling import CenteredFeatures
+from .._rows.base import Block
+from .._utils import CHUNK_VALUES
+from .sampling import CenteredFeatures
 
 _RIDGE = 1e-10
 """Columns that differ by less are only partly told apart."""

@@ -1,0 +1,159 @@
+"""All the groups of a problem's weights: where they lie, and what lets them enter."""
+
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+
+from ..._penalties import Bounds, ElasticNet
+from ..._problem import Problem
+from ..free_columns import FreeColumns
+from .terms import Segments, Terms
+
+_MAX_SCALING_STEPS = 50
+"""The best share is the root of a piecewise linear function, found in a few steps."""
+
+
+class Pulls(NamedTuple):
+    """The norms of the loss's gradient in some groups, and those groups' penalties."""
+
+    norms: ndarray = np.empty(0)
+    l1: ndarray = np.empty(0)
+    l2: ndarray = np.empty(0)
+
+    def joined(self, other: "Pulls") -> Self:
+        return type(self)(*map(np.append, self, other))
+
+    def where(self, mask: ndarray) -> Self:
+        return type(self)(*(each[mask] for each in self))
+
+    def dual_objective(self, offset: float) -> float:
+        """Bound the minimum from below, for a loss that is at least `offset` + ⟨G, W⟩.
+
+        No loss is negative, so any share of that linear function is below it too. The
+        result is the minimum over W of the function plus the penalty, at the best
+        share. For the lasso that is the usual rescaling of the dual point. Groups
+        without any penalty are left out.
+        """
+        pulls = self.where((self.norms > self.l1) & (self.l1 + self.l2 > 0))
+        if offset <= 0 or not len(pulls.norms):
+            return max(offset, 0.0)
+        if not pulls.l2.any():
+            return offset * float((pulls.l1 / pulls.norms).min())
+        for _ in range(_MAX_SCALING_STEPS):
+            rates = pulls.norms / pulls.l2
+            share = min(1.0, (offset + rates @ pulls.l1) / (rates @ pulls.norms))
+            pulls = pulls.where(share * pulls.norms > pulls.l1)
+            if len(pulls.norms) in (0, len(rates)):
+                break
+        excess = share * pulls.norms - pulls.l1
+        return float(share * offset - excess @ (excess / pulls.l2) / 2)
+
+
+class Grouping:
+    """Numbers the groups, and holds their penalties at a decay of 1."""
+
+    def __init__(self, problem: Problem, penalty: ElasticNet) -> None:
+        self.problem, self._penalty, rules = problem, penalty, penalty.rules
+        self.free = FreeColumns(problem, penalty)
+        self._is_constant, width = problem.stats.scatter == 0, problem.rows.n_features
+        self._order, sizes = np.arange(width), np.ones(width, np.intp)
+        """The features in the order of their groups."""
+        if rules.groups is not None:
+            self._order = np.argsort(rules.groups, kind="stable")
+            sizes = np.unique(rules.groups, return_counts=True)[1]
+        self._features = Segments(sizes)
+        self._per_segment = 1 if penalty.by_feature else problem.n_scores
+        """How many groups share the same features."""
+
+        firsts = self._order[self._features.starts]
+        factors = np.ones(width) if rules.factors is None else rules.factors
+        factors = factors[firsts] * (penalty.weight_decay > 0)
+        roots = 1 if rules.group_sizes is None else np.sqrt(rules.group_sizes[firsts])
+        self._l1 = penalty.l1_ratio * roots * factors
+        self._l2 = (1 - penalty.l1_ratio) * factors
+        self._scatter = self._features.sums(problem.stats.scatter[self._order]) / sizes
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        """The penalty's bounds, with any constant column of a group pinned near 0."""
+        rules, is_constant = self._penalty.rules, self._is_constant[:, None]
+        bounds = rules.bounds
+        if not is_constant.any() or (bounds is None and rules.groups is None):
+            return bounds
+        zeros = np.zeros((len(is_constant), self.problem.n_scores))
+        bounds = bounds or Bounds(zeros - np.inf, zeros + np.inf)
+        return Bounds(*(np.where(is_constant, bounds.clip(zeros), b) for b in bounds))
+
+    @cached_property
+    def kinkless(self) -> ndarray:
+        """The groups that can move, and have no L1 part to hold them at zero."""
+        is_kinkless = ((self._l1 == 0) & (self._scatter > 0)).repeat(self._per_segment)
+        if self.bounds is not None:
+            is_kinkless &= self.norms(1.0 * (self.bounds.lower < self.bounds.upper)) > 0
+        return np.flatnonzero(is_kinkless)
+
+    def allowed(self, point: ndarray) -> ndarray:
+        """Move a point into the bounds, with constant columns as near 0 as may be."""
+        W = np.where(self._is_constant[:, None], 0, point[:-1])
+        return np.vstack([self.bounds.clip(W) if self.bounds else W, point[-1]])
+
+    def norms(self, W: ndarray) -> ndarray:
+        if not self._penalty.by_feature:
+            return np.abs(W).ravel()
+        return np.sqrt(self._features.sums(np.einsum("ij,ij->i", W, W)[self._order]))
+
+    def candidates(
+        self, gradient: ndarray, weight_decay: float, share: float, besides: ndarray
+    ) -> tuple[ndarray, Pulls]:
+        """Find the groups at zero whose gradient is over a `share` of their l1.
+
+        `gradient` is that of the loss in a point. The groups `besides` are left out.
+        """
+        G = gradient[:-1]
+        if self.bounds is not None:
+            lower, upper = self.bounds
+            G = np.where((lower >= 0) & (G > 0) | (upper <= 0) & (G < 0), 0, G)
+        norms = self.norms(G)
+        norms[besides] = 0
+        limits = np.where(self._scatter > 0, share * weight_decay * self._l1, np.inf)
+        found = np.flatnonzero(norms.reshape(len(limits), -1) > limits[:, None])
+        at = found // self._per_segment
+        l1, l2 = weight_decay * self._l1[at], weight_decay * self._l2[at]
+        return found, Pulls(norms[found], l1, l2)
+
+    def entry_decay(self, gradient: ndarray) -> float:
+        """Give the decay under which the first group with an L1 part would leave 0."""
+        _, pulls = self.candidates(gradient, 1.0, 0.0, besides=np.empty(0, np.intp))
+        pulls = pulls.where(pulls.l1 > 0)
+        return float((pulls.norms / pulls.l1).max(initial=0))
+
+    def scatters(self, groups: ndarray) -> ndarray:
+        """Give the mean scatter of the columns of each of these groups."""
+        return self._scatter[groups // self._per_segment]
+
+    def sizes(self, groups: ndarray) -> ndarray:
+        """Count the weights in each of these groups."""
+        n_features = self._features.sizes[groups // self._per_segment]
+        return n_features * (self.problem.n_scores // self._per_segment)
+
+    def positions(self, groups: ndarray) -> ndarray:
+        """List the places of these groups' weights in a flattened W."""
+        if not self._penalty.by_feature:
+            return groups
+        is_chosen = np.zeros(len(self._l1), bool)
+        is_chosen[groups] = True
+        features, n = (
+            self._order[self._features.spread(is_chosen)],
+            self.problem.n_scores,
+        )
+        return (n * features[:, None] + np.arange(n)).ravel()
+
+    def terms(self, groups: ndarray, positions: ndarray) -> Terms:
+        """Give the penalty of sorted groups, whose weights are at these `positions`."""
+        at, bounds = groups // self._per_segment, self.bounds
+        bounds = bounds and Bounds(*(side.take(positions) for side in bounds))
+        is_simple = self._features.are_single and (not bounds or bounds.are_signs)
+        segments = Segments(self.sizes(groups))
+        return Terms(segments, self._l1[at], self._l2[at], bounds, is_simple)
