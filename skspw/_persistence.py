@@ -26,7 +26,7 @@ _LATER_PARAMETERS = {
     "upper_bounds": None,
     "feature_groups": None,
 }
-"""The defaults of what a classifier of an earlier format may lack."""
+"""The defaults of what an older classifier may lack."""
 
 
 class VersionedEstimator(BaseEstimator):
@@ -51,7 +51,7 @@ class VersionedEstimator(BaseEstimator):
         state = {name: value for name, value in state.items() if name != _KEY}
         if version < 2 and "coef_" in state:
             state["solver_"] = state["solver"]
-        if version < 3 and "weight_decay" in state:  # A classifier, fitted or not.
+        if "weight_decay" in state:  # A classifier, fitted or not.
             state = _LATER_PARAMETERS | state
         if version < 3 and "_adam_state" in state:  # A stream goes on as from a fit.
             state["_adam_state"] = None

@@ -60,6 +60,45 @@ def test_weight_decay_cv_with_no_decay_and_one_split():
     assert display.ax_.get_ylabel() == "cross-validated f1_macro"
 
 
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_the_path_holds_plain_fits_under_the_names_of_the_pipeline(as_frame):
+    X, y = blobs(n_classes=2)
+    X, weights = (
+        pd.DataFrame(X, columns=["_a", "b", "c", "d"]),
+        1 + np.arange(len(y)) % 3,
+    )
+    scaler = StandardScaler().set_output(transform="pandas" if as_frame else "default")
+    lasso = make("multinomial", l1_ratio=1, tol=1e-10, penalty_factor={3: 1e3})
+    search = WeightDecayCV(make_pipeline(scaler, lasso), [3, 30, 1e3]).fit(
+        X, y, weights
+    )
+    display = WeightDecayDisplay.from_estimator(
+        search, X, y, sample_weight=weights, ax=Figure().subplots()
+    )
+    rows = StandardScaler().fit_transform(X, sample_weight=weights)
+    fits = (
+        lasso.set_params(weight_decay=d).fit(rows, y, weights) for d in (1e3, 30, 3)
+    )
+    expected = pd.DataFrame([fit.coef_[0] for fit in fits], columns=X.columns)
+    legend = {text.get_text() for text in display.path_ax_.get_legend().texts}
+    assert legend == display.path_lines_.keys() == {"_a", "b", "c"}
+    for name, line in display.path_lines_.items():
+        assert_allclose(
+            line.get_xydata(), np.c_[[1e3, 30, 3], expected[name]], atol=1e-3
+        )
+
+
+def test_the_path_of_a_blend_is_that_of_its_best_candidate_by_norms():
+    X, y = blobs(200, 20, spread=0.5)
+    model = make_pipeline(StandardScaler(), LinearClassifierCV(cv=2)).fit(X, y)
+    display = WeightDecayDisplay.from_estimator(model, X, y, ax=Figure().subplots())
+    norms = np.linalg.norm(model[-1].best_estimator_.coef_, axis=0)
+    decays, sizes = display.path_lines_[f"x{norms.argmax()}"].get_data()
+    assert_allclose(sizes[decays == model[-1].weight_decay_], norms.max(), rtol=0.01)
+    assert len(display.path_lines_) == 10
+    assert display.blend_ax_.patches
+
+
 def test_refuses_what_is_no_fitted_search():
     with pytest.raises(NotFittedError):
         draw(LinearClassifierCV())

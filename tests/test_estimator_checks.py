@@ -44,6 +44,26 @@ def test_sparse_penalties(loss, penalty):
     assert failures(make(loss, **penalty)) == {}
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"penalty_factor": {0: 0}},
+        {
+            "penalty_factor": 2,
+            "lower_bounds": -9,
+            "upper_bounds": {0: 9},
+            "feature_groups": {0: "a", 1: "a"},
+            "l1_ratio": 0.5,
+            "group_lasso": True,
+        },
+    ],
+    ids=["free", "all"],
+)
+@losses("multinomial")
+def test_factors_bounds_and_groups(loss, rules):
+    assert failures(make(loss, **rules)) == {}
+
+
 @pytest.mark.parametrize("loss", ["hinge", "multinomial"])
 def test_dual(loss):
     assert failures(make(loss, solver="dual")) == {}

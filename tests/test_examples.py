@@ -37,6 +37,17 @@ def test_search_display(example, tmp_path):
     assert (tmp_path / "search.png").exists()
 
 
+def test_known_features(example):
+    found = example("known_features.py")
+    weights, X = found["weights"], found["X_test"]
+    assert weights.filter(regex="age|job_").all()
+    assert not weights.filter(like="region_").any()
+    assert weights.debt > 0 > weights.income
+    assert "skspw" not in type(found["served"][-1]).__module__
+    expected = found["search"].predict_proba(X)
+    np.testing.assert_allclose(found["served"].predict_proba(X), expected)
+
+
 def test_torch_loop(example):
     assert example("torch_loop.py")["accuracy"] > 0.88
 

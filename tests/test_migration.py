@@ -6,10 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import sklearn
+from glum import GeneralizedLinearRegressor
 from numpy.testing import assert_allclose
 from processes import ROOT
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    RidgeClassifier,
+    RidgeClassifierCV,
+    SGDClassifier,
+)
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import add_dummy_feature
 from sklearn.svm import LinearSVC
@@ -24,8 +32,10 @@ from skspw import (
 
 PAGE = (ROOT / "docs/migration.md").read_text()
 ORIGINALS = LogisticRegression, LogisticRegressionCV, LinearSVC, SGDClassifier
+OTHERS = RidgeClassifier, GeneralizedLinearRegressor
 CLASSES = {
-    cls.__name__: cls for cls in (*ORIGINALS, SurrogateLinearClassifier, WeightDecayCV)
+    cls.__name__: cls
+    for cls in (*ORIGINALS, *OTHERS, SurrogateLinearClassifier, WeightDecayCV)
 }
 VERSION = parse_version(sklearn.__version__).release
 N_ROWS = 200
@@ -58,7 +68,7 @@ class Line(NamedTuple):
         return is_current and other_case not in self.note
 
     def estimators(self):
-        names = {"np": np, "n": N_ROWS, **CLASSES}
+        names = {"np": np, "n": N_ROWS, "factors": np.array([0, 1, 3, 0.5]), **CLASSES}
         return eval(self.theirs, names), eval(self.ours, names)
 
 
@@ -152,6 +162,31 @@ def test_both_sides_give_the_same_model(line, n_classes):
     assert theirs.decision_function(X).shape == ours.decision_function(X).shape
     if hasattr(theirs, "predict_proba") and not uses_liblinear(theirs):
         assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=bound)
+
+
+@every_line_of(*OTHERS)
+def test_ridge_and_glum_give_the_same_model(line, n_classes):
+    X, y = make_data(n_classes)
+    theirs, ours = line.estimators()
+    tol = "tol" if isinstance(theirs, RidgeClassifier) else "gradient_tol"
+    theirs, ours = theirs.set_params(**{tol: 1e-9}).fit(X, y), fit(ours, X, y)
+    assert_allclose(ours.coef_, np.atleast_2d(theirs.coef_), atol=1e-4)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4)
+
+
+def test_ridge_classifier_cv_with_folds():
+    (X, y), alphas = make_data(3), np.array([1, 100, 1000])
+    theirs = RidgeClassifierCV(alphas, cv=5).fit(X, y)
+    ours = WeightDecayCV(SurrogateLinearClassifier("ova_squared"), 2 * alphas, cv=5)
+    assert fit(ours, X, y).best_score_ == pytest.approx(theirs.best_score_)
+    assert ours.fit(X, y).weight_decay_ == 2 * theirs.alpha_
+
+
+def test_least_squares_has_the_direction_of_two_class_lda():
+    X, y = make_data(2)
+    ours = fit(SurrogateLinearClassifier("ova_squared", weight_decay=0), X, y)
+    ratios = LinearDiscriminantAnalysis().fit(X, y).coef_ / ours.coef_
+    assert_allclose(ratios, abs(ratios.mean()), rtol=1e-4)
 
 
 @every_line_of(LogisticRegressionCV)

@@ -54,10 +54,14 @@ def test_format_1_gains_the_solver_that_was_used(name):
     assert used == ("adamw" if name == "adamw" else "lbfgs")
 
 
-def test_format_1_gains_the_default_penalty():
-    search = pickle.loads((FOLDER / "format1" / "search.pickle").read_bytes())
+@pytest.mark.parametrize("folder", ["format1", "format2"])
+def test_old_formats_gain_the_default_penalty_and_selection(folder):
+    search = pickle.loads((FOLDER / folder / "search.pickle").read_bytes())
+    assert search.selection == "best"
     for model in search.estimator, search.best_estimator_:
         assert (model.l1_ratio, model.group_lasso) == (0, False)
+        assert model.penalty_factor is model.feature_groups is None
+        assert model.lower_bounds is model.upper_bounds is None
 
 
 def test_a_search_of_format_2_keeps_its_calibration_and_can_be_refitted():

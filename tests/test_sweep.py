@@ -89,6 +89,19 @@ def test_no_silent_miss_and_few_warnings_under_l1(first):
     assert sum(r.outcome == "warned" for r in records) < 0.03 * len(records)
 
 
+@pytest.mark.parametrize("seed", [100_004, 100_006, 100_010, 100_012, 100_015])
+def test_reaches_the_optimum_under_factors_bounds_and_groups(seed):
+    record = check(seed, rules=True)
+    assert record.outcome == "ok", str(record)
+    assert not record.has_weak_reference, str(record)
+
+
+@pytest.mark.slow
+def test_no_objective_is_missed_under_factors_bounds_and_groups():
+    records = [check(seed, rules=True) for seed in range(110_000, 110_100)]
+    assert [str(r) for r in records if r.error or r.excess > r.allowed] == []
+
+
 @pytest.mark.parametrize("seed", [800_087, 800_408])
 def test_a_hinge_whose_optimum_has_no_weights_keeps_none(seed):
     problem = draw(seed, l1=True)

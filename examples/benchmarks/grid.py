@@ -12,6 +12,7 @@ import signal
 import sys
 import time
 import warnings
+from functools import cache
 from itertools import islice, product
 from pathlib import Path
 
@@ -32,7 +33,7 @@ from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 DECAYS = [1e-3, 1e-2, 0.1, 1, 10, 100]
 PEERS = {"logistic": LogisticRegression, "hinge": LinearSVC}
 CONVEX = {"logistic": "multinomial", "hinge": "crammer_singer"}
-SLOW_PEER, QUICK_FIT, MAX_SPREAD = 0.5, 1.0, 20
+SHORT, SLOW_PEER, QUICK_FIT, MAX_SPREAD = 0.1, 0.5, 1.0, 20
 GRID = ["set", "loss"]
 
 
@@ -48,13 +49,25 @@ def timed(model, train, test, cap):
     return time.perf_counter() - start, 100 * model.score(*test)
 
 
+@cache
+def helper():
+    return multiprocessing.get_context("fork").Pool(1)
+
+
 def timed_apart(model, train, test, cap):
-    """The same in a forked process, as no signal interrupts liblinear."""
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        try:
-            return pool.apply_async(timed, (model, train, test, 0)).get(cap)
-        except multiprocessing.TimeoutError:
-            return cap, np.nan
+    """The same in another process, as no signal interrupts liblinear."""
+    try:
+        return helper().apply_async(timed_again, (model, train, test, 0)).get(cap)
+    except multiprocessing.TimeoutError:
+        helper().terminate()
+        helper.cache_clear()
+        return cap, np.nan
+
+
+def timed_again(model, train, test, cap):
+    """The lesser of two times if the first is short, and so easily disturbed."""
+    first = timed(model, train, test, cap)
+    return min(first, timed(model, train, test, cap)) if first[0] < SHORT else first
 
 
 def time_out(*_):
@@ -68,11 +81,11 @@ def cells(name, args):
             model = OvASharedPiecewiseClassifier(loss, weight_decay=decay)
             if solver == "convex":
                 convex = SurrogateLinearClassifier(CONVEX[loss], weight_decay=decay)
-                found = timed(convex, *split, args.cap)
+                found = timed_again(convex, *split, args.cap)
             elif solver == "peer":
                 found = timed_apart(PEERS[loss](C=1 / decay), *split, args.cap)
             else:
-                found = timed(model.set_params(solver=solver), *split, args.cap)
+                found = timed_again(model.set_params(solver=solver), *split, args.cap)
             yield name, at, loss, decay, solver, *found
 
 
@@ -155,7 +168,9 @@ def main():
         for name, loss, solver in product(("ecoli", "atis"), PEERS, ("lbfgs", "dual")):
             train = first_split(name)[0]  # These fits compile.
             OvASharedPiecewiseClassifier(loss, solver=solver).fit(*train)
-            SurrogateLinearClassifier(CONVEX[loss], solver=solver).fit(*train)
+            convex = SurrogateLinearClassifier(CONVEX[loss], solver=solver)
+            for convex.weight_decay in 1, 10:  # Those take steps in either precision.
+                convex.fit(*train)
         columns = "set", "split", "loss", "decay", "solver", "seconds", "accuracy"
         table = pd.DataFrame(
             [c for n in names for c in cells(n, args)], columns=columns

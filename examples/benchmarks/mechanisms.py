@@ -75,6 +75,9 @@ MECHANISMS = {
         "newton", "smooth.newton.decay_stages", lambda *a, **k: []
     ),
     "Proximal: tie-break": _in("proximal", "proximal.method._TIE_BREAK", 0),
+    "Proximal: class blocks": _in(
+        "proximal", "proximal.initial_hessian._CREDIT", -math.inf
+    ),
     "Proximal: KKT bound": _in("proximal", "proximal.stopping._SLACK", 0),
     "Proximal: stronger decays": _in("proximal", "proximal._FIRST_SHARE", 0),
     "Proximal: copy of the columns": _in(

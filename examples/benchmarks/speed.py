@@ -2,7 +2,7 @@
 
     python examples/benchmarks/speed.py [--data DIR] [--only SECTION ...]
 
-Run it on a quiet machine. cyanure and skglm join the peers if they are installed.
+Run it on a quiet machine. cyanure, skglm, glum and adelie run if they are installed.
 """
 
 import os
@@ -26,6 +26,7 @@ import hashing
 import operations
 import processes
 import quality
+import rules
 import sparse_models
 import text
 from real_data import MissingData
@@ -43,6 +44,9 @@ SECTIONS = {
     "l1": sparse_models.saga,
     "l1_two_classes": sparse_models.two_classes,
     "l1_path": sparse_models.path,
+    "glum": rules.glum,
+    "adelie": rules.adelie,
+    "rules": rules.over_a_plain_fit,
     "empty_columns": hashing.empty_columns,
     "pickles": hashing.pickles,
     "streams": hashing.streams,
@@ -78,7 +82,7 @@ def main():
     for name in args.only:
         try:
             SECTIONS[name](args)
-        except MissingData as error:
+        except (MissingData, ModuleNotFoundError) as error:
             print(f"{name}: {error}", file=sys.stderr)
 
 

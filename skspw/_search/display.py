@@ -246,4 +246,4 @@ def _new_axes(size: tuple[float, float]) -> Any:
         raise ImportError(
             "WeightDecayDisplay needs matplotlib: pip install matplotlib"
         ) from error
-    return plt.subplots(figsize=size, layout="constrained")[1]
+    return plt.subplots(figsize=size, layout="tight")[1]

@@ -21,7 +21,6 @@ from sklearn.utils.metaestimators import available_if
 from .._base import BaseSurrogateClassifier
 from .._export import to_linear
 from .._linear_model import LinearModel
-from .._persistence import stored_version
 from .._utils.callbacks import CallbackNode, watched
 from .._utils.pipelines import (
     final_step,
@@ -277,9 +276,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         return router
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if stored_version(state) < 3:
-            self.selection = "best"
+        super().__setstate__({"selection": "best"} | state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -20,10 +20,10 @@ def pass_cost(rows: Rows, n_scores: int) -> float:
 
 
 def sampled_hessian_cost(
-    rows: Rows, n_scores: int, n_blocks: int, share: float
+    rows: Rows, n_scores: int, width: int, n_blocks: int, share: float
 ) -> float:
     """Estimate the cost of L-BFGS's blocks, each from a `share` of the rows."""
-    width, n_sampled = rows.n_features + 1, min(1, share) * rows.n_rows
+    n_sampled = min(1, share) * rows.n_rows
     reading = 2 * pass_cost(rows, n_scores) + 20 * rows.n_rows * width
     return reading + n_blocks * width**2 * (n_sampled + width) / 2
 
@@ -47,14 +47,20 @@ def row_basis_cost(rows: Rows, n_scores: int) -> float:
     return rows.n_rows * rows.n_values + (10 + n_scores) * rows.n_rows**3
 
 
+def proximal_step_cost(rows: Rows, n_scores: int) -> float:
+    """Estimate the cost of a step of proximal L-BFGS."""
+    return _PROXIMAL_OVERHEAD + 2 * pass_values(rows) * max(4, n_scores)
+
+
 def proximal_newton_ratio(
     rows: Rows, n_scores: int, size: int, n_sampled: int
 ) -> float:
     """Estimate a proximal Newton step on `size` weights, in proximal L-BFGS steps."""
-    lbfgs = _PROXIMAL_OVERHEAD + 2 * pass_values(rows) * max(4, n_scores)
     # The sum over the rows, and a few factorisations.
     algebra = n_sampled * size * (size + 50 * n_scores) + 2 * size**3
-    return _CURVATURE_PASSES / 2 + algebra / _BLAS_SPEED / lbfgs
+    return _CURVATURE_PASSES / 2 + algebra / _BLAS_SPEED / proximal_step_cost(
+        rows, n_scores
+    )
 
 
 def lbfgs_sweeps(rows: Rows, is_kinked: bool) -> float:

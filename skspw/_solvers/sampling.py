@@ -14,6 +14,14 @@ from numpy import ndarray
 from .._problem.derivatives import ScoreDerivatives
 from .._problem.linalg import add_own_products
 from .._rows.base import Block
+from .._utils import CHUNK_VALUES
+
+
+def sampled_share(n_rows: int, width: int, n_blocks: int) -> float:
+    """Give the share of the rows that each of some blocks of this width needs."""
+    # Enough rows for full rank, or as many as a few passes can pay for and it can use.
+    affordable = min(1 / n_blocks, 8 / width, 100 * width / n_rows)
+    return max(max(256, 2 * width) / n_rows, affordable)
 
 
 class Features(Protocol):
@@ -96,6 +104,26 @@ def sample_rows(
         X = features.read(block, rows)
         draws = _priority_sample(curvatures * features.leverages(X), size, generator)
         yield Sample(rows, X, curvatures, *draws)
+
+
+def sum_class_grams(
+    block: Block,
+    derivatives: ScoreDerivatives,
+    features: CenteredFeatures,
+    n_blocks: int,
+    share: float,
+) -> tuple[ndarray]:
+    """Estimate Σ s_i h_ik x_i x_iᵀ for each class k, or one mean over the classes."""
+    columns = features.center if features.columns is None else features.columns
+    width = len(columns) + 1
+    hessians = np.zeros((n_blocks, width, width))
+    n_outputs = derivatives.n_scores + width + int(min(1, share) * n_blocks * width)
+    chunks = block.chunks(n_outputs, CHUNK_VALUES // 2)
+    for sample in sample_rows(block, chunks, features, derivatives, n_blocks, share):
+        sample.add_grams(
+            hessians, np.take_along_axis(sample.curvatures, sample.picks, 1)
+        )
+    return (hessians,)
 
 
 def _priority_sample(

@@ -54,10 +54,12 @@ class Barrier:
 
     def inside(self, point):
         (lower, upper), point = self.bounds, point.copy()
-        margin = np.minimum(upper - lower, self.units) / 1000
-        self.weights(point)[:] = self.weights(point).clip(
-            lower + margin, upper - margin
+        margin, weights = (
+            np.minimum(upper - lower, self.units) / 1000,
+            self.weights(point),
         )
+        is_out = (self.rooms(point) <= 0).any(0)
+        weights[is_out] = weights.clip(lower + margin, upper - margin)[is_out]
         return point
 
     def n_constraints(self):

@@ -17,9 +17,10 @@ from ..continuation import Stage, remaining_stages
 from ..costs import proximal_newton_ratio
 from ..protocol import Task
 from .hessian import n_sampled
+from .initial_hessian import initial_hessian
 from .method import ProximalMethod
 from .newton import MAX_IN_USE, ProximalNewton
-from .quasi_newton import N_VECTORS, InitialHessian, LbfgsHessian
+from .quasi_newton import N_VECTORS, LbfgsHessian
 
 _MIN_ENTERING = 1000
 """So many weights add little to the time that a step spends in Python."""
@@ -117,7 +118,9 @@ class ProximalLbfgs(ProximalMethod):
         width, n_scores = self.problem.rows.n_features, self.problem.n_scores
         share = len(self.current.vector) / n_scores / (width + 1)
         check_capacity(width, n_scores, N_VECTORS * share)
-        initial = InitialHessian(self.working_set, self.loss, self.current.vector)
+        initial = initial_hessian(
+            self.working_set, self.loss, self.current.vector, self.n_steps
+        )
         self._hessian.move_to(self.working_set.positions, initial)
         self._renew_at = self.n_steps + max(_MIN_RENEWAL_INTERVAL, self.n_steps // 3)
 

@@ -2,20 +2,10 @@
 
 import numpy as np
 from numpy import ndarray
-from scipy import sparse
 
-from ..._losses import Loss
-from ..._problem.derivatives import ScoreDerivatives
-from ..._problem.gram import CURVATURE
 from ..._problem.linalg import cholesky, invert_lower
-from ..._rows.base import Block
-from ..._utils import CHUNK_VALUES
-from .working_set import WorkingSet
+from .initial_hessian import InitialHessian
 
-_DAMPING = 0.1
-"""The share of a class's mean curvature that covers the rows which are level now."""
-_N_SAMPLED = 2048
-"""Dense rows all have a part in each column, so this many show its curvature."""
 _MEMORY = 10
 """Twice as many pairs save a tenth of the steps, and make each one dearer."""
 N_VECTORS = 7 * _MEMORY
@@ -24,28 +14,6 @@ _RIDGE = 1e-9
 """Steps can repeat each other, which makes their products singular."""
 _N_SCALING = 3
 """The stiffest of so many last steps sets γ, so that few of the next overshoot."""
-
-
-class InitialHessian:
-    """B₀, from each weight's measured curvature and the features' correlations."""
-
-    def __init__(self, working_set: WorkingSet, loss: Loss, vector: ndarray) -> None:
-        full, n = working_set.full, working_set.n_coef
-        self.diagonal = _curvatures(working_set, loss, vector)
-        features, classes = np.divmod(working_set.positions[:n], full.n_scores)
-        columns, places = np.unique(features, return_inverse=True)
-        self._correlate = full.gram.correlations(columns)
-        self._places = places * full.n_scores + classes
-        self._roots = np.sqrt(self.diagonal[:n])
-        self._buffer = np.zeros((len(columns), full.n_scores))
-
-    def __call__(self, vector: ndarray) -> ndarray:
-        """Multiply a vector by B₀."""
-        product, n = self.diagonal * vector, len(self._roots)
-        if self._correlate is not None:
-            self._buffer.ravel()[self._places] = self._roots * vector[:n]
-            product[:n] = self._roots * self._correlate(self._buffer).take(self._places)
-        return product
 
 
 class LbfgsHessian:
@@ -121,40 +89,3 @@ class LbfgsHessian:
         inverse_root = invert_lower(cholesky(core, _RIDGE))
         removed = inverse_root @ (self._gamma * self._images + lower @ changes)
         self._factors = np.vstack([changes, removed])
-
-
-def _curvatures(working_set: WorkingSet, loss: Loss, vector: ndarray) -> ndarray:
-    problem = working_set.problem
-    rows, stats = problem.rows, problem.stats
-    derivatives = problem.derivatives(loss, working_set.to_local_point(vector))
-    stride = 1 if rows.is_sparse else max(1, rows.n_rows // _N_SAMPLED)
-    sums, weight = rows.sum(_column_curvatures, derivatives, stats.center, stride)
-    features, classes = np.divmod(working_set.local_positions, problem.n_scores)
-    typical = sums[-1] / weight
-    # A class can have no row on its margin now, and meet one at the next step.
-    typical = np.maximum(typical, _DAMPING * typical.mean() or CURVATURE)
-    # The weight of a constant column is pinned, so any curvature will do for it.
-    scatter = np.append(np.where(stats.scatter, stats.scatter, 1), stats.total_weight)
-    measured = sums[features, classes].clip(0) * (stats.total_weight / weight)
-    return measured + _DAMPING * typical[classes] * scatter[features]
-
-
-def _column_curvatures(
-    block: Block, derivatives: ScoreDerivatives, center: ndarray, stride: int
-) -> tuple[ndarray, float]:
-    """Sum h_ik (x_ij - center_j)², then h_ik, and the weight of the rows read."""
-    block = block.take(block.index[::stride])
-    sums = np.zeros((len(center) + 1, derivatives.n_scores))
-    for rows in block.chunks(derivatives.n_scores, 2 * CHUNK_VALUES):
-        curvatures = np.ascontiguousarray(derivatives.curvatures(block, rows).T)
-        totals = curvatures.sum(0)
-        sums[-1] += totals
-        if sparse.issparse(block.X):
-            X = block.X[rows].astype(np.float64, copy=False)
-            X.data *= X.data - 2 * center[X.indices]
-            sums[:-1] += X.T @ curvatures + np.outer(center**2, totals)
-        else:
-            X = block.read(rows, center.dtype)
-            X -= center
-            sums[:-1] += np.square(X, out=X).T @ curvatures.astype(X.dtype)
-    return sums, float(block.sample_weight[block.index].sum())

@@ -84,6 +84,11 @@ class WorkingSet:
         )
 
     @cached_property
+    def columns(self) -> ndarray:
+        """The sorted columns of `full` that the members lie in."""
+        return np.unique(self.positions[: self.n_coef] // self.full.n_scores)
+
+    @cached_property
     def local_positions(self) -> ndarray:
         """The places of a vector's entries in a flattened point of `problem`."""
         if self.copied is None:
@@ -187,7 +192,7 @@ class WorkingSet:
         full, width = self.full, self.full.rows.n_features
         if full.rows.n_values < _MIN_VALUES_TO_COPY or not full.is_in_memory:
             return self
-        columns = np.unique(self.positions[: self.n_coef] // full.n_scores)
+        columns = self.columns
         if self.copied is not None and np.isin(columns, self.copied).all():
             return self
         if not 0 < len(columns) <= _MAX_COPIED_SHARE * width:

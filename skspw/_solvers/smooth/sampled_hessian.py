@@ -10,13 +10,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..._options import SolverOptions
-from ..._problem.derivatives import ScoreDerivatives
 from ..._problem.gram import CURVATURE, FullGram, has_full_gram
 from ..._problem.linalg import diagonals, invert, reciprocal
-from ..._rows.base import Block
-from ..._utils import CHUNK_VALUES
 from ..costs import sampled_hessian_cost
-from ..sampling import CenteredFeatures, sample_rows
+from ..sampling import CenteredFeatures, sampled_share, sum_class_grams
 from .objective import Objective, Preconditioner
 
 _MAX_CLASS_ENTRIES = 2**20
@@ -41,16 +38,15 @@ def sampling_cost(objective: Objective, options: SolverOptions) -> float:
     rows = objective.rows
     if (rows.n_features + 1) ** 2 > options.max_hessian_entries:
         return math.inf
-    return sampled_hessian_cost(rows, objective.problem.n_scores, *_layout(objective))
+    n_scores, width = objective.problem.n_scores, rows.n_features + 1
+    return sampled_hessian_cost(rows, n_scores, width, *_layout(objective))
 
 
 def _layout(objective: Objective) -> tuple[int, float]:
     """Give the number of blocks, and the share of the rows that each is made from."""
     n_rows, width = max(1, objective.rows.n_rows), objective.rows.n_features + 1
     n_blocks = objective.problem.n_scores if has_room_for_classes(objective) else 1
-    # Enough rows for full rank, or as many as a few passes can pay for and it can use.
-    affordable = min(1 / n_blocks, 8 / width, 100 * width / n_rows)
-    return n_blocks, max(max(256, 2 * width) / n_rows, affordable)
+    return n_blocks, sampled_share(n_rows, width, n_blocks)
 
 
 class SampledHessian:
@@ -68,7 +64,7 @@ class SampledHessian:
         precisions = stats.total_weight / width * reciprocal(ridged)
         features = CenteredFeatures(stats.center, precisions=precisions)
         derivatives = objective.derivatives(point)
-        (blocks,) = rows.sum(_sum_blocks, derivatives, features, n_blocks, share)
+        (blocks,) = rows.sum(sum_class_grams, derivatives, features, n_blocks, share)
         constant = np.flatnonzero(scatter == 0)  # But for rounding.
         blocks[:, constant] = blocks[:, :, constant] = 0
         totals, margin = blocks[:, -1:, -1:], objective.loss.margin
@@ -107,21 +103,3 @@ class SampledHessian:
             return by_class.T.copy()
 
         return precondition
-
-
-def _sum_blocks(
-    block: Block,
-    derivatives: ScoreDerivatives,
-    features: CenteredFeatures,
-    n_blocks: int,
-    share: float,
-) -> tuple[ndarray]:
-    width = len(features.center) + 1
-    hessians = np.zeros((n_blocks, width, width))
-    n_outputs = derivatives.n_scores + width + int(min(1, share) * n_blocks * width)
-    chunks = block.chunks(n_outputs, CHUNK_VALUES // 2)
-    for sample in sample_rows(block, chunks, features, derivatives, n_blocks, share):
-        sample.add_grams(
-            hessians, np.take_along_axis(sample.curvatures, sample.picks, 1)
-        )
-    return (hessians,)
