@@ -77,6 +77,7 @@ def time_out(*_):
 def cells(name, args):
     splits = islice(panel.splits(name, args.data, args.seed), args.splits)
     for (at, split), loss, decay in product(enumerate(splits), args.losses, DECAYS):
+        cap = args.cap
         for solver in args.solvers:
             model = OvASharedPiecewiseClassifier(loss, weight_decay=decay)
             if solver == "convex":
@@ -85,11 +86,13 @@ def cells(name, args):
             elif solver == "peer":
                 found = timed_apart(PEERS[loss](C=1 / decay), *split, args.cap)
             else:
-                found = timed_again(model.set_params(solver=solver), *split, args.cap)
+                found = timed_again(model.set_params(solver=solver), *split, cap)
+                if solver == "auto":  # The others matter only where they are faster.
+                    cap = min(cap, max(SHORT, 1.2 * found[0]))
             yield name, at, loss, decay, solver, *found
 
 
-def summarise(table):
+def summarise(table, texts):
     times = table.pivot(index=[*GRID, "split", "decay"], columns="solver").seconds
     totals = times.groupby([*GRID, "split"]).sum().groupby(GRID).mean()
     header("The grid", "Measure", "Figure", "Worst")
@@ -99,7 +102,8 @@ def summarise(table):
             _ratio_row(f"{loss} over its peer", ratios)
             _ratio_row("the same, where that is slow", ratios[own.peer > SLOW_PEER])
         if "convex" in own:
-            _ratio_row(f"{loss} over {CONVEX[loss]}", own.auto / own.convex)
+            ratios = (own.auto / own.convex).drop(texts, level="set", errors="ignore")
+            _ratio_row(f"{loss} over {CONVEX[loss]}, on dense sets", ratios)
     quickest = times.auto.groupby([*GRID, "split"]).transform("min")
     is_slow = times.auto > np.maximum(QUICK_FIT, MAX_SPREAD * quickest)
     slowest = f"{times.auto.max():.1f} s, {_named(times.auto.idxmax())}"
@@ -125,6 +129,7 @@ def draw(table):
     import matplotlib.pyplot as plt
     from matplotlib.colors import LogNorm
 
+    table = table[~table.solver.isin(["lbfgs", "dual"])]
     groups = list(table.groupby(["loss", "solver"], sort=False))
     size = 1.6 * len(groups) + 2.5, 7
     figure, axes = plt.subplots(
@@ -176,7 +181,9 @@ def main():
             [c for n in names for c in cells(n, args)], columns=columns
         )
     table.to_csv("grid.csv", index=False)
-    summarise(table)
+    summarise(
+        table, [n for n, kind in panel.kinds(args.data).items() if kind == "text"]
+    )
     draw(table)
 
 

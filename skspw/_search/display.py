@@ -1,5 +1,6 @@
 """`WeightDecayDisplay`, which draws what a search has tried."""
 
+import textwrap
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any, Self
@@ -16,6 +17,8 @@ from .coef_path import CoefPath, fit_path
 
 _N_NAMED, _MAX_LINES = 10, 300
 """The features that get a colour, of which there are ten, and those drawn at all."""
+_WIDTH = 55
+"""In characters. A longer line would push the legend out of the figure."""
 
 
 class WeightDecayDisplay:
@@ -161,7 +164,8 @@ class WeightDecayDisplay:
         self.errorbars_, order = {}, np.argsort(decays)
         for name in dict.fromkeys(names.tolist()):
             at = order[names[order] == name]
-            style = {"marker": "o", "capsize": 3, "label": name, **(errorbar_kw or {})}
+            style = {"marker": "o", "capsize": 3, "label": textwrap.fill(name, _WIDTH)}
+            style |= errorbar_kw or {}
             self.errorbars_[name] = ax.errorbar(
                 decays[at], means[at], errors[at], **style
             )
@@ -225,9 +229,7 @@ def _draw_path(panel: Any, path: CoefPath, chosen: float) -> dict[str, Any]:
     size = "coefficient" if path.is_signed else "norm of the coefficients"
     panel.set(xlabel="weight_decay", ylabel=size)
     if lines:
-        panel.legend(
-            lines.values(), lines.keys(), fontsize="x-small", loc="upper right"
-        )
+        panel.legend(lines.values(), lines.keys(), fontsize="x-small", ncols=2)
     return lines
 
 
