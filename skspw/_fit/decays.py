@@ -68,7 +68,7 @@ def all_zero_decay(
     loss = loss.binary() if data.n_scores == 1 else loss
     smoothed = loss.smoothed(_SMOOTHING) if loss.kinked else loss
     point, largest = np.zeros((data.rows.n_features + 1, data.n_scores)), 0.0
-    null, pinned = NullModel(data.rows, data.n_scores), _pinned(penalty, point[:-1])
+    pinned = _pinned(penalty, point[:-1])
     for each in [*loss.convex_starts(), smoothed]:
         if pinned is not None:
             exact = replace(options, tol=_NULL_TOL, verbose=0)
@@ -77,6 +77,7 @@ def all_zero_decay(
             if pinned is not None:
                 point = problem.to_point(coef)
             elif problem.fit_intercept:
+                null = NullModel(data.rows, data.n_scores)
                 point[-1] = null.best_intercept(each, point[-1])
             _, gradient = problem.loss_and_gradient(each, point, problem.rows)
             largest = max(largest, Grouping(problem, penalty).entry_decay(gradient))
