@@ -127,7 +127,7 @@ def _factors(X):
 def _free(X):
     """The two fullest columns have no penalty."""
     factors = _factors(X)["penalty_factor"]
-    factors[np.argsort((X != 0).sum(0), axis=None, kind="stable")[-2:]] = 0
+    factors[np.argsort(np.ravel((X != 0).sum(0)), kind="stable")[-2:]] = 0
     return {"penalty_factor": factors}
 
 
