@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import softmax, xlogy
 from sweep.check import excess
 
-from skspw._solvers.proximal.newton import MAX_NONZERO
+from skspw._solvers.proximal.newton import MAX_IN_USE
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
@@ -82,7 +82,7 @@ def test_float32_that_cannot_hold_the_optimum_gives_float64():
 def test_more_weights_than_a_hessian_could_hold():
     X, y = documents(8000, 6000, 12)
     model = make("multinomial", weight_decay=0.2, l1_ratio=1, fit_intercept=False)
-    assert np.count_nonzero(model.set_params(tol=1e-8).fit(X, y).coef_) > MAX_NONZERO
+    assert np.count_nonzero(model.set_params(tol=1e-8).fit(X, y).coef_) > MAX_IN_USE
     assert duality_gap(model, X, y) < 1e-3
     least = model.objective_
     assert model.set_params(tol=1e-5).fit(X, y).objective_ < least * 1.001
@@ -104,7 +104,8 @@ def test_a_memmap_is_not_copied(dtype, tmp_path):
     X = np.c_[X, np.random.default_rng(1).standard_normal((len(y), 195))]
     np.save(tmp_path / "X.npy", np.asfortranarray((10 * X + 128).astype(dtype)))
     mapped = np.load(tmp_path / "X.npy", "r")
-    model = make("multinomial", weight_decay=3000, l1_ratio=1)
+    # The two take different steps, and one weight is on the verge of entering.
+    model = make("multinomial", weight_decay=3000, l1_ratio=1, tol=1e-8)
     expected = model.fit(np.array(mapped), y).coef_
     tracemalloc.start()
     model.fit(mapped, y)
