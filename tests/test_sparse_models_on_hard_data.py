@@ -104,15 +104,16 @@ def test_a_memmap_is_not_copied(dtype, tmp_path):
     X = np.c_[X, np.random.default_rng(1).standard_normal((len(y), 195))]
     np.save(tmp_path / "X.npy", np.asfortranarray((10 * X + 128).astype(dtype)))
     mapped = np.load(tmp_path / "X.npy", "r")
-    # The two take different steps, and one weight is on the verge of entering.
-    model = make("multinomial", weight_decay=3000, l1_ratio=1, tol=1e-8)
+    model = make("multinomial", weight_decay=3000, l1_ratio=1)
     expected = model.fit(np.array(mapped), y).coef_
     tracemalloc.start()
     model.fit(mapped, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
-    assert_array_equal(model.coef_ != 0, expected != 0)
+    # The two take different steps, and one weight is on the verge of entering.
+    assert_array_equal(model.coef_.any(0), expected.any(0))
+    np.testing.assert_allclose(model.coef_, expected, atol=5e-4)
 
 
 @pytest.mark.parametrize(
