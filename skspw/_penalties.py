@@ -36,6 +36,13 @@ class FeatureRules(NamedTuple):
     group_sizes: ndarray | None = None
     """The size of each feature's group, among the caller's features."""
 
+    def pinning(self, is_pinned: ndarray, n_scores: int) -> Bounds:
+        """Give the bounds, with the marked features held as near 0 as they allow."""
+        zeros = np.zeros((len(is_pinned), n_scores))
+        bounds = self.bounds or Bounds(zeros - np.inf, zeros + np.inf)
+        nearest = bounds.clip(zeros)
+        return Bounds(*(np.where(is_pinned[:, None], nearest, side) for side in bounds))
+
     def of_columns(self, columns: ndarray) -> Self:
         factors, bounds, *groups = self
         return type(self)(

@@ -4,11 +4,10 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy import ndarray
 
 from .._losses import Loss
 from .._options import SolverOptions
-from .._penalties import Bounds, ElasticNet, FeatureRules, Penalty
+from .._penalties import ElasticNet, FeatureRules, Penalty
 from .._problem.null_model import NullModel
 from .._solvers.proximal.grouping import Grouping
 from .data import TrainingData
@@ -68,7 +67,7 @@ def all_zero_decay(
     loss = loss.binary() if data.n_scores == 1 else loss
     smoothed = loss.smoothed(_SMOOTHING) if loss.kinked else loss
     point, largest = np.zeros((data.rows.n_features + 1, data.n_scores)), 0.0
-    pinned = _pinned(penalty, point[:-1])
+    pinned = _pinned(penalty, data)
     for each in [*loss.convex_starts(), smoothed]:
         if pinned is not None:
             exact = replace(options, tol=_NULL_TOL, verbose=0)
@@ -84,11 +83,10 @@ def all_zero_decay(
     return _MARGIN * largest
 
 
-def _pinned(penalty: ElasticNet, zeros: ndarray) -> ElasticNet | None:
+def _pinned(penalty: ElasticNet, data: TrainingData) -> ElasticNet | None:
     """Pin all but the free weights nearest to 0, unless that leaves only zeros."""
-    is_free = penalty.are_free(len(zeros))[:, None]
-    bounds = penalty.rules.bounds or Bounds(zeros - np.inf, zeros + np.inf)
-    if not (is_free.any() or bounds.exclude_zero.any()):
+    is_free, rules = penalty.are_free(data.rows.n_features), penalty.rules
+    if not (is_free.any() or (rules.bounds and rules.bounds.exclude_zero.any())):
         return None
-    sides = (np.where(is_free, side, bounds.clip(zeros)) for side in bounds)
-    return ElasticNet(0.0, FeatureRules(bounds=Bounds(*sides)), 0.0)
+    bounds = rules.pinning(~is_free, data.n_scores)
+    return ElasticNet(0.0, FeatureRules(bounds=bounds), 0.0)

@@ -9,9 +9,9 @@ from numpy import ndarray
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from .._options import SOLVERS
 from .._utils.pipelines import final_step, fit_preprocessing, weight_parameters
 from .inputs import is_routing
+from .members import Iterative
 
 
 class CoefPath(NamedTuple):
@@ -33,7 +33,7 @@ def fit_path(
     preprocessing, *arrays = fit_preprocessing(model, X, y, params)
     classifier = clone(final_step(model)[1])
     data, falling = classifier._training_data(*arrays), np.unique(decays)[::-1]
-    is_convex = SOLVERS[classifier.solver].minimises and classifier._make_loss().convex
+    is_convex = Iterative("", classifier, None).is_convex
     result, coefs = None, []
     for decay in falling:
         classifier.weight_decay = decay

@@ -177,7 +177,10 @@ class WeightDecayDisplay:
             decays[best], means[best], "k*", markersize=15, zorder=3, label=label
         )
 
-        _scale_for(ax, decays)
+        if decays.all():
+            ax.set_xscale("log")
+        elif decays.any():  # Zero has no logarithm.
+            ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
         ax.set(xlabel="weight_decay", ylabel=f"cross-validated {self.score_name}")
         ax.legend(handles=[*self.errorbars_.values(), self.winner_])
         self.ax_, self.figure_, self.blend_ax_ = ax, ax.figure, None
@@ -191,13 +194,6 @@ class WeightDecayDisplay:
             self.blend_ax_ = panels(size="45%", pad=0.9)
             _draw_blend(self.blend_ax_, self.blend_weights)
         return self
-
-
-def _scale_for(ax: Any, decays: ndarray) -> None:
-    if decays.all():
-        ax.set_xscale("log")
-    elif decays.any():  # Zero has no logarithm.
-        ax.set_xscale("symlog", linthresh=decays[decays > 0].min())
 
 
 def _blend_of(search: Any) -> Mapping[str, float] | None:

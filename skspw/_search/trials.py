@@ -84,10 +84,13 @@ class Trial:
         if not 0 < lead < math.inf:
             return lead > 0
         gains = np.subtract(*np.array([self.scores, other.scores], float))
-        gains = gains[~np.isnan(gains)]
-        error = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 1 else 0.0
+        error = _standard_error(gains[~np.isnan(gains)])
         # A lead in one fold alone is one standard error, but for rounding.
         return bool(lead > n_errors * error * (1 + 1e-6))
+
+
+def _standard_error(values: ndarray) -> float:
+    return values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else 0.0
 
 
 def best_index(trials: Sequence[Trial]) -> int:
@@ -103,9 +106,7 @@ def one_error_index(trials: Sequence[Trial]) -> int:
     This is the rule of Breiman et al. (1984). The `trials` fall from strong to weak.
     """
     best = best_index(trials)
-    scores = trials[best].counted
-    error = scores.std(ddof=1) / math.sqrt(len(scores)) if len(scores) > 1 else 0.0
-    least = trials[best].mean_score - error
+    least = trials[best].mean_score - _standard_error(trials[best].counted)
     return next((at for at in range(best) if trials[at].mean_score >= least), best)
 
 

@@ -160,11 +160,8 @@ def typical_q_ii(task: Task) -> float:
     score. Below 1, it is about the share of the objective that pure noise would gain.
     """
     problem, decay = task.problem, task.penalty.l2
-    scatter, is_free = (
-        problem.stats.scatter,
-        task.penalty.are_free(problem.rows.n_features),
-    )
-    size = task.penalty.over_factors(scatter) / problem.rows.n_rows
-    if scatter[is_free].any():
+    scatter = problem.stats.scatter
+    if scatter[task.penalty.are_free(len(scatter))].any():
         return math.inf
+    size = task.penalty.over_factors(scatter) / problem.rows.n_rows
     return size / decay if decay and size else math.inf

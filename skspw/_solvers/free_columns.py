@@ -31,7 +31,7 @@ class FreeColumns:
         """Turn the rows of a gradient for these columns into slopes for each margin."""
         if len(self.columns) > _MAX_WHITENED:
             return np.full_like(gradient[:1], np.inf)
-        return self._whitening.T @ gradient if len(self.columns) else gradient
+        return self._whitening.T @ gradient
 
     def spreads(self, W: ndarray) -> ndarray:
         """Estimate how far these columns' weights move each score."""

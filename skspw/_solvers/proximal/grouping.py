@@ -78,13 +78,10 @@ class Grouping:
     @cached_property
     def bounds(self) -> Bounds | None:
         """The penalty's bounds, with any constant column of a group pinned near 0."""
-        rules, is_constant = self._penalty.rules, self._is_constant[:, None]
-        bounds = rules.bounds
-        if not is_constant.any() or (bounds is None and rules.groups is None):
-            return bounds
-        zeros = np.zeros((len(is_constant), self.problem.n_scores))
-        bounds = bounds or Bounds(zeros - np.inf, zeros + np.inf)
-        return Bounds(*(np.where(is_constant, bounds.clip(zeros), b) for b in bounds))
+        rules = self._penalty.rules
+        if self._is_constant.any() and (rules.bounds or rules.groups is not None):
+            return rules.pinning(self._is_constant, self.problem.n_scores)
+        return rules.bounds
 
     @cached_property
     def kinkless(self) -> ndarray:
