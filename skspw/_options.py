@@ -17,7 +17,7 @@ class SolverInfo(NamedTuple):
     distributed: bool = False
     """Whether it takes rows on Dask's workers."""
     takes_l1: bool = False
-    """Whether it takes proximal steps, which an L1 part and bounds need."""
+    """Whether it takes proximal steps, which an L1 part needs."""
 
 
 SOLVERS = {

@@ -18,12 +18,28 @@ class Bounds(NamedTuple):
         return (self.lower > 0) | (self.upper < 0)
 
     @property
+    def are_finite(self) -> ndarray:
+        """Whether each weight has a bound on either side."""
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    @property
     def are_signs(self) -> bool:
         """Whether every positive multiple of allowed weights is allowed."""
         return all(((side == 0) | np.isinf(side)).all() for side in self)
 
     def clip(self, weights: ndarray) -> ndarray:
         return np.minimum(np.maximum(weights, self.lower), self.upper)
+
+    def clip_coef(self, coef: ndarray) -> ndarray:
+        """Clip the weights of an array whose last row is the intercept."""
+        return np.vstack([self.clip(coef[:-1]), coef[-1]])
+
+    def rounded(self, coef: ndarray, dtype: np.dtype) -> ndarray:
+        """Clip a coef, and round it unless that would take a weight past its bound."""
+        clipped = self.clip_coef(coef)
+        rounded = clipped.astype(dtype)
+        is_held = np.array_equal(self.clip(rounded[:-1]), rounded[:-1])
+        return rounded if is_held else clipped
 
 
 class FeatureRules(NamedTuple):
@@ -65,6 +81,13 @@ class _Penalty:
         """Give the same penalty at another decay."""
         return replace(self, weight_decay=weight_decay)
 
+    def forced_weights(self) -> ndarray | None:
+        """Give the allowed weights that are nearest to zero, unless those are zeros."""
+        bounds = self.rules.bounds
+        return (
+            bounds.clip(np.zeros(1)) if bounds and bounds.exclude_zero.any() else None
+        )
+
     def are_free(self, n_features: int) -> ndarray:
         """Mark the features that have no penalty, as the intercept has none."""
         factors = np.ones(n_features) if self.factors is None else self.factors
@@ -84,10 +107,17 @@ class _Penalty:
 
 @dataclass(frozen=True)
 class L2(_Penalty):
-    """The ridge penalty, weight_decay / 2 · Σ_j factor_j ‖W_j‖², without bounds."""
+    """The ridge penalty, weight_decay / 2 · Σ_j factor_j ‖W_j‖², in bounds."""
 
-    is_smooth = True
-    """Whether the penalty has a gradient. If not, it has a prox."""
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the penalty has a gradient everywhere. If not, it has a prox."""
+        return self.rules.bounds is None
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether it treats all directions alike, which keeps W in the rows' span."""
+        return self.factors is None and self.is_smooth
 
     @property
     def l2(self) -> float:
@@ -148,9 +178,4 @@ def make_penalty(
     """Give the penalty that the estimators' parameters of these names ask for."""
     if weight_decay * l1_ratio:
         return ElasticNet(weight_decay, rules, float(l1_ratio), group_lasso)
-    rules = FeatureRules(rules.factors, rules.bounds)
-    return (
-        ElasticNet(weight_decay, rules, 0.0)
-        if rules.bounds
-        else L2(weight_decay, rules)
-    )
+    return L2(weight_decay, FeatureRules(rules.factors, rules.bounds))

@@ -34,6 +34,8 @@ RULES = {
     "factors": {"penalty_factor": [2, 2, 0.3, 1, 0.01, 1, 5, 5]},
     "free": {"penalty_factor": FACTORS},
     "signs": SIGNS,
+    "signs, free": SIGNS | {"penalty_factor": FACTORS},
+    "box": BOX,
     "box, no decay": BOX | {"weight_decay": 0},
     "lasso": {"l1_ratio": 1, "penalty_factor": FACTORS} | SIGNS,
     "elastic net": {"l1_ratio": 0.5, "penalty_factor": FACTORS} | BOX,
@@ -284,8 +286,10 @@ LASSO = {"l1_ratio": 1, "group_lasso": True}
             "'adamw' cannot honour penalty_factor",
         ),
         ({"solver": "adamw", "upper_bounds": 0}, "'adamw' cannot honour upper_bounds"),
-        ({"solver": "dual", "lower_bounds": 0}, "'dual' cannot honour lower_bounds"),
-        ({"solver": "dual", "penalty_factor": {"age": 0}}, "'dual' .* no factor of 0"),
+        (
+            {"solver": "dual", "penalty_factor": {"age": 2}, "lower_bounds": -1},
+            "'dual' takes a penalty_factor only .* no bounds but signs",
+        ),
     ],
 )
 def test_a_bad_rule_is_named(params, message):

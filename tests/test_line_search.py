@@ -13,7 +13,7 @@ def parabola(x):
 @pytest.mark.parametrize("length", [1e-3, 1, 1e6])
 def test_wolfe_search_meets_both_conditions(length):
     start = Trial(np.zeros(1), *parabola(np.zeros(1)))
-    end = wolfe_search(parabola, start, np.array([length]), 1e-14)
+    end = wolfe_search(parabola, start, np.array([length]), np.inf, 1e-14)
     assert end.value < start.value
     assert end.gradient[0] >= 0.9 * start.gradient[0]
 
@@ -28,5 +28,5 @@ def test_armijo_search_steps_back_from_an_overflow():
 
 def test_neither_goes_uphill():
     start = Trial(np.zeros(1), *parabola(np.zeros(1)))
-    assert wolfe_search(parabola, start, np.array([-1.0]), 1e-14) is None
+    assert wolfe_search(parabola, start, np.array([-1.0]), np.inf, 1e-14) is None
     assert armijo_search(lambda length: (None, 1 + length), 1.0, -2.0) is None

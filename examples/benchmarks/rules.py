@@ -101,7 +101,6 @@ def over_a_plain_fit(args):
     header("The time over that of a plain fit", "Data", "Model", "Plain", *kinds)
     for name in _PLAIN:
         X, y = _training_rows(name, args)
-        y = y % 2 if sparse.issparse(X) else y
         for title, model in models.items():
             others = (clone(model).set_params(**rules(X)) for rules in kinds.values())
             fits = (partial(each.fit, X, y) for each in (model, *others))
@@ -125,9 +124,13 @@ def _factors(X):
 
 
 def _free(X):
-    """The two fullest columns have no penalty."""
+    """The two most varied columns have no penalty. Rare ones may have no optimum."""
     factors = _factors(X)["penalty_factor"]
-    factors[np.argsort(np.ravel((X != 0).sum(0)), kind="stable")[-2:]] = 0
+    if sparse.issparse(X):
+        n_values = np.ravel((X != 0).sum(0))
+    else:
+        n_values = [len(np.unique(column)) for column in X[:2000].T]
+    factors[np.argsort(n_values, kind="stable")[-2:]] = 0
     return {"penalty_factor": factors}
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._losses import Loss
 from .._options import SolverOptions
-from .._penalties import ElasticNet, FeatureRules, Penalty
+from .._penalties import L2, ElasticNet, FeatureRules, Penalty
 from .._problem.null_model import NullModel
 from .._solvers.proximal.grouping import Grouping
 from .data import TrainingData
@@ -83,10 +83,10 @@ def all_zero_decay(
     return _MARGIN * largest
 
 
-def _pinned(penalty: ElasticNet, data: TrainingData) -> ElasticNet | None:
+def _pinned(penalty: ElasticNet, data: TrainingData) -> L2 | None:
     """Pin all but the free weights nearest to 0, unless that leaves only zeros."""
     is_free, rules = penalty.are_free(data.rows.n_features), penalty.rules
     if not (is_free.any() or (rules.bounds and rules.bounds.exclude_zero.any())):
         return None
     bounds = rules.pinning(~is_free, data.n_scores)
-    return ElasticNet(0.0, FeatureRules(bounds=bounds), 0.0)
+    return L2(0.0, FeatureRules(bounds=bounds))

@@ -13,17 +13,15 @@ from .._engines.auto import give_up_kernels
 from .._engines.guard import NumbaUnusableError
 from .._losses import Loss, multinomial
 from .._options import SolverOptions
-from .._penalties import L2, Penalty
+from .._penalties import Penalty
 from .._solvers import choose_solver, one_pass, solve
 from .._solvers.protocol import Iterate, Solution, Status, Task, best_of
 from .._utils.callbacks import Steps
 from .._utils.progress import progress_bar
 from .data import TrainingData
 from .diagnostics import abandonment_message, convergence_message
+from .factors import without_factors
 from .features import FeatureMap
-
-_FACTOR_RANGE = 1e12
-"""Scales for factors further from 1 could take squares beyond the range of float32."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def fit_linear(
     """
     loss = loss.binary() if data.n_scores == 1 else loss
     callback = callback or Steps.unwatched()
-    data, penalty, features = _without_factors(data, penalty)
+    data, penalty, features = without_factors(data, penalty)
     start = start and start.mapped(features.from_original)
     with data.problem(options) as problem:
         task = Task(problem, loss, penalty, options, start.coef if start else None)
@@ -170,24 +168,6 @@ class _Run:
         self.best = solution
         result = _result(self.task, solution, self._methods, self._history)
         return result.mapped(self._features.to_original)
-
-
-def _without_factors(
-    data: TrainingData, penalty: Penalty
-) -> tuple[TrainingData, Penalty, FeatureMap]:
-    """Trade an L2 penalty's factors for scales on a copy of X, if it can be copied.
-
-    The dual solver and the shortcuts for wide data then apply.
-    """
-    factors = penalty.factors
-    if (
-        factors is None
-        or not (penalty.is_smooth and data.is_in_memory)
-        or not 1 / _FACTOR_RANGE < factors.min() <= factors.max() < _FACTOR_RANGE
-    ):
-        return data, penalty, FeatureMap(data.rows.n_features)
-    scaled = data.rescaled(1 / np.sqrt(factors))
-    return scaled, L2(penalty.weight_decay), scaled.features
 
 
 def _result(

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import row_norms
 
 from .._engines import Engine
 from .._losses import Loss
+from .._penalties import Bounds
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._validation.X import is_memmap
@@ -131,12 +132,18 @@ class Problem:
         point[-1] = (point[-1] + self.stats.center @ point[:-1]) * self.fit_intercept
         return point
 
-    def to_coef(self, point: ndarray, dtype: np.dtype | None = None) -> ndarray:
+    def to_coef(
+        self,
+        point: ndarray,
+        dtype: np.dtype | None = None,
+        bounds: Bounds | None = None,
+    ) -> ndarray:
         """Turn a point into a coef, by default in X's precision if that can hold it."""
         if dtype is None:
             is_held = self.model_dtype == np.float64 or self._fits_single(point)
             dtype = self.model_dtype if is_held else np.dtype(np.float64)
-        coef, center = point.astype(dtype), self.stats.center.astype(np.float64)
+        coef = bounds.rounded(point, dtype) if bounds else point.astype(dtype)
+        center = self.stats.center.astype(np.float64)
         # The intercept makes up for the rounding of W, which the centre magnifies.
         coef[-1] = point[-1] - center @ coef[:-1] if self.fit_intercept else 0
         return coef

@@ -7,6 +7,7 @@ one κ for all classes, or one for each. Only a diagonal estimate tells those ap
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ from .linalg import cholesky, diagonals, invert, invert_lower, reciprocal
 from .statistics import ColumnStats, gram_matrix
 
 Preconditioner: TypeAlias = Callable[[ndarray], ndarray]
-"""The product of a guess at the inverse Hessian with a gradient."""
+"""The product of a guess at the inverse Hessian with a gradient, or with a stack."""
 Product: TypeAlias = Callable[[ndarray], ndarray]
 
 CURVATURE = 0.05
@@ -41,7 +42,7 @@ class FullGram:
     def inverse(self, curvatures: ndarray, decays: ndarray) -> Preconditioner:
         hessian = curvatures.mean() * self.matrix
         diagonals(hessian)[:] += decays[:, 0]
-        return invert(hessian, self.ridge).dot
+        return partial(np.matmul, invert(hessian, self.ridge))
 
     def correlations(self, columns: ndarray) -> Product | None:
         """Give the product with the correlation matrix of some columns."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from . import dual, proximal, smooth
+from . import dual, primal
 from .choice import choose_solver
 from .protocol import Iterate, Task
 from .stochastic import adamw
@@ -14,7 +14,7 @@ __all__ = ["choose_solver", "one_pass", "solve"]
 def solve(task: Task) -> Iterator[Iterate]:
     """Start the solver that a task's options name, once "auto" has been resolved."""
     solvers = {
-        "lbfgs": smooth.solve if task.penalty.is_smooth else proximal.solve,
+        "lbfgs": primal.solve,
         "dual": dual.solve,
         "adamw": adamw.solve,
     }

@@ -84,12 +84,16 @@ class Accuracy:
         self._caution = _EXACT_GAP_CAUTION**power if dual else 1.0
         rounding = _SINGLE_NOISE * (rows.dtype == np.float32)
         self._noise = max(rounding, dual.least_gap if dual else 0.0)
+        forced = task.penalty.forced_weights()
+        self._forced = 0.0 if forced is None else task.penalty.value(forced)
         self._scale_to(math.inf)
 
     def measure(self, value: float, penalty: float, intercept: ndarray) -> None:
         """Scale the gaps to the gain of an iterate whose objective is `value`."""
-        task = self._task
-        if not value > 0 or (not task.penalty.is_smooth and not penalty):
+        # What bounds force on the weights is no gain.
+        task, penalty = self._task, penalty - self._forced
+        is_null = penalty <= _LOST * self._forced and not task.penalty.is_smooth
+        if not value > 0 or is_null:
             self._scale_to(math.inf)
             return
         null = self._null.value(task.loss, intercept)

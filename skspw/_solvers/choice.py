@@ -4,9 +4,11 @@ The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but hardly at all 
 are weights enough to separate the rows.
 """
 
+import numpy as np
 from numpy import ndarray
 
 from .._engines.auto import AutoEngine, fused_engine, kernels_are_usable
+from .._penalties import L2
 from .._rows.memory import MemoryRows
 from .accuracy import SMALL_Q_II
 from .dual.variables import n_duals
@@ -14,6 +16,8 @@ from .protocol import Task
 
 _MIN_FEATURES = 100
 """With fewer, L-BFGS can afford nearly exact Hessians, and rows are too alike."""
+_MAX_FREE = 20
+"""Each free feature is one more constraint, and gets ever less of a step."""
 _BASE_Q_II, _Q_II_PER_WEIGHT = 3, 60
 """A curve, fitted to timings, of the Q_ii up to which SDCA is the faster."""
 _SHARP_FACTOR = 4
@@ -47,10 +51,14 @@ def _dual_obstacle(task: Task) -> str:
         )
     if task.penalty.weight_decay == 0:
         return "needs a weight_decay above 0"
-    if not task.penalty.is_smooth:
-        return "needs l1_ratio=0, and no bounds"
-    if task.penalty.factors is not None:
-        return "needs X in memory for a penalty_factor, and no factor of 0 or near it"
+    if not isinstance(task.penalty, L2):
+        return "needs l1_ratio=0"
+    factors = task.penalty.factors
+    if factors is not None and not np.isin(factors, (0, 1)).all():
+        return (
+            "takes a penalty_factor only with X in memory, with no bounds but signs, "
+            "and within 1e-12 to 1e12 unless it is 0"
+        )
     if not isinstance(rows, MemoryRows):
         return "needs all of X in one process"
     X = rows.block.X
@@ -71,6 +79,7 @@ def _is_dual_faster(task: Task) -> bool:
         not problem.is_in_memory
         or rows.n_features < _MIN_FEATURES
         or rows.n_rows * n_duals(task) > room
+        or task.penalty.are_free(rows.n_features).sum() > _MAX_FREE
     ):
         return False
 

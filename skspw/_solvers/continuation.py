@@ -120,7 +120,8 @@ def hard_margin_decay(
     # A smoothed hinge has the slope 1/2 on the margin. Aim for 0.2, and move by
     # a factor of 100 at most, as the slopes are those of an unfinished fit.
     slope = max_slope()
-    if 0.05 < slope < 0.5:
+    # Bounds can force weights whose penalty grows, while no row gets any slope.
+    if 0.05 < slope < 0.5 or (slope <= 0.05 and has_errors):
         return decay
     return max(true_decay, decay * 0.2 / max(slope, 0.002))
 

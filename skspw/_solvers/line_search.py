@@ -27,6 +27,7 @@ def wolfe_search(
     function: Callable[[ndarray], tuple[float, ndarray]],
     start: Trial,
     direction: ndarray,
+    max_length: float,
     resolution: float,
 ) -> Trial | None:
     """Find a point that meets the weak Wolfe conditions, or at least a lower one.
@@ -34,7 +35,8 @@ def wolfe_search(
     The weak conditions suit functions that are nearly kinked. The result is None if no
     lower point can be seen.
 
-    Changes of value below `resolution` are taken for rounding.
+    No step is over `max_length` times the direction, which must be at least 1. Changes
+    of value below `resolution` are taken for rounding.
     """
     first_slope = dot(start.gradient, direction)
     if not first_slope < 0:
@@ -48,14 +50,14 @@ def wolfe_search(
         slope = dot(trial.gradient, direction)
         enough = start.value + _DECREASE * length * first_slope
         if trial.value < enough and math.isfinite(slope):
-            if slope >= _CURVATURE * first_slope:
+            if slope >= _CURVATURE * first_slope or length == max_length:
                 return trial
             best, low, low_slope = trial, length, slope
         else:
             high, high_value = length, trial.value
 
         if high == math.inf:
-            length *= 4
+            length = min(4 * length, max_length)
         elif (high - low) * -low_slope <= resolution:
             break
         else:
@@ -70,6 +72,7 @@ def approximate_wolfe_search(
     function: Callable[[ndarray], tuple[float, ndarray]],
     start: Trial,
     direction: ndarray,
+    max_length: float,
     resolution: float,
 ) -> Trial | None:
     """Find a flatter point along `direction`, where the value is too coarse to show it.
@@ -84,9 +87,10 @@ def approximate_wolfe_search(
         slope = dot(trial.gradient, direction)
         if not (first_slope < min(slope, 0)):
             return None
-        if abs(slope) <= -_CURVATURE * first_slope:
+        is_blocked = length == max_length and slope < 0
+        if is_blocked or abs(slope) <= -_CURVATURE * first_slope:
             return trial if trial.value <= start.value + resolution else None
-        length *= first_slope / (first_slope - slope)
+        length = min(length * first_slope / (first_slope - slope), max_length)
     return None
 
 

@@ -86,8 +86,8 @@ def _check_penalty(classifier: Any) -> None:
             f"solver={classifier.solver!r} needs l1_ratio=0; got "
             f"{classifier.l1_ratio!r}. For a sparse model use {remedy}."
         )
-    for name in () if solver.takes_l1 else RULES:
-        is_honoured = name == "penalty_factor" and solver.minimises
+    for name in RULES:
+        is_honoured = solver.takes_l1 if name == "feature_groups" else solver.minimises
         if getattr(classifier, name) is not None and not is_honoured:
             raise ValueError(
                 f"solver={classifier.solver!r} cannot honour {name}. Use {remedy}."

@@ -9,6 +9,7 @@ Problem
     For two classes and the hinge, a_i = -y_i α_i / (C s_i) with C = 1/λ gives the dual
     of liblinear.
     The intercept has no penalty, which adds the constraint Σ_i s_i a_i = 0.
+    `free_weights` add more such constraints, and `bounds` more dual variables.
 Update
     Rows are visited in random order. Each maximises D over its own a_i, and W follows.
     With Q_ii = s_i ‖x_i‖² / λ and z the row's scores without its own part of W,
@@ -32,7 +33,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from .. import smooth
+from .. import primal
 from ..protocol import Iterate, Solution, Status, Task, best_of
 from .run import DualRun
 
@@ -46,7 +47,7 @@ def solve(task: Task) -> Iterator[Iterate]:
     if run.is_good_start(best):
         task = replace(task, start=best.coef)
     del run  # L-BFGS needs the memory.
-    for iterate in smooth.solve(replace(task, state=None)):
+    for iterate in primal.solve(replace(task, state=None)):
         if iterate.status is not Status.FINISHED:
             iterate = iterate._replace(solution=partial(_no_worse_than, best, iterate))
         yield iterate

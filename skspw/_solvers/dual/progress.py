@@ -37,10 +37,10 @@ class Progress:
 
     def record(self, sdca: Sdca) -> None:
         """Note an iteration. The gap that it estimates is that of the one before."""
-        gaps = np.array([sdca.gap, sdca.duals.intercept_term()])
-        gap, intercept_term = gaps / sdca.value
+        gaps = np.array([sdca.gap, sdca.duals.allowance()])
+        gap, allowance = gaps / sdca.value
         rate = gap / self._last_gap if gap < self._last_gap else 1.0
-        self._last_gap, self._expected = gap, gap * rate**_OPTIMISM + intercept_term
+        self._last_gap, self._expected = gap, gap * rate**_OPTIMISM + allowance
         least = min(self._marks[-1].gap, self._expected)
         self._marks.append(_Mark(sdca.work, least))
 

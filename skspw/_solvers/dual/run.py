@@ -57,7 +57,7 @@ class DualRun:
         """Give the best model so far, without changing the course of the fit."""
         coef = self._present_coef()
         # Early on, the weights can be worse than none.
-        others = np.zeros_like(coef), coef
+        others = self._duals.to_model(np.zeros_like(coef)), coef
         seen = (Solution(each, self._duals.evaluate(each)[0]) for each in others)
         return self._completed(best_of([self._best.item, *seen]))
 

@@ -80,6 +80,7 @@ class Sdca:
         )
         self.duals = DualVariables(task, self._precision(task), mean_squared_norm)
         self._block = block
+        self._values_per_row = problem.rows.n_values / problem.rows.n_rows
         self._least_lanes = 1 if problem.rows.is_sparse else _DENSE_LANES
         self._generator, self._batch_size = np.random.default_rng(0), MAX_BATCH
 
@@ -182,24 +183,28 @@ class Sdca:
         """
         duals = self.duals
         duals.coef[-1] += self._bias_squared * duals.residual
+        duals.free.move_anchor()
         before = self._linear_part()
         batch_size = min(self._batch_size, 1 + len(positions) // _MIN_BATCHES)
         # No batch may hold a row twice, so all but the last visit take whole batches.
         orders = self._generator.permuted(np.tile(positions, (n_repeats, 1)), axis=1)
         n_whole = len(positions) - len(positions) % batch_size
         order = np.append(orders[:-1, :n_whole], orders[-1])
-        fused_engine().dual_sweep(
-            self._block,
-            duals.center,
-            phase.loss,
-            phase.hysteresis,
-            order,
-            batch_size,
-            duals.states,
-            duals.padded_coef,
-            self._bias_squared,
-            duals.residual,
-        )
+        cuts = duals.multipliers.cuts(len(order), self._values_per_row, batch_size)
+        for part in np.split(order, cuts):
+            fused_engine().dual_sweep(
+                self._block,
+                duals.center,
+                phase.loss,
+                phase.hysteresis,
+                part,
+                batch_size,
+                duals.states,
+                duals.padded_coef,
+                self._bias_squared,
+                duals.residual,
+            )
+            duals.multipliers.update()
         share = len(positions) / len(self._index)
         self.n_sweeps += share
         self.work += share * max(1, self._least_lanes / self._batch_size)
@@ -207,9 +212,10 @@ class Sdca:
         return np.array([expected, self._linear_part() - before])
 
     def _linear_part(self) -> float:
-        """Give `DualVariables.linear_part`, with the intercept's penalty."""
+        """Give `DualVariables.linear_part`, with the penalties of the multipliers."""
         duals = self.duals
         squares = self._bias_squared * float(duals.residual @ duals.residual)
+        squares += float(np.square(duals.free.residual).sum())
         return duals.linear_part() + duals.decay / 2 * squares
 
     def _set_bias_squared(self, size: float) -> None:
@@ -220,8 +226,10 @@ class Sdca:
     def _precision(self, task: Task) -> np.dtype:
         """Choose float32 for sparse rows if it is safe, as they wait on memory."""
         extremes = np.array([self._rates.max(), self._squared_norms.max()])
+        bounds = task.penalty.rules.bounds
         suits_single = (
             task.problem.rows.is_sparse
+            and (bounds is None or bounds.are_signs)
             and self.accuracy.wanted >= _MIN_SINGLE_ACCURACY
             and (self._rates * self._squared_norms).max() < _MAX_SINGLE_Q_II
             and ((extremes > 1 / _SINGLE_RANGE) & (extremes < _SINGLE_RANGE)).all()

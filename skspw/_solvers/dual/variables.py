@@ -8,6 +8,8 @@ from ..._engines.kernels.layout import DUALS, LABEL, OFFSET, WEIGHT
 from ..._losses import SharedPiecewise
 from ..._problem.memory import check_capacity
 from ..protocol import Task
+from .bounds import BoundMultipliers
+from .free_weights import FreeWeights
 
 _CACHE_LINE = 64
 """In bytes. A row that starts on one is read in the fewest."""
@@ -26,9 +28,10 @@ def n_duals(task: Task) -> int:
 class DualVariables:
     """Keeps `coef` at W(a) = -Σ s_i x_i a_iᵀ / λ, and then the intercept.
 
-    Dense rows are centred. `residual` is -Σ s_i a_i / λ, which the constraint wants to
-    be zero. Each row also keeps its *offset*, -loss*(a_i), so that offset + a_i ·
-    scores is a linear minorant of its loss.
+    Bounds add their `multipliers` to W. Dense rows are centred. `residual` is
+    -Σ s_i a_i / λ, which the constraint wants to be zero. Each row also keeps its
+    *offset*, -loss*(a_i), so that offset + a_i · scores is a linear minorant of its
+    loss.
     """
 
     def __init__(self, task: Task, dtype: np.dtype, mean_squared_norm: float) -> None:
@@ -55,26 +58,37 @@ class DualVariables:
         self.coef = self.padded_coef[:, :n_scores]
         self.residual = np.zeros(n_scores)
         self.penalty = 0.0
+        self.free = FreeWeights(task, self.coef)
+        self.multipliers = BoundMultipliers(task.penalty.rules.bounds, self.coef)
 
     def total(self, values: ndarray) -> float:
         """Add up a value for each row, under the sample weights."""
         return float(self.sample_weight @ values)
 
     def update_penalty(self) -> None:
-        flat = self.padded_coef[:-1].reshape(-1)
+        flat, free = self.padded_coef[:-1].reshape(-1), self.free.weights
+        self.coef[self.free.features] = 0  # Their squares could swamp the others.
         n_whole = len(flat) - len(flat) % _SUMMED_AT_ONCE
         pieces, rest = flat[:n_whole].reshape(-1, 1, _SUMMED_AT_ONCE), flat[n_whole:]
         squares = (pieces @ pieces.swapaxes(1, 2)).sum(dtype=np.float64) + rest @ rest
+        self.coef[self.free.features] = free
         self.penalty = self.decay / 2 * float(squares)
 
     def linear_part(self) -> float:
-        """Sum the rows' minorants at W = 0 and the present intercept."""
-        at_intercept = self.decay * float(self.residual @ self.coef[-1])
-        return self.total(self.states[:, OFFSET]) - at_intercept
+        """Sum the rows' minorants at W = 0, but for the unpenalised weights."""
+        pulls = self.residual @ self.coef[-1]
+        pulls += np.vdot(self.free.residual, self.free.weights)
+        pulls -= self.multipliers.linear_part
+        return self.total(self.states[:, OFFSET]) - self.decay * float(pulls)
 
     def lower_bound(self) -> float:
         """Give D, lowered by what the unmet constraint may hide."""
-        return self.linear_part() - self.penalty - self.intercept_term()
+        return self.linear_part() - self.penalty - self.allowance()
+
+    def allowance(self) -> float:
+        """Bound how far other unpenalised weights can lower the minorants' sum."""
+        free = self.free.allowance(self.residual, self._mean_squared_norm)
+        return self.intercept_term() + self.decay * free
 
     def intercept_term(self) -> float:
         """Bound how far another intercept can lower the sum of the minorants.
@@ -95,10 +109,12 @@ class DualVariables:
 
     def to_model(self, coef: ndarray, factor: float = 1.0) -> ndarray:
         """Turn a multiple of `coef`, or of a copy of it, into a model's coef."""
-        problem = self._task.problem
-        if problem.rows.is_sparse:
-            return np.multiply(coef, factor, dtype=problem.model_dtype, order="C")
-        return problem.to_coef(factor * coef)
+        problem, bounds = self._task.problem, self._task.penalty.rules.bounds
+        if not problem.rows.is_sparse:
+            return problem.to_coef(factor * coef, bounds=bounds)
+        if bounds:
+            return bounds.rounded(factor * coef, problem.model_dtype)
+        return np.multiply(coef, factor, dtype=problem.model_dtype, order="C")
 
     def rounded(self, coef: ndarray) -> ndarray:
         """Round a model's coef to the precision that a fit would give it."""
@@ -116,8 +132,10 @@ class DualVariables:
         return value + penalty, penalty, point[-1]
 
     def clear(self) -> None:
-        self.states[:, OFFSET] = self._values[:] = 0
-        self.coef[:] = self.residual[:] = self.penalty = 0
+        self.states[:, OFFSET] = self._values[:] = self.multipliers.values[:] = 0
+        self.coef[:] = self.residual[:] = self.free.anchor[:] = 0
+        self.multipliers.update()
+        self.update_penalty()
 
     def begin_other_terms(self) -> None:
         """Assign the dual variables so far to the first term of a shared loss."""
@@ -130,6 +148,8 @@ class DualVariables:
             "duals": self._values,
             "coef": self.coef,
             "residual": self.residual,
+            "anchor": self.free.anchor,
+            "multipliers": self.multipliers.values,
             "decay": np.array(self.decay),
         }
 
@@ -139,8 +159,10 @@ class DualVariables:
         self.states[:, OFFSET] = state["offsets"]
         self._values[:] = state["duals"]
         self.coef[:] = state["coef"]
-        self.residual[:] = ratio * state["residual"]
-        self.coef[:-1] *= ratio
+        self.residual[:] = state["residual"]
+        self.free.anchor[:] = state["anchor"]
+        self.multipliers.values[:] = state["multipliers"]
+        self._scale_sums(ratio)
         self.update_penalty()
         self._shrink(np.divide(self.total(self.states[:, OFFSET]), 2 * self.penalty))
 
@@ -157,6 +179,8 @@ class DualVariables:
         self._values[:] = (score_grad / self.sample_weight).T
         self.coef[:-1], self.coef[-1] = implied[:-1], start[-1]
         self.residual[:] = implied[-1]
+        self.free.set(start[self.free.features], implied[self.free.features])
+        implied[self.free.features] = 0
         likeness = np.vdot(implied[:-1], start[:-1]) / np.vdot(
             implied[:-1], implied[:-1]
         )
@@ -169,10 +193,18 @@ class DualVariables:
         if not share > 0:
             self.clear()
         elif share < 1:
-            for part in (self._values, self.coef[:-1], self.residual):
-                part *= float(share)
+            self._values *= float(share)
             self.states[:, OFFSET] *= float(share)
+            self._scale_sums(float(share))
+        self.multipliers.update()
         self.update_penalty()
+
+    def _scale_sums(self, factor: float) -> None:
+        """Scale all that is a sum over the dual variables, divided by λ."""
+        weights, residual = self.free.weights, self.free.residual
+        for part in (self.coef[:-1], self.residual, self.multipliers.values):
+            part *= factor
+        self.free.set(weights, factor * residual)
 
     def _for_engine(self, coef: ndarray) -> ndarray:
         """Turn a model's coef into what the engine takes."""

@@ -1,9 +1,10 @@
-"""Proximal L-BFGS and proximal Newton, which `solver="lbfgs"` runs for L1 or bounds.
+"""Proximal L-BFGS and proximal Newton, which `solver="lbfgs"` runs for an L1 part.
 
 Problem
     Minimise L(W, b) + Σ_g l1_g ‖W_g‖ + l2_g/2 ‖W_g‖² within any bounds on W, where L is
     the weighted loss as in `smooth`. A *group* g is one weight, or all those of one or
-    more features. `grouping` finds them, and `terms` is their penalty.
+    more features. `grouping` finds them, and `terms` is their penalty. Under L2 they
+    serve only where too many weights have bounds for `smooth`.
 Update
     Only a `working_set` of groups moves. A *vector* v holds their weights, and then b.
     A step finds the d that minimises ∇Lᵀd + dᵀB d / 2 + penalty(v + d), which makes the
@@ -57,7 +58,8 @@ def solve(task: Task) -> Iterator[Iterate]:
 def _start(task: Task) -> tuple[ProximalMethod, list[Stage]]:
     """Set up proximal L-BFGS at the task's start if that is good, or else at zero."""
     problem, penalty = task.problem, task.penalty
-    assert isinstance(penalty, ElasticNet)
+    if not isinstance(penalty, ElasticNet):
+        penalty = ElasticNet(penalty.weight_decay, penalty.rules, l1_ratio=0)
     origin = np.zeros((problem.rows.n_features + 1, problem.n_scores))
     if task.start is not None:
         stages = initial_stages(task, task.start, _PRELIMINARY_STEPS)

@@ -81,10 +81,7 @@ class ProximalStoppingRule(StoppingRule):
             exact = loss_under(task.loss) + penalty
         bias = smoothing_bias(task.loss, stage, loss, loss_under)
         self.best.offer(method.snapshot(), exact)
-        # What bounds force on the weights is no gain.
-        forced = working_set.terms.value(method.terms.clip(np.zeros_like(vector)))
-        chosen = penalty - forced * task.penalty.weight_decay
-        accuracy.measure(exact, chosen, working_set.intercept(vector))
+        accuracy.measure(exact, penalty, working_set.intercept(vector))
 
         debiased, violators = method.value - bias, method.violators()
         bound = self._lower_bound(method, violators, bias)

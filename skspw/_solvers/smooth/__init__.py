@@ -3,7 +3,8 @@
 Problem
     Minimise F(W, b) = Σ_i s_i loss(y_i, (x_i - x̄) W + b) + λ/2 ‖W‖² over a *point*
     [W; b] of shape (n_features + 1, n_scores). b has no penalty, and each feature may
-    have its own λ. Kinks and non-convex losses are reached by `continuation`.
+    have its own λ, and each weight its `bounds`. Kinks and non-convex losses are
+    reached by `continuation`.
 Update
     point ← point - t H ∇F, with t from a Wolfe line search and H the L-BFGS estimate of
     the inverse Hessian, started from a preconditioner H₀. In `lbfgs`, H₀ comes from the
@@ -63,7 +64,7 @@ def _objective(task: Task) -> Objective:
     assert isinstance(penalty, L2)
     is_cold = task.start is None
     in_span = suits_row_span(problem) if is_cold else "point" in (task.state or {})
-    kind = SpanObjective if in_span and penalty.factors is None else Objective
+    kind = SpanObjective if in_span and penalty.is_isotropic else Objective
     objective = kind(problem, task.loss, penalty, problem.rows)
     require_room(objective)
     return objective

@@ -59,12 +59,17 @@ class FactorisedHessian:
 
     def __call__(self, gradient: ndarray) -> ndarray:
         roots, product = self.roots, self.rest(self._uncovered(gradient))
-        by_class = self._without_shift(gradient[self.covered].T @ self.whitening)
-        sides = torch.from_numpy(by_class).reshape(len(roots), -1, roots.shape[1]).mT
+        covered = gradient[..., self.covered, :].swapaxes(-1, -2)
+        by_class = self._without_shift(covered @ self.whitening)
+        # Each block solves for a column from each gradient, and each class it pools.
+        sides = (
+            torch.from_numpy(by_class).reshape(-1, *roots.shape[:2]).permute(1, 2, 0)
+        )
         sides = torch.linalg.solve_triangular(roots, sides, upper=False)
         sides = torch.linalg.solve_triangular(roots.mT, sides, upper=True)
-        by_class = self._without_shift(sides.mT.reshape(by_class.shape).numpy())
-        product[self.covered] = self.whitening @ by_class.T
+        by_class = sides.permute(2, 0, 1).reshape(by_class.shape).numpy()
+        by_feature = self._without_shift(by_class).swapaxes(-1, -2)
+        product[..., self.covered, :] = self.whitening @ by_feature
         return product
 
     def suboptimality(self, gradient: ndarray, product: ndarray) -> float:
@@ -89,13 +94,13 @@ class FactorisedHessian:
 
     def _uncovered(self, gradient: ndarray) -> ndarray:
         rest = gradient.copy()
-        rest[self.covered] = 0
+        rest[..., self.covered, :] = 0
         return rest
 
     def _without_shift(self, by_class: ndarray) -> ndarray:
         # Moving all classes together meets no curvature, and magnifies rounding.
         is_invariant = self.objective.loss.shift_invariant
-        return by_class - by_class.mean(0) if is_invariant else by_class
+        return by_class - by_class.mean(-2, keepdims=True) if is_invariant else by_class
 
 
 class HessianBuilder:

@@ -94,11 +94,11 @@ class PreconditionedLbfgs(SmoothMethod):
         return is_rough_enough and not self._is_mostly_separated()
 
     def suboptimality(self) -> float:
-        gap, gradient = self.duality_gap(), self._lbfgs.current.gradient
+        gap, gradient = self.duality_gap(), self._lbfgs.residual
         if self._cautious_inverse is None:
             return gap
         decrement = dot(gradient, self._cautious_inverse(gradient)) / 2
-        return min(gap, self._with_intercept(decrement))
+        return min(gap, self._completed(decrement))
 
     def aim_for(self, suboptimality: float) -> None:
         is_first_call = self._target == math.inf
@@ -169,7 +169,9 @@ class PreconditionedLbfgs(SmoothMethod):
         if not self._unshrunk.problem.outlier_ratio < _MAX_OUTLIER_RATIO:
             return
         hessian = SampledHessian(self.objective, self.point)
-        self._cautious_inverse = hessian.cautious_inverse()
+        self._cautious_inverse = self.objective.with_shifts(
+            hessian.cautious_inverse(), self.value
+        )
         self._least_bounded = (1 - _MAX_DECREASE) * self.value
         if has_room_for_classes(self._unshrunk) and self.suboptimality() > self._target:
             self._lbfgs.set_preconditioner(hessian.preconditioner())

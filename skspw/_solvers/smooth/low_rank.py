@@ -108,12 +108,13 @@ class LowRankHessian:
         return self.factor.size
 
     def __call__(self, gradient: ndarray) -> ndarray:
-        along = np.einsum("tk,tk->t", self.X @ gradient[:-1], self.roots)
-        in_b = self.intercept_inverse @ (gradient[-1] - along @ self.solved_roots)
-        shares = cho_solve((self.factor, True), along, check_finite=False)
-        shares += self.weight_decay * self.solved_roots @ in_b
-        rest = gradient[:-1] - self.X.T @ (shares[:, None] * self.roots)
-        return np.vstack([rest / self.weight_decay, in_b])
+        in_W, in_b = gradient[..., :-1, :], gradient[..., -1, :]
+        along = np.einsum("...tk,tk->...t", self.X @ in_W, self.roots)
+        in_b = (in_b - along @ self.solved_roots) @ self.intercept_inverse
+        shares = cho_solve((self.factor, True), along.T, check_finite=False).T
+        shares += self.weight_decay * in_b @ self.solved_roots.T
+        rest = in_W - self.X.T @ (shares[..., None] * self.roots)
+        return np.concatenate([rest / self.weight_decay, in_b[..., None, :]], axis=-2)
 
     def suboptimality(self, gradient: ndarray, product: ndarray) -> float:
         """Bound the suboptimality, given a gradient and its product with this H₀."""

@@ -15,6 +15,7 @@ from ..driver import Method, Snapshot
 from ..free_columns import FreeColumns
 from ..line_search import dot
 from ..protocol import Task
+from .bounds import BoundedLbfgs
 from .objective import Objective
 from .quasi_newton import WINDOW, Lbfgs
 
@@ -53,7 +54,8 @@ class SmoothMethod(Method):
             penalty.over_factors(stats.scatter) / stats.total_weight
         )
         self._unshrunk = replace(objective, loss=stage.loss, penalty=penalty)
-        self._lbfgs = Lbfgs(self._unshrunk, start)
+        kind = Lbfgs if penalty.is_smooth else BoundedLbfgs
+        self._lbfgs = kind(self._unshrunk, start)
         self._reset_preconditioner()
         self._schedule_shrinking()
 
@@ -102,8 +104,13 @@ class SmoothMethod(Method):
         self.n_steps += 1
         self._after_step()
 
-    def holds_on_all_rows(self) -> bool:
-        """Look at all the rows, and say whether the point is still about as good."""
+    def holds_on_all_rows(self, is_zero: bool) -> bool:
+        """Look at all the rows, and say whether the point is still about as good.
+
+        A value that `is_zero` needs no other decay, and none might give a row a slope.
+        """
+        if self._is_hinge and is_zero:
+            return self.objective.rows is self._unshrunk.rows or self._shrink()
         return not self._is_hinge or self._review(may_start_shrinking=False)
 
     def confirm_slow(self) -> bool:
@@ -122,7 +129,7 @@ class SmoothMethod(Method):
 
         It is the gap at the dual point that the rows' loss derivatives make up.
         """
-        objective, gradient = self.objective, self._lbfgs.current.gradient
+        objective, gradient = self.objective, self._lbfgs.residual
         if objective.weight_decay == 0:
             return math.inf
         squares = objective.squared_norm(
@@ -132,7 +139,8 @@ class SmoothMethod(Method):
         # what W does to the score of a row, plus a distance of its own.
         slopes = self._unpenalised_slopes()
         squares += self._mean_squared_norm * dot(slopes, slopes)
-        return squares / (2 * objective.weight_decay) + self._intercept_term(slopes)
+        linear = self._intercept_term(slopes) + self._lbfgs.slack
+        return squares / (2 * objective.weight_decay) + linear
 
     def penalty_share(self) -> float:
         return self.objective.penalty_at(self.point) / self.value if self.value else 0.0
@@ -166,7 +174,7 @@ class SmoothMethod(Method):
 
     def _unpenalised_slopes(self) -> ndarray:
         """Give the gradient in the intercept, and in the scores of free features."""
-        gradient, free = self._lbfgs.current.gradient, self._free
+        gradient, free = self._lbfgs.residual, self._free
         in_b = gradient[-1:] * self.objective.problem.fit_intercept
         if not len(free.columns):
             return in_b
@@ -177,11 +185,11 @@ class SmoothMethod(Method):
         distance = min(1.0, _INTERCEPT_DRIFT * self._stage.smoothing or 1.0)
         return distance * float(abs(slopes).sum())
 
-    def _with_intercept(self, decrement: float) -> float:
+    def _completed(self, decrement: float) -> float:
         """Complete a bound that is quadratic in the gradient."""
         if self.gain_share < _SMALL_GAIN and self.objective.problem.fit_intercept:
-            return decrement + self._intercept_term(self._lbfgs.current.gradient[-1])
-        return decrement
+            decrement += self._intercept_term(self._lbfgs.residual[-1])
+        return decrement + self._lbfgs.slack
 
     def _review(self, may_start_shrinking: bool) -> bool:
         """Choose a hinge's decay and rows anew, and say whether little has changed."""

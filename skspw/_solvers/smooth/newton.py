@@ -55,7 +55,7 @@ def with_stronger_decays(stages: list[Stage], mean_value: float) -> list[Stage]:
 def _suits_row_basis(problem: Problem, penalty: L2) -> bool:
     rows = problem.rows
     is_wide = rows.n_rows < min(rows.n_features, _MAX_BASIS_ROWS)
-    return is_wide and isinstance(rows, MemoryRows) and penalty.factors is None
+    return is_wide and isinstance(rows, MemoryRows) and penalty.is_isotropic
 
 
 class Newton(SmoothMethod):
@@ -91,9 +91,9 @@ class Newton(SmoothMethod):
         return self.is_stuck or (self.is_slow() and not self._try_overshoot())
 
     def suboptimality(self) -> float:
-        gradient, product = self._lbfgs.current.gradient, self._lbfgs.preconditioned
-        estimate = self._inverse.suboptimality(gradient, product)
-        return min(self.duality_gap(), self._with_intercept(estimate))
+        lbfgs = self._lbfgs
+        estimate = self._inverse.suboptimality(lbfgs.residual, lbfgs.preconditioned)
+        return min(self.duality_gap(), self._completed(estimate))
 
     def gives_up(self) -> bool:
         return self.is_stuck
@@ -134,7 +134,9 @@ class Newton(SmoothMethod):
         That happens on the tail of an outlier's loss. Its curvature hides all that the
         other rows have to gain in its direction, until it has faded.
         """
-        point = self.point - _OVERSHOOT * self._lbfgs.preconditioned
+        point = self.objective.clipped(
+            self.point - _OVERSHOOT * self._lbfgs.preconditioned
+        )
         if not self.objective.value(point) < self.value * (1 - ROUNDING):
             return False
         self._lbfgs.move_to(self.objective, point)

@@ -12,10 +12,15 @@ from ..._penalties import L2
 from ..._problem import Problem
 from ..._problem.derivatives import ScoreDerivatives
 from ..._problem.gram import Preconditioner
+from ..._problem.linalg import reciprocal
 from ..._rows.base import Rows
 from ..costs import pass_cost
 from ..line_search import dot
 from ..protocol import Solution, Task
+
+_LEAST_DECAY = 1e-9
+"""Times a feature's variance and the value. Shifts get no less curvature, as H must
+keep digits for the loss too. A weaker penalty is about that share of the value."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Objective:
     def __call__(self, point: ndarray) -> tuple[float, ndarray]:
         """Compute the value and the gradient."""
         value, gradient = self.problem.loss_and_gradient(self.loss, point, self.rows)
+        if self.has_shifts:  # They would follow the rounding in this mean.
+            gradient -= gradient.mean(1, keepdims=True)
         self.penalty.add_gradient(point[:-1], gradient[:-1])
         return value + self.penalty_at(point), gradient
 
@@ -56,12 +63,42 @@ class Objective:
         rates = problem.fit_intercept / (curvatures * problem.stats.total_weight)
 
         def precondition(gradient: ndarray) -> ndarray:
-            product = np.concatenate([inverse(gradient[:-1]), rates * gradient[-1:]])
+            in_W, in_b = gradient[..., :-1, :], gradient[..., -1:, :]
+            product = np.concatenate([inverse(in_W), rates * in_b], axis=-2)
             if self.loss.shift_invariant and len(curvatures) > 1:
-                product -= product.mean(1, keepdims=True)
+                product -= product.mean(-1, keepdims=True)
             return product
 
         return precondition
+
+    @property
+    def has_shifts(self) -> bool:
+        """Whether bounds may shift a feature's weights alike, unseen by the loss."""
+        return self.loss.shift_invariant and not self.penalty.is_smooth
+
+    def with_shifts(self, precondition: Preconditioner, value: float) -> Preconditioner:
+        """Extend an H₀ for weights that add up to 0 to shifts, which the decay resists.
+
+        `value` is that of the point at which H₀ was made.
+        """
+        bounds, stats = self.penalty.rules.bounds, self.problem.stats
+        if not (bounds and self.has_shifts):
+            return precondition
+        least = _LEAST_DECAY * value / stats.total_weight * stats.scatter[:, None]
+        rates = reciprocal(np.maximum(self.penalty.decays, least))
+        rates = np.vstack([rates * bounds.are_finite.any(1, keepdims=True), 0])
+        shares = np.full((self.shape[1], 1), 1 / self.shape[1])
+
+        def with_shifts(gradient: ndarray) -> ndarray:
+            means = gradient @ shares
+            return precondition(gradient - means) + rates * means
+
+        return with_shifts
+
+    def clipped(self, point: ndarray) -> ndarray:
+        """Move a point into the bounds, if there are any."""
+        bounds = self.penalty.rules.bounds
+        return bounds.clip_coef(point) if bounds else point
 
     def squared_norm(
         self, gradient: ndarray, preconditioned: ndarray, curvatures: ndarray
@@ -80,18 +117,21 @@ class Objective:
         return self.rows.n_features + 1, self.problem.n_scores
 
     def origin(self) -> ndarray:
-        """Give the point at which all weights are zero."""
-        return np.zeros(self.shape)
+        """Give the point at which all weights are as near zero as they may be."""
+        return self.clipped(np.zeros(self.shape))
 
     def to_point(self, coef: ndarray) -> ndarray:
         """Turn a coef into a point to start from."""
         point = self.problem.to_point(coef)
         if self.loss.shift_invariant:
-            point -= point.mean(1, keepdims=True)
-        return point
+            bounds, means = self.penalty.rules.bounds, point.mean(1, keepdims=True)
+            if bounds:
+                means[:-1][bounds.are_finite.any(1)] = 0
+            point -= means
+        return self.clipped(point)
 
     def to_coef(self, point: ndarray, dtype: np.dtype | None) -> ndarray:
-        return self.problem.to_coef(point, dtype)
+        return self.problem.to_coef(point, dtype, self.penalty.rules.bounds)
 
     def solution(self, task: Task, point: ndarray, dtype: np.dtype | None) -> Solution:
         """Round a point to a model, and evaluate the task's objective for that."""

@@ -33,6 +33,13 @@ def _history_length(n_parameters: int, n_values: float) -> int:
 class Lbfgs:
     """The present point and the history, which outlives a change of objective."""
 
+    residual: ndarray
+    """The gradient, less what any bounds resist."""
+    preconditioned: ndarray
+    """The product of H₀ with the residual."""
+    slack = 0.0
+    """What is to be gained on the way to those bounds."""
+
     def __init__(self, objective: Objective, start: ndarray) -> None:
         """Evaluate the start. `set_preconditioner` must be called next."""
         memory = _history_length(start.size, objective.rows.n_values)
@@ -61,23 +68,26 @@ class Lbfgs:
         resolution = ROUNDING * start.value
         for _ in range(2 if len(self._inverse) else 1):  # Then without the history.
             direction = self._direction()
+            if not len(self._inverse) and not start.point.any():
+                # Nothing is known of the scale yet. The tangent's zero is a good guess.
+                direction /= max(1, -dot(start.gradient, direction) / start.value)
+            line = self._evaluate, start, direction, self._max_length(direction)
             # A decrease near the resolution cannot guide a search by values.
             if -dot(start.gradient, direction) > 100 * resolution:
-                end = wolfe_search(self._evaluate, start, direction, resolution)
+                end = wolfe_search(*line, resolution)
             elif self._is_still_converging():
-                end = approximate_wolfe_search(
-                    self._evaluate, start, direction, 100 * resolution
-                )
+                end = approximate_wolfe_search(*line, 100 * resolution)
             if end is not None:
                 break
             self._inverse.forget()
+            self._update_residual()
         self.is_stuck = end is None
         if end is not None:
-            self.preconditioned = self._precondition(end.gradient)
             step = end.point - start.point
-            self._inverse.update(step, end.gradient, self.preconditioned)
+            self._inverse.update(step, end.gradient, self._precondition(end.gradient))
             self.current = end
             self._values.append(end.value)
+            self._update_residual()
 
     def is_slower_than(self, rate: float, window: int = WINDOW) -> bool:
         """Say whether the mean relative decrease of the last steps is below `rate`."""
@@ -88,18 +98,21 @@ class Lbfgs:
 
     def decrement(self) -> float:
         """Compute ∇Fᵀ H₀ ∇F / 2, the Newton decrement if H₀ is the inverse Hessian."""
-        return dot(self.current.gradient, self.preconditioned) / 2
+        return dot(self.residual, self.preconditioned) / 2 + self.slack
 
     def _evaluate(self, point: ndarray) -> tuple[float, ndarray]:
         self.work += self.objective.pass_cost
         return self.objective(point)
 
+    def _update_residual(self) -> None:
+        self.residual = self._inverse.gradient
+        self.preconditioned = self._inverse.preconditioned
+
     def _direction(self) -> ndarray:
-        start, direction = self.current, self._inverse.direction()
-        if not len(self._inverse) and not start.point.any():
-            # Nothing is known of the scale yet. The tangent's zero is a good guess.
-            direction /= max(1, -dot(start.gradient, direction) / start.value)
-        return direction
+        return self._inverse.direction(self.residual, self.preconditioned)
+
+    def _max_length(self, direction: ndarray) -> float:
+        return math.inf
 
     def _is_still_converging(self) -> bool:
         if self.decrement() < self._least_decrement / 2:
@@ -110,8 +123,8 @@ class Lbfgs:
     def _start_measuring(self) -> None:
         _, value, gradient = self.current
         self._values, self.is_stuck = [value], False
-        self.preconditioned = self._precondition(gradient)
-        self._inverse.move_to(gradient, self.preconditioned)
+        self._inverse.move_to(gradient, self._precondition(gradient))
+        self._update_residual()
 
 
 class InverseHessian:
@@ -132,25 +145,29 @@ class InverseHessian:
         self._sy = np.zeros(memory)
         self._projections = np.zeros((memory, 2))
         self._count = 0
-        self._gamma = 1.0
+        self.gamma = 1.0
 
     def __len__(self) -> int:
         return min(self._count, len(self._pairs))
 
+    @property
+    def projections(self) -> ndarray:
+        """Sᵀg and YᵀP g, interleaved as the pairs are."""
+        return self._projections[: len(self)].ravel()
+
     def forget(self) -> None:
         """Start again from P."""
-        self._count, self._gamma = 0, 1.0
+        self._count, self.gamma = 0, 1.0
 
     def move_to(self, gradient: ndarray, preconditioned: ndarray) -> None:
         """Set the gradient g, and P g, without learning from the change."""
-        self._gradient, self._preconditioned = gradient, preconditioned
-        m = len(self)
-        self._projections[:m] = (self._stacked(m) @ gradient.ravel()).reshape(m, 2)
+        self.gradient, self.preconditioned = gradient, preconditioned
+        self._projections[: len(self)] = self._project(gradient).reshape(-1, 2)
 
     def update(self, step: ndarray, gradient: ndarray, preconditioned: ndarray) -> None:
         """Learn from the step that led to this gradient, and move to it."""
-        s, y = step.ravel(), (gradient - self._gradient).ravel()
-        py = (preconditioned - self._preconditioned).ravel()
+        s, y = step.ravel(), (gradient - self.gradient).ravel()
+        py = (preconditioned - self.preconditioned).ravel()
         sy, ypy = float(s @ y), float(y @ py)
         if not (sy > 0 and ypy > 0):
             self.move_to(gradient, preconditioned)
@@ -171,21 +188,34 @@ class InverseHessian:
         r_inverse[new, new] = 1 / sy
         self._ypy[new, :m] = self._ypy[:m, new] = py_y
         self._sy[new], self._ypy[new, new] = sy, ypy
-        self._gamma = sy / ypy
+        self.gamma = sy / ypy
 
-    def direction(self) -> ndarray:
-        """Compute the search direction, -H g."""
-        m, gamma = len(self), self._gamma
+    def direction(self, gradient: ndarray, preconditioned: ndarray) -> ndarray:
+        """Compute the search direction -H g, from any g and P g."""
+        m, is_own = len(self), gradient is self.gradient
         if m == 0:
-            return -gamma * self._preconditioned
-        r_inverse, (s_g, py_g) = self._r_inverse[:m, :m], self._projections[:m].T
-        a = r_inverse @ s_g
-        b = (self._sy[:m] * a + gamma * (self._ypy[:m, :m] @ a - py_g)) @ r_inverse
-        factors = np.empty(2 * m)
-        factors[0::2], factors[1::2] = -b, gamma * a
-        direction = (factors @ self._stacked(m)).reshape(self._gradient.shape)
-        direction -= gamma * self._preconditioned
+            return -self.gamma * preconditioned
+        factors = self.factors(self.projections if is_own else self._project(gradient))
+        direction = (factors @ self._stacked(m)).reshape(gradient.shape)
+        direction -= self.gamma * preconditioned
         return direction
+
+    def history_at(self, positions: ndarray) -> ndarray:
+        """Give the entries of S and P Y at these flat positions, a row for each."""
+        return self._stacked(len(self))[:, positions].T
+
+    def factors(self, projections: ndarray) -> ndarray:
+        """Turn Sᵀg and YᵀP g into the multiples of S and P Y in -H g."""
+        m, gamma = len(self), self.gamma
+        r_inverse = self._r_inverse[:m, :m]
+        a = projections[..., 0::2] @ r_inverse.T
+        b = self._sy[:m] * a + gamma * (a @ self._ypy[:m, :m] - projections[..., 1::2])
+        factors = np.empty((*a.shape[:-1], 2 * m))
+        factors[..., 0::2], factors[..., 1::2] = -b @ r_inverse, gamma * a
+        return factors
+
+    def _project(self, gradient: ndarray) -> ndarray:
+        return self._stacked(len(self)) @ gradient.ravel()
 
     def _stacked(self, m: int) -> ndarray:
         return self._pairs[:m].reshape(2 * m, self._pairs.shape[2])

@@ -95,11 +95,12 @@ class SampledHessian:
         inverses = invert(hessians, ridge)
 
         def precondition(gradient: ndarray) -> ndarray:
-            by_block = gradient.T.copy().reshape(len(inverses), -1, len(gradient))
-            by_class = (by_block @ inverses).reshape(-1, len(gradient))
+            by_class = gradient.reshape(-1, *gradient.shape[-2:]).transpose(2, 0, 1)
+            by_block = by_class.copy().reshape(len(inverses), -1, inverses.shape[1])
+            by_class = (by_block @ inverses).reshape(by_class.shape)
             if objective.loss.shift_invariant:
                 # Blocks would move all classes together, which only the decay resists.
                 by_class -= by_class.sum(0) / len(by_class)
-            return by_class.T.copy()
+            return by_class.transpose(1, 2, 0).copy().reshape(gradient.shape)
 
         return precondition

@@ -56,7 +56,9 @@ class SmoothStoppingRule(StoppingRule):
         else:
             is_due = is_over or method.suboptimality() <= self._target
         if not (
-            is_due and method.holds_on_all_rows() and (is_zero or method.confirm_slow())
+            is_due
+            and method.holds_on_all_rows(is_zero)
+            and (is_zero or method.confirm_slow())
         ):
             return Verdict.UNCHECKED
         verdict = self._compare_with_bound(method, stage)

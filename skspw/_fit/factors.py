@@ -1,0 +1,51 @@
+"""An L2 penalty's factors as scales of the columns, which the dual solver needs."""
+
+import numpy as np
+from numpy import ndarray
+
+from .._penalties import L2, FeatureRules, Penalty
+from .data import TrainingData
+from .features import FeatureMap
+
+_FACTOR_RANGE = 1e12
+"""Scales for factors further from 1 could take squares beyond the range of float32."""
+_FREE_SHARE = 0.1
+"""Of a typical ‖x‖², for all free columns. More slows the dual solver's other weights,
+and less these."""
+
+
+def without_factors(
+    data: TrainingData, penalty: Penalty
+) -> tuple[TrainingData, Penalty, FeatureMap]:
+    """Trade an L2 penalty's factors for scales on a copy of X, if it can be copied.
+
+    Only the factors of free features remain, as 0 beside 1 for the others.
+    """
+    unchanged = data, penalty, FeatureMap(data.rows.n_features)
+    factors, bounds, *_ = penalty.rules
+    if (
+        factors is None
+        or not (isinstance(penalty, L2) and data.is_in_memory)
+        or (bounds and not bounds.are_signs)  # Scaled back, they would be inexact.
+    ):
+        return unchanged
+    rules = FeatureRules(bounds=bounds)
+    if (is_free := factors == 0).any():
+        factors = np.where(is_free, _stand_in_factors(data, penalty), factors)
+        rules = FeatureRules(1.0 * ~is_free, bounds)
+    if not 1 / _FACTOR_RANGE < factors.min() <= factors.max() < _FACTOR_RANGE:
+        return unchanged
+    scaled = data.rescaled(1 / np.sqrt(factors))
+    return scaled, L2(penalty.weight_decay, rules), scaled.features
+
+
+def _stand_in_factors(data: TrainingData, penalty: L2) -> ndarray:
+    """Give the factors whose scales bring free columns to their share of a row."""
+    # The dual solver centres only dense rows.
+    means = data.rows.is_sparse * data.stats.center.astype(np.float64)
+    squares = data.column_variances() + np.square(means)
+    n_free = np.count_nonzero(penalty.factors == 0)
+    size = _FREE_SHARE * penalty.over_factors(squares) / n_free
+    ratios = np.divide(squares, size, where=squares * size > 0, out=np.ones(len(means)))
+    # Powers of 2 round nothing. No penalty would keep a fit from using that noise.
+    return 4 ** np.round(np.log2(ratios) / 2)
