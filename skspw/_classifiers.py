@@ -50,7 +50,7 @@ _COMMON_DOC = """weight_decay : float, default=None
         or that a dict leaves out, is a group of its own.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
         "lbfgs" minimises the objective, whatever the scale of the features. With an
-        `l1_ratio` or bounds it takes proximal steps, on the weights in use.
+        `l1_ratio` it takes proximal steps, on the weights in use.
         "dual" minimises it too, a few rows at a time, and is far faster on text and
         embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
         hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
@@ -104,7 +104,7 @@ _COMMON_DOC = """weight_decay : float, default=None
         The decay that was used.
     solver_ : str
         The solver that ran. It stays "dual" after a fallback on L-BFGS, and is
-        "lbfgs" with an `l1_ratio` or bounds.
+        "lbfgs" with an `l1_ratio`.
     n_iter_ : int
         The iterations, or the epochs of `adamw`.
     loss_curve_ : list of float
