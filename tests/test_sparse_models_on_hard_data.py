@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from models import LOSSES, accuracy_of, blobs, documents, make
+from models import LOSSES, accuracy_of, blobs, documents, fit_with, make
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.special import softmax, xlogy
@@ -39,6 +39,22 @@ def test_nearly_equal_columns(loss, form):
     X, y = mileages()
     model = make(loss, l1_ratio=1).fit(form(X), y)
     assert excess(model, X, y) < accuracy_of(loss)
+
+
+def test_a_sampled_hessian_grows_to_take_in_rare_levels(monkeypatch):
+    """With a sample that stays as it is, this takes 25 steps."""
+    random, n_rows = np.random.default_rng(1), 12_000
+    shares = np.geomspace(1, 1e-3, 12)
+    levels = np.eye(12)[random.choice(12, n_rows, p=shares / shares.sum())]
+    X = np.c_[random.standard_normal((n_rows, 2)), levels]
+    scores = X @ random.normal(0, 1.5, (14, 5)) + 1.5 * np.arange(5)
+    X, y = X / X.std(0), (scores + random.gumbel(size=scores.shape)).argmax(1)
+    model = make("multinomial", weight_decay=1, l1_ratio=1)
+    _, on_more_rows = fit_with(model, X, y, method="newton")
+    monkeypatch.setattr("skspw._solvers.proximal.hessian._MIN_ROWS", 0)
+    _, result = fit_with(model, X, y, method="newton")
+    assert len(result.history) < 18
+    assert result.objective == pytest.approx(on_more_rows.objective, rel=1e-5)
 
 
 @pytest.mark.parametrize("group_lasso", [False, True])

@@ -104,6 +104,7 @@ def over_a_plain_fit(args):
         for title, model in models.items():
             others = (clone(model).set_params(**rules(X)) for rules in kinds.values())
             fits = (partial(each.fit, X, y) for each in (model, *others))
+            model.fit(X, y)  # It compiles.
             plain, *times = side_by_side(*fits, rounds=2, budget=3)
             row(
                 TITLES[name],

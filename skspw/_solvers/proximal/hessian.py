@@ -34,9 +34,16 @@ def n_sampled(n_rows: int, size: int) -> int:
 
 
 def hessian(
-    working_set: WorkingSet, loss: Loss, vector: ndarray, damping: float
+    working_set: WorkingSet,
+    loss: Loss,
+    vector: ndarray,
+    damping: float,
+    oversampling: int,
 ) -> ndarray:
-    """Estimate the Hessian, with `damping` added to every row's in every score."""
+    """Estimate the Hessian, with `damping` added to every row's in every score.
+
+    The sample has `oversampling` times the usual number of rows.
+    """
     problem, stats = working_set.problem, working_set.problem.stats
     features, classes = np.divmod(working_set.local_positions, problem.n_scores)
     order = np.argsort(classes, kind="stable")
@@ -47,7 +54,8 @@ def hessian(
     layout = _Layout(centered, columns.searchsorted(features[order]), classes[order])
 
     derivatives = problem.derivatives(loss, working_set.to_local_point(vector))
-    share = n_sampled(problem.rows.n_rows, len(vector)) / problem.rows.n_rows
+    n_rows = problem.rows.n_rows
+    share = min(1, oversampling * n_sampled(n_rows, len(vector)) / n_rows)
     (lower,) = problem.rows.sum(_lower_triangle, derivatives, layout, damping, share)
     lower = np.tril(lower)
     lower += np.tril(lower, -1).T

@@ -92,7 +92,8 @@ def initial_hessian(
     share = sampled_share(rows.n_rows, width, n_scores)
     cost = sampled_hessian_cost(rows, n_scores, width, n_scores, share)
     is_cheap = cost <= (_CREDIT + n_steps) * proximal_step_cost(rows, n_scores)
-    if is_cheap and isinstance(working_set.full.gram, FullGram):
+    # With one score, the measured curvatures alone save nearly as many steps.
+    if is_cheap and n_scores > 1 and isinstance(working_set.full.gram, FullGram):
         return ClassBlocks(working_set, loss, vector)
     return ScaledCorrelations(working_set, loss, vector)
 

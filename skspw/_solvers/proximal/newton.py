@@ -23,9 +23,9 @@ _MIN_ENTERING, _ENTERING_SHARE = 50, 0.25
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-7, 1e3
 """Curvature for every score, as a share of the objective's mean over the rows. Without
 it a step runs far past the kinks of the rows that are level now."""
-_LESS_DAMPING, _MORE_DAMPING, _SHORT = 0.3, 4, 0.15
-"""Levenberg's rule, after a whole step and a short one. Larger factors make the damping
-swing, and hinges take a third more steps."""
+_LESS_DAMPING, _MORE_DAMPING, _FAIR_LENGTH = 0.3, 4, 0.6
+"""Levenberg's rule, after a whole step and at most after a short one. Larger factors
+make the damping swing, and hinges take a third more steps."""
 _LAST_DAMPINGS = 1.0, 1e-4, 0.0
 """These are tried before the method counts as stuck."""
 _FLAT = 1e-20
@@ -57,7 +57,7 @@ class ProximalNewton(ProximalMethod):
         start: ndarray,
     ) -> None:
         super().__init__(task, problem, loss, penalty, start)
-        self._damping = _FIRST_DAMPING
+        self._damping, self._oversampling = _FIRST_DAMPING, 1
         self._ratio, self._seen = 1.0, np.zeros(0, np.intp)
 
     def begin(self, stage: Stage) -> None:
@@ -70,8 +70,11 @@ class ProximalNewton(ProximalMethod):
                 break
         if length == 1:
             damping *= _LESS_DAMPING * (damping > _LEAST_DAMPING)
-        elif 0 < length < _SHORT:
-            damping = min(_MORE_DAMPING * max(damping, _LEAST_DAMPING), _MOST_DAMPING)
+        elif length:
+            factor = min(_MORE_DAMPING, _FAIR_LENGTH / length)
+            damping = min(factor * max(damping, _LEAST_DAMPING), _MOST_DAMPING)
+            # Without a kink to blame, the sample may have missed a rare column's rows.
+            self._oversampling += not self.task.loss.margin.kinked
         self._damping, self.is_stuck = damping, not length
         self.n_steps += 1
 
@@ -112,7 +115,8 @@ class ProximalNewton(ProximalMethod):
         """Take a step under this damping, and give the share of it that was taken."""
         working_set, stats = self.working_set, self.problem.stats
         mean = self.value / stats.total_weight
-        matrix = hessian(working_set, self.loss, self.current.vector, damping * mean)
+        at = working_set, self.loss, self.current.vector
+        matrix = hessian(*at, damping * mean, self._oversampling)
         diagonals(matrix)[:] += _FLAT * mean * self._scatters()
         target, decrement = solve_subproblem(matrix, self.current, self.terms)
         self._decrement, self._last_damping = decrement, damping
