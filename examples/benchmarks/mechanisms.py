@@ -76,7 +76,7 @@ MECHANISMS = {
     ),
     "Proximal: tie-break": _in("proximal", "proximal.method._TIE_BREAK", 0),
     "Proximal: class blocks": _in(
-        "proximal", "proximal.initial_hessian._CREDIT", -math.inf
+        "proximal", "proximal.initial_hessian._PRODUCTS_A_STEP", math.inf
     ),
     "Proximal: KKT bound": _in("proximal", "proximal.stopping._SLACK", 0),
     "Proximal: stronger decays": _in("proximal", "proximal._FIRST_SHARE", 0),

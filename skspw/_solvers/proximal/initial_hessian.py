@@ -22,8 +22,8 @@ _N_SAMPLED = 2048
 """Dense rows all have a part in each column, so this many show its curvature."""
 _GRAM_DAMPING = 0.03
 """The share of the Gram matrix that covers the directions which a sample missed."""
-_CREDIT = 4
-"""A sample may cost so many steps more than have been taken. On a path few are."""
+_PRODUCTS_A_STEP = 40
+"""Each inner step reads all the blocks, at the speed of memory."""
 
 
 class ClassBlocks:
@@ -84,14 +84,16 @@ InitialHessian: TypeAlias = ClassBlocks | ScaledCorrelations
 
 
 def initial_hessian(
-    working_set: WorkingSet, loss: Loss, vector: ndarray, n_steps: int
+    working_set: WorkingSet, loss: Loss, vector: ndarray, lifetime: int
 ) -> InitialHessian:
-    """Make the better B₀ if it is worth it after `n_steps`, and else the cheaper."""
+    """Make a B₀ for `lifetime` steps: the better, unless it doubles their cost."""
     rows, n_scores = working_set.problem.rows, working_set.problem.n_scores
     width = len(working_set.columns) + 1
     share = sampled_share(rows.n_rows, width, n_scores)
-    cost = sampled_hessian_cost(rows, n_scores, width, n_scores, share)
-    is_cheap = cost <= (_CREDIT + n_steps) * proximal_step_cost(rows, n_scores)
+    sampling = sampled_hessian_cost(rows, n_scores, width, n_scores, share)
+    # The stage may end at any step, so count on half the lifetime.
+    cost = 2 * sampling / lifetime + _PRODUCTS_A_STEP * n_scores * width**2
+    is_cheap = cost <= proximal_step_cost(rows, n_scores)
     # With one score, the measured curvatures alone save nearly as many steps.
     if is_cheap and n_scores > 1 and isinstance(working_set.full.gram, FullGram):
         return ClassBlocks(working_set, loss, vector)

@@ -118,11 +118,12 @@ class ProximalLbfgs(ProximalMethod):
         width, n_scores = self.problem.rows.n_features, self.problem.n_scores
         share = len(self.current.vector) / n_scores / (width + 1)
         check_capacity(width, n_scores, N_VECTORS * share)
+        interval = max(_MIN_RENEWAL_INTERVAL, self.n_steps // 3)
         initial = initial_hessian(
-            self.working_set, self.loss, self.current.vector, self.n_steps
+            self.working_set, self.loss, self.current.vector, interval
         )
         self._hessian.move_to(self.working_set.positions, initial)
-        self._renew_at = self.n_steps + max(_MIN_RENEWAL_INTERVAL, self.n_steps // 3)
+        self._renew_at = self.n_steps + interval
 
     def _solve_subproblem(self) -> ndarray:
         """Give a vector near the minimum of the quadratic model plus the penalty."""
