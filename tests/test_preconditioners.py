@@ -1,5 +1,7 @@
 """Every kind of loss on every preconditioner, against independent optima."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -14,6 +16,8 @@ from sweep.check import excess
 from skspw._options import SolverOptions
 from skspw._penalties import L2
 from skspw._problem.gram import FullGram
+from skspw._solvers.proximal import initial_hessian
+from skspw._solvers.proximal.initial_hessian import ClassBlocks
 from skspw._solvers.smooth.block_structure import block_structures
 from skspw._solvers.smooth.low_rank import LowRankHessian
 from skspw._solvers.smooth.objective import Objective
@@ -151,6 +155,23 @@ def test_each_proximal_method_alone(loss, method):
     model, result = fit_with(make(loss, l1_ratio=0.5), X, y, method=method)
     assert (result.methods, result.message) == ((f"proximal-{method}",), "")
     assert excess(model, X, y) < accuracy_of(loss)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_classes", "pays"),
+    [(3000, 15, 4, True), (600, 200, 40, False)],
+)
+def test_proximal_class_blocks_are_built_only_where_they_pay(
+    n_rows, n_features, n_classes, pays
+):
+    """The blocks of the second problem hold 13 times as many values as X."""
+    rng = np.random.default_rng(0)
+    y = np.arange(n_rows) % n_classes
+    X = rng.normal(size=(n_rows, n_features))
+    X += 0.3 * rng.normal(size=(n_classes, n_features))[y]
+    with patch.object(initial_hessian, "ClassBlocks", wraps=ClassBlocks) as spy:
+        make("multinomial", weight_decay=1, l1_ratio=0.5).fit(X, y)
+    assert spy.called == pays
 
 
 @pytest.mark.parametrize("loss", ["multinomial", "crammer_singer"])
