@@ -165,10 +165,7 @@ def test_proximal_class_blocks_are_built_only_where_they_pay(
     n_rows, n_features, n_classes, pays
 ):
     """The blocks of the second problem hold 13 times as many values as X."""
-    rng = np.random.default_rng(0)
-    y = np.arange(n_rows) % n_classes
-    X = rng.normal(size=(n_rows, n_features))
-    X += 0.3 * rng.normal(size=(n_classes, n_features))[y]
+    X, y = blobs(n_rows, n_features, n_classes, spread=0.3)
     with patch.object(initial_hessian, "ClassBlocks", wraps=ClassBlocks) as spy:
         make("multinomial", weight_decay=1, l1_ratio=0.5).fit(X, y)
     assert spy.called == pays
