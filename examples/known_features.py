@@ -37,12 +37,20 @@ log_odds = loans.debt / 8000 - loans.income / 25000 - loans.age / 200
 defaulted = random.logistic(size=n_loans) < log_odds + loans.job.map(risk_of_job)
 loans.loc[random.random(n_loans) < 0.1, "income"] = np.nan
 loans.loc[random.random(n_loans) < 0.05, "job"] = np.nan
+loans.loc[0, "region"] = "overseas"  # A level with a single row.
 X, X_test, y, y_test = train_test_split(loans, defaulted, random_state=0)
 
 # Pandas output gives the classifier the names, such as "debt" and "job_student".
+# Listing the levels and keeping empty features gives the same columns in every
+# cross-validation fold, even one that lacks a rare level.
 categories = ["job", "region"]
-numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+numbers = make_pipeline(imputer, StandardScaler())
+levels = OneHotEncoder(
+    categories=[X[name].sort_values().unique().tolist() for name in categories],
+    handle_unknown="ignore",
+    sparse_output=False,
+)
 encoder = make_column_transformer(
     (numbers, make_column_selector(dtype_include="number")),
     (levels, categories),

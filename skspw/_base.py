@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from numpy import ndarray
@@ -21,7 +22,11 @@ from ._utils.callbacks import (
 from ._utils.imports import require_torch
 from ._validation.coef import initial_coef, prepare_to_resume, require_same_problem
 from ._validation.params import ExplainsForeignNames, check_parameters
-from ._validation.rules import Columns, check_rules, may_exclude_zero
+from ._validation.rules import (
+    check_rules,
+    ineffective_bounds_message,
+    may_exclude_zero,
+)
 
 if TYPE_CHECKING:
     from ._fit import FitResult, Loss, TrainingData
@@ -46,7 +51,8 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            float32 is kept. A memmap is streamed. A Dask array runs `lbfgs`.
+            float32 is kept. A memmap is streamed. A Dask array runs `lbfgs`. X may
+            also be a torch tensor, including one that requires a gradient.
         y : array-like of shape (n_samples,)
             Labels of two or more classes.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -72,6 +78,9 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             result = model._solve(data, start, node, check_classes=True)
             self._become(model._fitted(result, data))
             node.end(lambda: self)
+        if self._make_loss().shift_invariant:
+            message = ineffective_bounds_message(self, *data.axes)
+            result = replace(result, ineffective_bounds=message)
         return result
 
     def _training_data(
@@ -151,10 +160,8 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
 
     def _rules(self, data: "TrainingData") -> FeatureRules:
         """Check the factors, bounds and groups, and give those of the data."""
-        features = data.features
-        columns = Columns(features.n_features, features.names, features.is_of_a_fold)
-        rules = check_rules(self, columns, data.n_scores)
-        return rules if features.columns is None else rules.of_columns(features.columns)
+        rules, columns = check_rules(self, *data.axes), data.features.columns
+        return rules if columns is None else rules.of_columns(columns)
 
     def _as_start(
         self, data: "TrainingData", state: dict[str, ndarray] | None = None
@@ -196,6 +203,8 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             warnings.warn(result.message, ConvergenceWarning, stacklevel=3)
         if self.feature_groups is not None and not self.l1_ratio:
             warnings.warn(_NO_GROUP_GOES, stacklevel=3)
+        if result.ineffective_bounds:
+            warnings.warn(result.ineffective_bounds, stacklevel=3)
         if result.abandoned:
             remedy = remedy or _usual_remedy(self.loss)
             warnings.warn(f"{result.abandoned} {remedy}.", stacklevel=3)

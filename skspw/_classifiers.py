@@ -1,5 +1,6 @@
 """The two classifiers: their losses, parameters and documentation."""
 
+import inspect
 from typing import Any, TypeVar
 
 from ._streaming import IncrementalClassifier
@@ -33,21 +34,28 @@ _COMMON_DOC = """weight_decay : float, default=None
         Whether `Σ|coef_|` gives way to the sum of the 2-norms of the columns of
         `coef_`, which drops a feature for all classes at once. It changes nothing with
         `l1_ratio=0`, or with two classes and no `feature_groups`.
-    penalty_factor : array-like of shape (n_features,) or dict, default=None
-        Multiplies each feature's whole penalty, L1 and L2. 0 leaves a feature free, as
-        the intercept is. A dict is by column name or position, and a feature that it
-        leaves out has the factor 1. `adamw` refuses factors, and "dual" those of 0.
-    lower_bounds : float, array-like or dict, default=None
-        The least that `coef_` may be: one number, one for each feature, an array of its
-        shape, or a dict by column name or position. A value in a dict is a number, or
-        one for each class. -inf is no bound. It needs the solver "auto" or "lbfgs".
-    upper_bounds : float, array-like or dict, default=None
-        The most that `coef_` may be, given in the same ways.
-    feature_groups : array-like of shape (n_features,) or dict, default=None
-        A label for each feature. It needs `group_lasso=True`, under which features of
-        one label then go or stay together, and their norm is weighted by the root of
-        their number. They must share a `penalty_factor`. A feature with the label None,
-        or that a dict leaves out, is a group of its own.
+    penalty_factor : array-like of shape (n_features,), dict or Series, default=None
+        Multiplies each feature's whole penalty, L1 and L2. 0 leaves a feature
+        unpenalised, like the intercept. The keys of a dict are column labels. Integer
+        keys are positions, unless the column labels of X are numbers. A Series is
+        matched by its index. A feature that is left out has the factor 1. "adamw"
+        takes no factors. "dual" takes 0 and 1, and other factors if X is in memory.
+    lower_bounds : float, array-like, dict, Series or DataFrame, default=None
+        Lower bounds on `coef_`: one number, one for each feature, or an array of the
+        shape of `coef_`. A dict or Series is matched to the features as for
+        `penalty_factor`. Each of its values is a number, a list with one for each
+        class, or a dict or Series by class label. A DataFrame has the classes as its
+        index and the features as its columns. -inf means no bound. "adamw" takes no
+        bounds. "dual" takes any, but only bounds of 0 together with a `penalty_factor`
+        other than 0 or 1.
+    upper_bounds : float, array-like, dict, Series or DataFrame, default=None
+        Upper bounds on `coef_`, in the same forms. inf means no bound.
+    feature_groups : array-like of shape (n_features,), dict or Series, default=None
+        The group of each feature, matched as for `penalty_factor`. It needs
+        `group_lasso=True`. The features of a group are kept or dropped together, and
+        their norm is weighted by the square root of their number. They must share a
+        `penalty_factor`. A feature whose group is None or is left out is a group of
+        its own.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
         "lbfgs" minimises the objective, whatever the scale of the features. With an
         `l1_ratio` it takes proximal steps, on the weights in use.
@@ -115,7 +123,9 @@ _COMMON_DOC = """weight_decay : float, default=None
 
 
 def _with_common_doc(cls: _Class) -> _Class:
-    cls.__doc__ = (cls.__doc__ or "").replace("{common}", _COMMON_DOC)
+    # Python 3.13 removes the indentation of docstrings, but not that of other strings.
+    own, common = inspect.cleandoc(cls.__doc__ or ""), inspect.cleandoc(_COMMON_DOC)
+    cls.__doc__ = own.replace("{common}", common)
     return cls
 
 

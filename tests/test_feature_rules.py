@@ -18,12 +18,14 @@ from models import (
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import by_cvxpy, losses
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 from sweep.check import excess
 from sweep.optima import optimum
 from sweep.problems import Problem
+from versions import logistic_regression
 
-pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:The model has abandoned", "ignore:The bounds on the feature"
+)
 
 CONVEX, INF = SMOOTH_CONVEX + CONVEX_HINGES, np.inf
 FACTORS = [2, 2, 0.3, 1, 0, 0, 5, 5]
@@ -132,7 +134,7 @@ def test_free_features_are_fitted_however_strong_the_decay_and_alike_they_are(
     free = np.c_[X[:, 7], X[:, 7] + 1e-4 * X[:, 0]]  # Their difference is the signal.
     factors = {"weight_decay": 1e12, "penalty_factor": {8: 0, 9: 0}}
     model = make("multinomial", **factors, **params).fit(np.c_[X, free], y)
-    peer = LogisticRegression(C=1e12, solver="newton-cg", tol=1e-10).fit(
+    peer = logistic_regression(1e-12, solver="newton-cg", tol=1e-10).fit(
         X[:, [0, 7]], y
     )
     expected = peer.predict_proba(X[:, [0, 7]])

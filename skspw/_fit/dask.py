@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._rows.base import Block
 from .._rows.distributed import DaskRows
+from .._validation.axes import column_labels
 from .._validation.dask import checked_blocks, precision_of, with_targets
 from .._validation.dask_blocks import as_array, bounds_of
 from .._validation.y import check_classes, check_labels, class_factors, encode_labels
@@ -53,8 +54,8 @@ def check_dask_data(
         are_sparse[0],
         np.dtype(np.float64) if are_sparse[0] else dtype,
     ).take([block.index for block in blocks])
+    features = FeatureMap.of(estimator, column_labels(X))
     X = as_array([block.X for block in blocks], sizes, [width], np.empty((0, 0), dtype))
-    features = FeatureMap.of(estimator)
     return TrainingData(X, rows, classes, float(totals @ factors), features)
 
 

@@ -18,6 +18,7 @@ from .._problem.statistics import ColumnStats, column_stats, outlier_ratios
 from .._rows.base import Block, Rows
 from .._rows.memory import MemoryRows
 from .._utils.scores import map_scores
+from .._validation.axes import Classes, Features
 from .._validation.X import is_memmap
 from .._validation.y import check_sample_weight
 from .features import FeatureMap
@@ -55,6 +56,11 @@ class TrainingData:
     @property
     def n_scores(self) -> int:
         return count_scores(self.classes)
+
+    @property
+    def axes(self) -> tuple[Features, Classes]:
+        """The caller's features and classes, to which the keys of a rule refer."""
+        return self.features.axis, Classes(self.n_scores, self.classes.tolist())
 
     @property
     def dtype(self) -> np.dtype:

@@ -10,6 +10,7 @@ from scipy import sparse
 from .._problem.linalg import reciprocal
 from .._problem.memory import check_capacity, refuse_if_out_of_memory
 from .._utils.zero_rows import expand_rows, lean_copy, untouched_zeros
+from .._validation.axes import Features
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,25 @@ class FeatureMap:
     """The columns that are kept, or None for all of them."""
     scales: ndarray | None = None
     """A factor for each column that is kept, or None for 1."""
+    labels: list[Any] | None = None
+    """The column labels of a frame. Unlike the `names`, they need not be strings."""
     is_of_a_fold: bool = False
     """Whether a fold's own pipeline made the features, and may have made fewer."""
 
     @classmethod
-    def of(cls, estimator: Any, columns: ndarray | None = None) -> Self:
+    def of(
+        cls, estimator: Any, labels: list[Any] | None, columns: ndarray | None = None
+    ) -> Self:
         """Take the width and the names that `validate_data` left on an estimator."""
         names = getattr(estimator, "feature_names_in_", None)
-        return cls(estimator.n_features_in_, names, columns)
+        if labels is None and names is not None:
+            labels = names.tolist()
+        return cls(estimator.n_features_in_, names, columns, labels=labels)
+
+    @property
+    def axis(self) -> Features:
+        """The caller's features, to which the keys of a rule refer."""
+        return Features(self.n_features, self.labels, self.is_of_a_fold)
 
     @property
     def is_identity(self) -> bool:

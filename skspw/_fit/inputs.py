@@ -12,6 +12,7 @@ from .._rows.base import Block
 from .._rows.memory import MemoryRows
 from .._rows.threads import Threads
 from .._utils.empty_columns import drop_empty_columns
+from .._validation.axes import column_labels
 from .._validation.X import check_features, is_dask
 from .._validation.y import (
     check_classes,
@@ -55,6 +56,7 @@ def check_training_data(
             estimator, X, y, sample_weight, class_weight, reset, classes
         )
 
+    frame_labels = column_labels(X)
     X = check_features(estimator, X, reset=reset, to_fit=True)
     labels, classes = _encode(y, X.shape[0], classes)
     sample_weight = check_sample_weight(sample_weight, len(labels))
@@ -66,7 +68,7 @@ def check_training_data(
         X, columns = drop_empty_columns(X, sample_weight > 0)
     block = Block(_with_short_indices(X), labels, sample_weight, index)
     rows = MemoryRows(block, count_scores(classes), Threads())
-    features = FeatureMap.of(estimator, columns)
+    features = FeatureMap.of(estimator, frame_labels, columns)
     return TrainingData(X, rows, classes, float(sample_weight.sum()), features)
 
 

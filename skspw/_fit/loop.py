@@ -45,6 +45,8 @@ class FitResult:
     """What to change, if the model may be short of the optimum."""
     abandoned: str = ""
     """Which classes the model has abandoned, if that was asked and is worth saying."""
+    ineffective_bounds: str = ""
+    """A warning of bounds that constrain no prediction, from an estimator's fit."""
 
     def mapped(self, function: Callable[[ndarray], ndarray]) -> Self:
         """Give the result for other features, to whose weights `function` maps W."""

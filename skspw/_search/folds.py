@@ -14,6 +14,8 @@ from .._base import may_skip_empty_columns
 from .._options import SOLVERS, SolverOptions
 from .._utils.callbacks import Cancellation, has_callbacks, watched
 from .._utils.pipelines import final_step, fit_preprocessing, with_final_step
+from .._validation.axes import Features, column_labels
+from .._validation.rules import refuse_hidden_labels
 from .inputs import Inputs, Split, weights_for
 from .scoring import Scoring, on_scores
 
@@ -168,6 +170,9 @@ class PipelineFold(Fold):
         self._classifier = last = final_step(pipeline)[1]
         data = shared_data(last, [last], X, self._y, inputs.classes)
         data = replace(data, features=replace(data.features, is_of_a_fold=True))
+        if labels := column_labels(inputs.X):
+            given = Features(len(labels), labels)
+            refuse_hidden_labels(last, given, data.features.axis)
         super().__init__(inputs, data, split, cancellation)
         # The data may hold a copy of X, which is all that a fit needs.
         self._X = X if has_callbacks(last) else None

@@ -1,54 +1,92 @@
 """Check what a user knows of the features: their factors, bounds and groups."""
 
-import difflib
-from collections.abc import Iterator, Mapping
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
 from .._penalties import Bounds, FeatureRules
+from .axes import Classes, Features, labelled_items
 
 BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
 RULES = "penalty_factor", *BOUNDS, "feature_groups"
 """The names of the parameters."""
 
 
-class Columns(NamedTuple):
-    """The caller's features."""
-
-    n_features: int
-    names: ndarray | None
-    may_lack_names: bool = False
-    """An encoder in a fold makes no column for a category that the fold lacks."""
-
-    def label(self, position: int) -> str:
-        return repr(position if self.names is None else self.names[position])
-
-
-def check_rules(classifier: Any, columns: Columns, n_scores: int) -> FeatureRules:
+def check_rules(classifier: Any, features: Features, classes: Classes) -> FeatureRules:
     """Turn a classifier's parameters into arrays with an entry for each feature."""
-    factors = _factors(classifier.penalty_factor, columns)
-    bounds = _bounds(classifier, columns, n_scores)
+    factors = _factors(classifier.penalty_factor, features)
+    bounds = _bounds(classifier, features, classes)
     if classifier.feature_groups is None:
         return FeatureRules(factors, bounds)
-    groups = _groups(classifier.feature_groups, columns)
+    groups = _groups(classifier.feature_groups, features)
     if factors is not None:
-        _require_one_factor_a_group(factors, groups, columns)
+        _require_one_factor_a_group(factors, groups, features)
     return FeatureRules(factors, bounds, groups, np.bincount(groups)[groups])
+
+
+def refuse_hidden_labels(classifier: Any, inputs: Features, outputs: Features) -> None:
+    """Refuse a key that is a label before a pipeline's steps and a position after."""
+    for name in RULES:
+        value = getattr(classifier, name)
+        for key in value if isinstance(value, Mapping) else []:
+            if outputs.takes_as_position(key) and inputs.find(key) not in ([], [key]):
+                raise ValueError(
+                    f"{name} has the key {key!r}, which is ambiguous: it is a column "
+                    "label of X, but the pipeline drops labels that are not strings, "
+                    "so the classifier would read it as a position. Name the columns "
+                    "with strings, and call set_output(transform='pandas') on the "
+                    "pipeline."
+                )
+
+
+def ineffective_bounds_message(
+    classifier: Any, features: Features, classes: Classes
+) -> str:
+    """Return a warning of bounds that a shift of all the classes' weights can meet.
+
+    The difference of two classes' weights is limited only if one has a lower bound and
+    the other an upper bound.
+    """
+    bounds = _bounds(classifier, features, classes)
+    if bounds is None or classes.size == 1:
+        return ""
+    has_lower, has_upper = np.isfinite(bounds)
+    n_pairs = has_lower.sum(1) * has_upper.sum(1) - (has_lower & has_upper).sum(1)
+    ineffective = np.flatnonzero(bounds.are_finite.any(1) & (n_pairs == 0))
+    if not len(ineffective):
+        return ""
+    first, n_more = ineffective[0], len(ineffective) - 1
+    feature, rises = features.describe(int(first)), has_lower[first].any()
+    own, opposite = BOUNDS if rises else reversed(BOUNDS)
+    others = list(classes.labels)
+    label = others.pop(np.flatnonzero(bounds.are_finite[first])[-1])
+    rest = ", ".join([f"{c!r}: 0" for c in others[:4]] + ["..."] * (len(others) > 4))
+    more = f" and on {n_more} more" * (n_more > 0)
+    return (
+        f"The bounds on the feature {feature}{more} constrain no prediction. The loss "
+        f"{classifier.loss!r} depends only on differences between the class scores, so "
+        "adding one number to every class's weight meets them. To make sure that a "
+        f"larger value never {'lowers' if rises else 'raises'} the odds of one class, "
+        f"such as {label!r}, bound all the other classes the opposite way: "
+        f"{own}={{{feature}: {{{label!r}: 0}}}}, {opposite}={{{feature}: {{{rest}}}}}."
+    )
 
 
 def given_bounds(classifier: Any) -> Bounds:
     """List the numbers that a classifier has as bounds, of whichever features."""
 
-    def numbers(name: str) -> ndarray:
-        value = getattr(classifier, name)
-        parts = value.values() if isinstance(value, Mapping) else [value]
-        arrays = [_numbers(name, part).ravel() for part in parts if part is not None]
-        return np.concatenate([np.empty(0), *arrays])
+    def arrays(name: str, value: Any) -> Iterator[ndarray]:
+        items = labelled_items(value)
+        if items is None and not _has_labelled_rows(value):
+            yield np.empty(0) if value is None else _numbers(name, value).ravel()
+            return
+        for entry in value if items is None else (entry for _, entry in items):
+            yield from arrays(name, entry)
 
-    return Bounds(*map(numbers, BOUNDS))
+    sides = (arrays(name, getattr(classifier, name)) for name in BOUNDS)
+    return Bounds(*(np.concatenate([np.empty(0), *side]) for side in sides))
 
 
 def may_exclude_zero(classifier: Any) -> bool:
@@ -57,23 +95,28 @@ def may_exclude_zero(classifier: Any) -> bool:
     return bool((lower > 0).any() or (upper < 0).any())
 
 
-def _factors(value: Any, columns: Columns) -> ndarray | None:
+def _factors(value: Any, features: Features) -> ndarray | None:
     if value is None:
         return None
-    factors = _for_each_weight("penalty_factor", value, 1.0, columns, 1)[:, 0]
+    factors = _for_each_weight("penalty_factor", value, 1.0, features, None)[:, 0]
     if len(bad := np.flatnonzero(~((factors >= 0) & (factors < np.inf)))):
+        advice = (
+            " To exclude a feature, drop its column, or set both its lower_bounds and "
+            "its upper_bounds to 0."
+        )
         raise ValueError(
             f"penalty_factor must be finite and not negative; got {factors[bad[0]]:g} "
-            f"for the feature {columns.label(int(bad[0]))}."
+            f"for the feature {features.describe(int(bad[0]))}."
+            + (advice if factors[bad[0]] > 0 else "")
         )
     return None if (factors == 1).all() else factors
 
 
-def _bounds(classifier: Any, columns: Columns, n_scores: int) -> Bounds | None:
+def _bounds(classifier: Any, features: Features, classes: Classes) -> Bounds | None:
     if all(getattr(classifier, name) is None for name in BOUNDS):
         return None
     lower, upper = (
-        _for_each_weight(name, getattr(classifier, name), default, columns, n_scores)
+        _for_each_weight(name, getattr(classifier, name), default, features, classes)
         for name, default in BOUNDS.items()
     )
     is_met = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
@@ -82,28 +125,40 @@ def _bounds(classifier: Any, columns: Columns, n_scores: int) -> Bounds | None:
         raise ValueError(
             "lower_bounds must not be above upper_bounds, and both must allow a finite "
             f"weight; got {lower[at]:g} and {upper[at]:g} for the feature "
-            f"{columns.label(at[0])}."
+            f"{features.describe(at[0])}."
         )
     return Bounds(lower, upper) if np.isfinite([lower, upper]).any() else None
 
 
 def _for_each_weight(
-    name: str, value: Any, default: float, columns: Columns, n_scores: int
+    name: str, value: Any, default: float, features: Features, classes: Classes | None
 ) -> ndarray:
-    """Spread a number, an array or a dict over an array of (n_features, n_scores)."""
-    width = columns.n_features
+    """Return a parameter as an array of shape (n_features, n_scores).
+
+    Without `classes` it has one value for each feature, and so one column.
+    """
+    width, n_scores = features.size, classes.size if classes else 1
     result = np.full((width, n_scores), default)
-    if _is_by_name(value):
-        for position, entry in _entries(name, value, columns):
+    if (entries := features.align(name, value)) is not None:
+        for position, entry in entries.items():
+            by_class = classes.align(name, entry) if classes else None
+            if by_class is not None:
+                entry = [by_class.get(row) for row in range(n_scores)]
+                entry = [default if each is None else each for each in entry]
             numbers = _numbers(name, default if entry is None else entry)
             if numbers.shape not in ((), (n_scores,)):
                 each = f", or one for each of {n_scores} classes" * (n_scores > 1)
                 raise ValueError(
                     f"{name} must have one number for a feature{each}; got {entry!r} "
-                    f"for {columns.label(position)}."
+                    f"for {features.describe(position)}."
                 )
             result[position] = numbers
     elif value is not None:
+        if _has_labelled_rows(value):
+            value = [
+                _for_each_weight(name, row, default, features, None)[:, 0]
+                for row in value
+            ]
         numbers = _numbers(name, value)
         if numbers.shape not in ((), (width,), (n_scores, width)):
             whole = f", or the shape {n_scores, width} of coef_" * (name in BOUNDS)
@@ -115,11 +170,16 @@ def _for_each_weight(
     return result
 
 
-def _groups(value: Any, columns: Columns) -> ndarray:
+def _has_labelled_rows(value: Any) -> bool:
+    """Return whether it is a list with a dict or a Series for some class."""
+    return isinstance(value, list | tuple) and any(hasattr(v, "items") for v in value)
+
+
+def _groups(value: Any, features: Features) -> ndarray:
     """Number the groups. A feature without a label is a group of its own."""
-    labels = np.full(columns.n_features, None)
-    if _is_by_name(value):
-        for position, label in _entries("feature_groups", value, columns):
+    labels = np.full(features.size, None)
+    if (entries := features.align("feature_groups", value)) is not None:
+        for position, label in entries.items():
             labels[position] = label
     elif (shape := np.array(value, object).shape) == labels.shape:
         labels[:] = value
@@ -130,69 +190,33 @@ def _groups(value: Any, columns: Columns) -> ndarray:
         )
     groups, firsts = np.arange(len(labels)), dict[Any, int]()
     for position, label in enumerate(labels.tolist()):
-        if isinstance(label, list | set | dict | ndarray):
+        if not isinstance(label, Hashable):
             raise ValueError(
                 "feature_groups must give each feature the label of its group, such as "
-                f"a string; got {label!r} for {columns.label(position)}."
+                f"a string; got {label!r} for {features.describe(position)}."
             )
-        if label is not None:  # No NaN equals another.
-            is_missing = isinstance(label, float) and np.isnan(label)
-            groups[position] = (
-                position if is_missing else firsts.setdefault(label, position)
-            )
+        if not _is_missing(label):
+            groups[position] = firsts.setdefault(label, position)
     return np.unique(groups, return_inverse=True)[1]
 
 
+def _is_missing(label: Any) -> bool:
+    # NaN differs from itself, and comparing pandas' NA gives NA.
+    is_equal = label == label
+    return label is None or not (isinstance(is_equal, bool | np.bool_) and is_equal)
+
+
 def _require_one_factor_a_group(
-    factors: ndarray, groups: ndarray, columns: Columns
+    factors: ndarray, groups: ndarray, features: Features
 ) -> None:
     firsts = np.unique(groups, return_index=True)[1][groups]
     if len(odd := np.flatnonzero(factors != factors[firsts])):
         a, b = int(firsts[odd[0]]), int(odd[0])
         raise ValueError(
             "penalty_factor must be the same within each of the feature_groups; got "
-            f"{factors[a]:g} for {columns.label(a)} and {factors[b]:g} for "
-            f"{columns.label(b)}."
+            f"{factors[a]:g} for {features.describe(a)} and {factors[b]:g} for "
+            f"{features.describe(b)}."
         )
-
-
-def _is_by_name(value: Any) -> bool:
-    """Say whether it is a dict, or a pandas object that is labelled by strings."""
-    if isinstance(value, Mapping):
-        return True
-    return hasattr(value, "keys") and any(isinstance(k, str) for k in value.keys())  # noqa: SIM118
-
-
-def _entries(name: str, value: Any, columns: Columns) -> Iterator[tuple[int, Any]]:
-    """Yield each entry with the position of its key, which may be a position itself."""
-    names = [] if columns.names is None else columns.names.tolist()
-    positions, seen = dict(zip(names, range(len(names)), strict=True)), set()
-    for key, entry in value.items():
-        is_position = isinstance(key, Integral) and 0 <= int(key) < columns.n_features
-        if not is_position and key not in positions:
-            if columns.may_lack_names and isinstance(key, str):
-                continue
-            raise ValueError(f"{name} has the key {key!r}, {_no_such(key, columns)}")
-        position = int(key) if is_position else positions[key]
-        if position in seen:
-            raise ValueError(f"{name} names {columns.label(position)} twice.")
-        seen.add(position)
-        yield position, entry
-
-
-def _no_such(key: Any, columns: Columns) -> str:
-    if not isinstance(key, str):
-        return f"which is no position among the {columns.n_features} feature(s) of X."
-    if columns.names is None:
-        return (
-            "but X has no column names. Pass a DataFrame, call "
-            "set_output(transform='pandas') on the pipeline, or use positions as keys."
-        )
-    names = columns.names.tolist()
-    # Transformers add a prefix or a suffix to a name.
-    near = [n for n in names if key in n][:3] or difflib.get_close_matches(key, names)
-    hint = f"Did you mean one of {near}?" if near else f"The first are {names[:5]}."
-    return f"which is not among the column names of X. {hint}"
 
 
 def _numbers(name: str, value: Any) -> ndarray:
