@@ -22,6 +22,7 @@ net = NeuralNetClassifier(
     Network,
     criterion=SurrogateLoss,
     criterion__loss="ova_logistic",
+    criterion__warmup_steps=50,
     optimizer=torch.optim.AdamW,
     batch_size=32,
     iterator_train__shuffle=True,

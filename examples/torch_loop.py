@@ -13,7 +13,9 @@ network = torch.nn.Sequential(
     torch.nn.Linear(16, 128), torch.nn.ReLU(), torch.nn.Linear(128, 26)
 )
 optimizer = torch.optim.AdamW(network.parameters(), lr=0.01)
-criterion = SurrogateLoss("ova_logistic", shared_piecewise=True)
+# From a random start, a shared loss can stall at a network that predicts only a few
+# classes. The warm-up starts from cross-entropy, which separates all of them first.
+criterion = SurrogateLoss("ova_logistic", shared_piecewise=True, warmup_steps=150)
 
 for _ in range(10):
     for batch in torch.randperm(15_000).split(128):

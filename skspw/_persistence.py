@@ -4,7 +4,8 @@ Format 2 adds `solver_`, and leaves out the features whose weights are all zero.
 lack `l1_ratio` and `group_lasso`. In format 3, `_adam_state` holds the sums of
 `partial_fit` in place of AdamW's moments, and `LinearClassifierCV` has weights of its
 own, apart from those of its best classifier. The classifiers gain factors, bounds and
-groups, and `WeightDecayCV` its `selection`.
+groups, and `WeightDecayCV` its `selection`. In format 4, `nn.SurrogateLoss` gains
+`warmup_steps` and the buffer `warmup_count`.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from sklearn.base import BaseEstimator
 
 from ._utils.zero_rows import pack, unpack
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Raise it when stored state changes, migrate in `__setstate__`, and add fixtures."""
 
 _KEY = "_skspw_format"

@@ -1,5 +1,8 @@
 """The shared piecewise map and the surrogate losses, for any torch model."""
 
+from collections.abc import Callable
+from typing import Any
+
 from ._utils.imports import importing_torch
 
 with importing_torch("skspw.nn"):
@@ -7,9 +10,11 @@ with importing_torch("skspw.nn"):
     from torch import Tensor
 
 from . import _losses
-from ._validation.params import require
+from ._validation.params import is_count, require
 
 __all__ = ["SharedPiecewise", "SurrogateLoss", "shared_piecewise"]
+
+_CROSS_ENTROPY = _losses.multinomial()
 
 
 def shared_piecewise(g: Tensor, *, dim: int = -1) -> Tensor:
@@ -89,6 +94,18 @@ class SurrogateLoss(torch.nn.Module):
         The share of each target that is spread evenly over all the classes.
     q : float in (0, 1], default=0.7
         The exponent of "generalized_cross_entropy".
+    warmup_steps : int, default=0
+        The number of calls in training mode over which the loss moves from
+        cross-entropy to the named loss. After t such calls the named loss has the
+        weight (t / warmup_steps)³, and cross-entropy the rest. A network with many
+        classes needs this to train with `shared_piecewise=True` from a random start.
+        In eval mode the result is always the named loss, and the call is not counted.
+
+    Attributes
+    ----------
+    warmup_count : Tensor
+        The calls counted so far, up to `warmup_steps`. It is an integer buffer, so the
+        `state_dict` holds it.
 
     Examples
     --------
@@ -98,7 +115,7 @@ class SurrogateLoss(torch.nn.Module):
     """
 
     weight: Tensor | None
-    label_smoothing = 0.0  # For pickles of format 1.
+    warmup_count: Tensor
 
     def __init__(
         self,
@@ -110,11 +127,14 @@ class SurrogateLoss(torch.nn.Module):
         reduction: str = "mean",
         label_smoothing: float = 0.0,
         q: float = 0.7,
+        warmup_steps: int = 0,
     ) -> None:
         super().__init__()
         require(0 < q <= 1, "q", q, "in (0, 1]")
         is_share = 0 <= label_smoothing <= 1
         require(is_share, "label_smoothing", label_smoothing, "in [0, 1]")
+        is_valid = warmup_steps == 0 or is_count(warmup_steps)
+        require(is_valid, "warmup_steps", warmup_steps, "an integer >= 0")
         losses = _losses.linear_losses(q)
         require(loss in losses, "loss", loss, f"one of {list(losses)}")
         shareable = [f"ova_{name}" for name in _losses.shared_losses()]
@@ -131,6 +151,8 @@ class SurrogateLoss(torch.nn.Module):
         self.ignore_index = ignore_index
         self.reduction = _check_reduction(reduction)
         self.label_smoothing = float(label_smoothing)
+        self.warmup_steps = int(warmup_steps)
+        self.register_buffer("warmup_count", torch.tensor(0))
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         """The loss of the scores `input` at the indices or probabilities `target`."""
@@ -153,7 +175,28 @@ class SurrogateLoss(torch.nn.Module):
         return losses.sum() / (total if self.reduction == "mean" else 1)
 
     def extra_repr(self) -> str:
-        return f"{self._name!r}, shared_piecewise={self.shared_piecewise}"
+        warmup = f", warmup_steps={self.warmup_steps}" if self.warmup_steps else ""
+        return f"{self._name!r}, shared_piecewise={self.shared_piecewise}{warmup}"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 has no label smoothing, and formats 1 to 3 have no warm-up.
+        super().__setstate__({"label_smoothing": 0.0, "warmup_steps": 0} | state)
+        if not hasattr(self, "warmup_count"):
+            self.register_buffer("warmup_count", torch.tensor(0))
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        """Keep the count if a `state_dict` from before format 4 has none.
+
+        torch documents this method as the place for such migrations.
+        """
+        # A count from a call under inference_mode cannot be overwritten in place.
+        self.warmup_count = count = self.warmup_count.clone()
+        state_dict.setdefault(
+            f"{prefix}warmup_count", torch.tensor(0) if count.is_meta else count
+        )
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _at_indices(self, scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Compute each row's weighted loss, and the total weight."""
@@ -163,7 +206,7 @@ class SurrogateLoss(torch.nn.Module):
         scores = scores.masked_fill(ignored[:, None], 0)
         weights = _look_up(self._class_weights(scores), labels).masked_fill(ignored, 0)
         if self.label_smoothing == 0:
-            losses = weights * self._loss(self._mapped(scores), labels)
+            losses = weights * self._evaluate(lambda loss, g: loss(g, labels), scores)
         else:
             one_hot = torch.zeros_like(scores).scatter(-1, labels[:, None], 1)
             losses = self._expected(scores, one_hot).masked_fill(ignored, 0)
@@ -173,7 +216,26 @@ class SurrogateLoss(torch.nn.Module):
         share = self.label_smoothing
         smoothed = (1 - share) * probabilities + share / scores.shape[-1]
         mass = self._class_weights(scores) * smoothed
-        return _losses.expected_loss(self._loss, self._mapped(scores), mass)
+        return self._evaluate(
+            lambda loss, g: _losses.expected_loss(loss, g, mass), scores
+        )
+
+    def _evaluate(
+        self, per_row: Callable[[_losses.Loss, Tensor], Tensor], scores: Tensor
+    ) -> Tensor:
+        """Apply `per_row` to the named loss, or take one step of the warm-up."""
+        if not (self.training and self.warmup_steps):
+            return per_row(self._loss, self._mapped(scores))
+        # Reading the count in Python would stall a GPU, and recompile at every step.
+        remaining = (self.warmup_steps - self.warmup_count).clamp(min=0)
+        steps_left = remaining.to(scores.device, scores.dtype, non_blocking=True)
+        fraction = (1 - steps_left / self.warmup_steps) ** 3
+        # A term of weight 0 gets blank scores, as it may be infinite at the real ones.
+        named = per_row(self._loss, self._mapped(scores.where(fraction > 0, 0)))
+        cross_entropy = per_row(_CROSS_ENTROPY, scores.where(fraction < 1, 0))
+        # Not in place: a compiled backward pass may recompute from the old count.
+        self.warmup_count = self.warmup_count + (remaining > 0)
+        return fraction * named + (1 - fraction) * cross_entropy
 
     def _mapped(self, scores: Tensor) -> Tensor:
         return shared_piecewise(scores) if self.shared_piecewise else scores

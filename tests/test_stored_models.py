@@ -113,11 +113,22 @@ def test_released_torch_modules(path):
         assert_allclose(values, file["values"], rtol=1e-12)
     one_hot = torch.eye(scores.shape[1], dtype=scores.dtype)[0].expand_as(scores)
     for criterion in stored["criteria"]:
-        assert criterion.label_smoothing == 0
+        assert criterion.label_smoothing == criterion.warmup_steps == 0
+        assert criterion.state_dict()["warmup_count"] == 0
         criterion.reduction, criterion.ignore_index = "sum", -100
         first_class = torch.zeros_like(target)
         assert_allclose(criterion(scores, one_hot), criterion(scores, first_class))
     assert_allclose(stored["layer"](scores), pairwise_definition(scores.T).T)
+
+
+def test_a_stored_loss_goes_on_with_its_warm_up():
+    path = FOLDER / "format4" / "nn" / "modules.pickle"
+    criterion = pickle.loads(path.read_bytes())["warming"]
+    assert (criterion.warmup_count, criterion.warmup_steps) == (3, 5)
+    with np.load(path.with_suffix(".npz")) as file:
+        scores, target = torch.tensor(file["scores"]), torch.tensor(file["target"])
+        values = [criterion(scores, target) for _ in file["rest"]]
+        assert_allclose(values, file["rest"], rtol=1e-12)
 
 
 def test_every_format_has_fixtures():

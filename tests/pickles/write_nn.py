@@ -22,6 +22,10 @@ values = [loss(torch.tensor(scores), torch.tensor(target)).item() for loss in cr
 
 folder = Path(__file__).parent / f"format{FORMAT_VERSION}" / "nn"
 folder.mkdir()
-stored = {"criteria": criteria, "layer": SharedPiecewise(dim=0)}
+warming = SurrogateLoss("ova_hinge", shared_piecewise=True, warmup_steps=5)
+for _ in range(3):
+    warming(torch.tensor(scores), torch.tensor(target))
+stored = {"criteria": criteria, "layer": SharedPiecewise(dim=0), "warming": warming}
 (folder / "modules.pickle").write_bytes(pickle.dumps(stored, protocol=4))
-np.savez(folder / "modules.npz", scores=scores, target=target, values=values)
+rest = [warming(torch.tensor(scores), torch.tensor(target)).item() for _ in range(4)]
+np.savez(folder / "modules.npz", scores=scores, target=target, values=values, rest=rest)
