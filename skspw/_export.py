@@ -1,14 +1,43 @@
 """Export a fitted model to plain scikit-learn."""
 
 import copy
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.semi_supervised import SelfTrainingClassifier
+from sklearn.svm import LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
+from ._classifiers import OvASharedPiecewiseClassifier
 from ._linear_model import LinearModel
+from ._persistence import VersionedEstimator
 from ._utils.pipelines import final_step, with_final_step
+
+_FORWARD_SCORES = BaggingClassifier, FrozenEstimator, RFE, SelfTrainingClassifier
+"""Wrappers that use their classifiers' `decision_function` only for their own."""
+_IGNORE_SCORES = (
+    AdaBoostClassifier,
+    ColumnTransformer,
+    FeatureUnion,
+    MultiOutputClassifier,
+    SelectFromModel,
+    VotingClassifier,
+)
+"""Wrappers that never call it. Any other is assumed to predict from it."""
 
 
 def to_linear(model: Any) -> Any:
@@ -16,41 +45,203 @@ def to_linear(model: Any) -> Any:
 
     Its pickle needs neither skspw nor torch, unless a preprocessing step does. It is
     for prediction only: refitting or cloning it trains another algorithm. Its
-    `decision_function` gives the linear scores g, so thresholds on the shared
+    `decision_function` returns the linear scores g, so thresholds on the shared
     piecewise f do not carry over.
 
     Parameters
     ----------
     model : estimator
-        A fitted skspw classifier, a Pipeline that ends in one, or a search over
-        either. It is left unchanged.
+        A fitted skspw classifier, or any fitted estimator that holds some: a Pipeline,
+        a search, `OneVsRestClassifier`, an ensemble, a feature selector and so on,
+        nested to any depth. It is left unchanged.
 
     Returns
     -------
-    model : LogisticRegression, LinearSVC or Pipeline
-        Of a search, the export of `best_estimator_`. It shares no state with `model`.
+    model : estimator
+        A `LogisticRegression` or `LinearSVC` for a classifier, and the export of
+        `best_estimator_` for a search. For a wrapper, a copy of it that holds exports.
+        It shares no state with `model`.
+
+    Raises
+    ------
+    ValueError
+        If a wrapper would predict differently around the exports. That is so if it
+        predicts from the shared piecewise scores of three or more classes, as
+        `CalibratedClassifierCV` does.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
+    >>> from sklearn.multiclass import OneVsRestClassifier
     >>> from sklearn.pipeline import make_pipeline
     >>> from sklearn.preprocessing import StandardScaler
-    >>> from skspw import OvASharedPiecewiseClassifier
+    >>> from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+    >>> X, y = load_iris(return_X_y=True)
     >>> model = make_pipeline(StandardScaler(), OvASharedPiecewiseClassifier("hinge"))
-    >>> to_linear(model.fit(*load_iris(return_X_y=True)))[-1]
+    >>> to_linear(model.fit(X, y))[-1]
     LinearSVC()
+    >>> to_linear(OneVsRestClassifier(SurrogateLinearClassifier()).fit(X, y))
+    OneVsRestClassifier(estimator=LogisticRegression())
     """
-    if isinstance(model, LinearModel):
-        return model.to_linear_()
-    if isinstance(model, FrozenEstimator):
-        return to_linear(model.estimator)
+    model = _unwrapped(model)
+    last = final_step(model)[1]
+    ours = _ours(model)
+    is_exportable = any(map(_is_fitted, ours))
+    if ours and (not is_exportable or isinstance(last, VersionedEstimator)):
+        check_is_fitted(last)
+    if not is_exportable:
+        raise ValueError(
+            "to_linear needs a fitted skspw classifier, or an estimator that holds "
+            f"one. A search needs refit=True; got {type(last).__name__}."
+        )
+    _refuse_shared_scores(model, None, set())
+    if isinstance(last, LinearModel):
+        model = with_final_step(model, last.to_linear_())
+    return _with_exports(model)
+
+
+def _unwrapped(model: Any) -> Any:
+    """Return the model without the searches and freezing around its last step."""
     if isinstance(model, Pipeline):
-        return copy.deepcopy(with_final_step(model, to_linear(final_step(model)[1])))
-    if hasattr(model, "best_estimator_"):
-        return to_linear(model.best_estimator_)
-    if hasattr(model, "cv") and hasattr(model, "scoring"):
-        check_is_fitted(model)
-    raise ValueError(
-        "to_linear needs a fitted skspw classifier, a Pipeline that ends in one, or a "
-        f"search with refit=True over either; got {type(model).__name__}."
-    )
+        return with_final_step(model, _unwrapped(final_step(model)[1]))
+    if isinstance(model, FrozenEstimator):
+        return _unwrapped(model.estimator)
+    return _unwrapped(model.best_estimator_) if _is_search(model) else model
+
+
+def _with_exports(model: Any) -> Any:
+    """Return a deep copy in which every skspw estimator is replaced by its export."""
+    parts = list(_walk(model))
+    # deepcopy takes what it finds in its memo as the copy of the object with that id.
+    memo = {id(part): _export(part) for part in parts if _is_replaced(part)}
+    result = copy.deepcopy(model, memo)
+    for part in parts:
+        if isinstance(part, SelectFromModel) and id(part) in memo:
+            _keep_selection(part, memo[id(part)])
+    return result
+
+
+def _export(part: Any) -> Any:
+    """Return a plain estimator with the same methods, for use inside a wrapper."""
+    if _is_search(part):
+        return _with_exports(part.best_estimator_)
+    if not isinstance(part, LinearModel):  # An unfitted WeightDecayCV.
+        return _with_exports(part.estimator)
+    has_probabilities = hasattr(part, "predict_proba")
+    if not _is_fitted(part):  # The template that a wrapper has cloned.
+        return LogisticRegression() if has_probabilities else LinearSVC()
+    if getattr(part, "smoothing_", 0):
+        raise ValueError(
+            "This LinearClassifierCV was stored by skspw 0.1, and its export has other "
+            "probabilities, so the wrapper would predict differently. Refit it."
+        )
+    export = part.to_linear_()
+    if has_probabilities and not hasattr(export, "predict_proba"):
+        # Only SGDClassifier has the normalised sigmoids of "ova_logistic".
+        fitted = {
+            name: value for name, value in vars(export).items() if name[-1] == "_"
+        }
+        export = SGDClassifier("log_loss", fit_intercept=export.fit_intercept)
+        vars(export).update(fitted)
+    return export
+
+
+def _keep_selection(selector: SelectFromModel, export: SelectFromModel) -> None:
+    """Make an exported selector choose the same features as the original."""
+    # A prefit selector needs no fit, and then has no `estimator_`.
+    fitted = getattr(selector, "estimator_", selector.estimator)
+    if not any(map(_is_fitted, _ours(fitted))):
+        return
+    original = copy.copy(selector)
+    original.estimator = original.estimator_ = fitted
+    if selector.threshold is None:  # The default depends on the estimator's penalty.
+        export.threshold = original.threshold_
+    if isinstance(getter := selector.importance_getter, str):
+        export.importance_getter = getter.replace("best_estimator_.", "")
+
+
+def _refuse_shared_scores(part: Any, reader: Any, seen: set[tuple[int, bool]]) -> None:
+    """Raise an error if a wrapper predicts from scores that the export does not have.
+
+    `reader` is the wrapper that predicts from the `decision_function` of `part`, or
+    None if there is none.
+    """
+    if (key := (id(part), reader is None)) in seen:
+        return
+    seen.add(key)
+    is_shared = isinstance(part, OvASharedPiecewiseClassifier) and _is_fitted(part)
+    if is_shared and reader is not None and len(part.classes_) > 2:
+        raise ValueError(
+            f"to_linear cannot export this {type(reader).__name__}. It may predict "
+            "from the shared piecewise scores of an OvASharedPiecewiseClassifier, and "
+            "an export has only the linear scores. Fit the wrapper around "
+            "LinearClassifierCV([classifier]), which has linear scores and "
+            "probabilities, or around FrozenEstimator(to_linear(classifier))."
+        )
+    for child, its_reader in _readers(part, reader):
+        _refuse_shared_scores(child, its_reader, seen)
+
+
+def _readers(part: Any, reader: Any) -> list[tuple[Any, Any]]:
+    """Return what `part` holds, each with the wrapper that predicts from its scores."""
+    if isinstance(part, Pipeline):
+        *head, (_, last) = part.steps
+        return [*((step, None) for _, step in head), (last, reader)]
+    if isinstance(part, StackingClassifier) and hasattr(part, "estimators_"):
+        readers = [
+            part if m == "decision_function" else None for m in part.stack_method_
+        ]
+        members = zip(part.estimators_, readers, strict=True)
+        return [*members, (part.final_estimator_, reader)]
+    if isinstance(part, _IGNORE_SCORES):
+        reader = None
+    elif not (isinstance(part, _FORWARD_SCORES) or _is_search(part)):
+        reader = part if reader is None and hasattr(type(part), "fit") else reader
+    return [(child, reader) for child in _children(part)]
+
+
+def _ours(model: Any) -> list[Any]:
+    """Return the skspw estimators that a model holds, fitted or not."""
+    return [part for part in _walk(model) if isinstance(part, VersionedEstimator)]
+
+
+def _walk(model: Any) -> Iterator[Any]:
+    """Yield the model and everything that its export is made from, once each."""
+    seen, stack = set(), [model]
+    while stack:
+        if id(part := stack.pop()) not in seen:
+            seen.add(id(part))
+            yield part
+            stack += _children(part)
+
+
+def _children(part: Any) -> list[Any]:
+    """Return the objects that `part` holds directly, and that may hold estimators."""
+    values: Any
+    if isinstance(part, LinearModel | type | ModuleType):
+        values = []
+    elif _is_search(part):
+        values = [part.best_estimator_]
+    elif isinstance(part, dict):
+        values = part.values()
+    elif isinstance(part, list | tuple):
+        values = part
+    elif isinstance(part, np.ndarray):
+        values = np.asarray(part).flat if part.dtype == object else []
+    else:
+        values = getattr(part, "__dict__", {}).values()
+    return [value for value in values if not np.isscalar(value)]
+
+
+def _is_replaced(part: Any) -> bool:
+    return isinstance(part, VersionedEstimator) or _is_search(part)
+
+
+def _is_search(part: Any) -> bool:
+    """Return whether it is a fitted search that predicts with its `best_estimator_`."""
+    has_best = "best_estimator_" in getattr(part, "__dict__", {})
+    return has_best and not isinstance(part, LinearModel)
+
+
+def _is_fitted(part: Any) -> bool:
+    return part.__sklearn_is_fitted__()

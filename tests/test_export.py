@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from processes import run_code
 from scipy import sparse
 from scipy.special import softmax
-from skl2onnx import to_onnx
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -21,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from versions import needs_skl2onnx
 
 from skspw import LinearClassifierCV, WeightDecayCV, to_linear
 from skspw.datasets import load_letter
@@ -116,7 +116,10 @@ def test_other_models_are_refused():
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("scaled", [False, True])
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@needs_skl2onnx
 def test_onnx_gives_the_same_labels(loss, scaled, n_classes):
+    from skl2onnx import to_onnx
+
     X, y = blobs(n_classes=n_classes)
     model = make_pipeline(StandardScaler(), make(loss)) if scaled else make(loss)
     model.fit(X, y)
