@@ -6,10 +6,10 @@ import pytest
 from models import LOSSES, SHARED, blobs, embeddings, long_tail, make
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
+from versions import logistic_regression
 
 NON_CONVEX = [*SHARED, "generalized_cross_entropy"]
 TAIL = np.maximum(2, 200 / np.arange(1, 41) ** 1.2).astype(int)
@@ -48,7 +48,7 @@ def scores(model, X, y):
 @pytest.mark.sampled(3)
 def test_they_keep_up_with_logistic_regression(name):
     X, y, *unseen = DATA[name]()
-    peer = LogisticRegression(C=10, solver="newton-cg").fit(X, y)
+    peer = logistic_regression(0.1, solver="newton-cg").fit(X, y)
     for loss in NON_CONVEX:
         expected = scores(peer, *unseen)
         if name == "few shots" and "hinge" in loss:
@@ -57,6 +57,43 @@ def test_they_keep_up_with_logistic_regression(name):
             expected = scores(svm.fit(X, y), *unseen)
         shortfall = expected - scores(make(loss).fit(X, y), *unseen)
         assert shortfall.max() < 0.03, loss
+
+
+def one_hot():
+    X, y = blobs(300, 6)
+    return np.hstack([np.eye(12)[(2 * x + 6).clip(0, 11).astype(int)] for x in X.T]), y
+
+
+def beside_noise(X, n_columns, seed):
+    noise = scale(np.random.default_rng(seed).normal(size=(X.shape[0], n_columns)))
+    return sparse.hstack([X, noise], "csr") if sparse.issparse(X) else np.c_[X, noise]
+
+
+@pytest.mark.parametrize("data", [text, DATA["few shots"], one_hot])
+@pytest.mark.parametrize("n_columns", [1, 40])
+def test_standardised_columns_beside_small_ones_do_not_raise_it(data, n_columns):
+    X, y, *_ = data()
+    alone, beside = (
+        make("generalized_cross_entropy").fit(rows, y).weight_decay_
+        for rows in (X, beside_noise(X, n_columns, 0))
+    )
+    assert beside == alone < 0.1
+
+
+def test_text_keeps_its_accuracy_beside_standardised_columns():
+    X, y, unseen, truth = text()
+    X, unseen = beside_noise(X, 20, 0), beside_noise(unseen, 20, 1)
+    default, of_all_columns = (
+        make("generalized_cross_entropy", weight_decay=d).fit(X, y).score(unseen, truth)
+        for d in (None, 0.21)
+    )
+    assert default > of_all_columns + 0.1
+
+
+def test_a_few_small_columns_barely_lower_it():
+    X, y = blobs(n_features=9)
+    X = np.c_[scale(X), np.arange(len(y)) == 0]
+    assert make("generalized_cross_entropy").fit(X, y).weight_decay_ == 0.9
 
 
 @pytest.mark.parametrize("loss", NON_CONVEX)

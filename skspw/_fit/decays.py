@@ -16,6 +16,8 @@ from .loop import fit_linear
 _HINGE_Q_II, _SMOOTH_Q_II, _BOUNDED_Q_II = 1, 30, 100
 """The ‖x‖² / decay that a loss needs to keep rare classes. A hinge has its full slope
 up to the margin, a smooth loss slackens early, and a bounded one slackens both ways."""
+_SMALL_VARIANCE = 0.3
+"""A column with values in [0, 1], such as tf-idf or one-hot, has at most 0.25."""
 _SMOOTHING = 0.01
 """The best intercept lies on a hinge's kink. Smoothing picks one of its slopes."""
 _MARGIN = 1.001
@@ -25,7 +27,7 @@ _NULL_TOL = 1e-10
 
 
 def default_decay(data: TrainingData, loss: Loss, options: SolverOptions) -> float:
-    """Give the solver's usual decay, or less if the loss would give up classes there.
+    """Return the solver's usual decay, or less if the loss would give up classes there.
 
     A non-convex loss does so where a row is too small to move its own score far: in
     tf-idf, in embeddings of unit length, in tiny units, or under tiny weights.
@@ -35,14 +37,17 @@ def default_decay(data: TrainingData, loss: Loss, options: SolverOptions) -> flo
         return usual
     with data.problem(options) as problem:
         stats = problem.stats
-    # A raw column beside text must not hide how small the rest of a row is.
-    variances = np.minimum(stats.scatter / stats.total_weight, 1)
-    n_varying = np.count_nonzero(variances)
-    if not n_varying:
+    variances = np.minimum(stats.scatter[stats.scatter > 0] / stats.total_weight, 1)
+    if not len(variances):
         return usual
+    # Standardised or raw columns beside text must not hide how small the rest of a row
+    # is. They are barely penalised at either decay.
+    is_small = variances < _SMALL_VARIANCE
+    if is_small.mean() > 0.5:
+        variances = variances[is_small]
     size = variances.sum() * min(1, stats.total_weight / problem.rows.n_rows)
     # Counting no more than the columns leaves standardised ones at the usual decay.
-    decay = size / min(_needed_q_ii(loss), n_varying)
+    decay = size / min(_needed_q_ii(loss), len(variances))
     # Two digits come out the same in any precision and format.
     return min(usual, float(f"{decay:.1e}"))
 
