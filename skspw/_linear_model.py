@@ -17,7 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._persistence import VersionedEstimator
 from ._utils import CHUNK_VALUES
+from ._utils.compat import AutoRequestMixin
 from ._utils.scores import best_class, least_precision, map_scores
+from ._utils.tensors import from_tensor, like_input
 from ._validation.coef import check_coef, classes_of, dense, require_shape
 from ._validation.X import check_features, is_dask
 from ._validation.y import check_labels, gathered
@@ -34,7 +36,7 @@ def _has_probabilities(model: "LinearModel") -> bool:
     return True
 
 
-class LinearModel(ClassifierMixin, VersionedEstimator):
+class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
     """Predicts from the linear scores g = X @ coef_.T + intercept_."""
 
     loss: str
@@ -65,7 +67,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         y : ndarray of shape (n_samples,)
         """
         check_is_fitted(self)
-        return self._map_scores(X, functools.partial(_best_label, classes_of(self)))
+        return self._predict(X, functools.partial(_best_label, classes_of(self)))
 
     def decision_function(self, X: Any) -> ndarray:
         """The linear scores g, or f for `OvASharedPiecewiseClassifier`.
@@ -80,7 +82,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
             With two classes, one score that is positive for `classes_[1]`.
         """
         check_is_fitted(self)
-        return self._map_scores(X, functools.partial(_decision, self._decide))
+        return self._predict(X, functools.partial(_decision, self._decide))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> ndarray:
@@ -94,7 +96,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
         """
-        return np.exp(self.predict_log_proba(X))
+        return like_input(np.exp(self.predict_log_proba(from_tensor(X))), X)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> ndarray:
@@ -109,7 +111,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
         log_probabilities : ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self)
-        return self._map_scores(X, self._link())
+        return self._predict(X, self._link())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`.
@@ -130,7 +132,7 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
 
             return accuracy(self.predict(X), y, sample_weight)
         y = check_labels(y, may_be_distinct=True) if is_dask(y) else y
-        return super().score(X, y, gathered(sample_weight))
+        return super().score(from_tensor(X), from_tensor(y), gathered(sample_weight))
 
     def sparsify(self) -> Self:
         """Store `coef_` as a SciPy CSR array, which saves memory if most of it is zero.
@@ -212,6 +214,9 @@ class LinearModel(ClassifierMixin, VersionedEstimator):
             self.__dict__.pop("feature_names_in_", None)
         else:
             self.feature_names_in_ = names
+
+    def _predict(self, X: Any, function: Callable[[ndarray], ndarray]) -> Any:
+        return like_input(self._map_scores(X, function), X)
 
     def _map_scores(self, X: Any, function: Callable[[ndarray], ndarray]) -> Any:
         coef, intercept = check_coef(self)

@@ -10,7 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from ._base import BaseSurrogateClassifier
 from ._options import SOLVERS, SolverOptions, solvers_that_are
-from ._utils.callbacks import watched
+from ._utils.callbacks import refuse_unused_params, watched
+from ._utils.tensors import from_tensor
 from ._validation.coef import classes_of
 from ._validation.params import check_parameters
 from ._validation.y import check_labels
@@ -44,7 +45,12 @@ class IncrementalClassifier(BaseSurrogateClassifier):
 
     @available_if(_is_incremental)
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        **params: Any,
     ) -> Self:
         """Make one pass over these rows, with the steps of AdaGrad.
 
@@ -64,6 +70,8 @@ class IncrementalClassifier(BaseSurrogateClassifier):
             Every label that will ever be seen. The first call needs it.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative, and relative to the rows of this call and all earlier ones.
+        **params : dict
+            Metadata that callbacks request, if metadata routing is enabled.
 
         Returns
         -------
@@ -74,8 +82,10 @@ class IncrementalClassifier(BaseSurrogateClassifier):
                 "class_weight='balanced' cannot be known from a part of the data. "
                 "Pass a dict, from sklearn.utils.compute_class_weight, say."
             )
-        resumes, classes = self.__sklearn_is_fitted__(), self._all_classes(classes)
+        resumes = self.__sklearn_is_fitted__()
+        classes = self._all_classes(from_tensor(classes))
         check_parameters(self)
+        refuse_unused_params(self, params)
         own, model = self._own, copy.copy(self)
         if own:  # That copy ends with this call, so nothing else shares the arrays.
             self._own = own
@@ -88,7 +98,7 @@ class IncrementalClassifier(BaseSurrogateClassifier):
             may_drop_columns=_is_wide,
         )
         if data.total_weight > 0:
-            with watched(self, "partial_fit", 0, X, y, sample_weight) as node:
+            with watched(self, "partial_fit", 0, X, y, sample_weight, **params) as node:
                 self._become(model._next_model(data, resumes, self._own))
                 node.end(lambda: copy.copy(self))  # Later calls must not change it.
         return self

@@ -31,6 +31,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
+from versions import logistic_regression, needs_sklearn_1_10
 
 from skspw import LinearClassifierCV, SurrogateLinearClassifier, WeightDecayCV
 
@@ -84,7 +85,7 @@ def test_a_scorer_that_takes_no_weights(search_of, weighted, scoring):
     X, y, weights = weighted
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         search = search_of(scoring=scoring, cv=3).fit(X, y, weights)
-    model = LogisticRegression(C=1 / DECAYS[1], tol=1e-9)
+    model = logistic_regression(DECAYS[1], tol=1e-9)
     expected = cross_validate(model, X, y, cv=3, params={"sample_weight": weights})
     assert search.cv_results_["mean_test_score"][1] == expected["test_score"].mean()
     with pytest.warns(UserWarning, match="does not support sample_weight"):
@@ -126,6 +127,15 @@ def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
         search_of(Cs=10)
     with pytest.raises(ValueError, match=advice):
         search_of().set_params(Cs=10)
+
+
+def test_the_advice_on_alpha_tells_its_meanings_apart(search_of):
+    with pytest.raises(TypeError, match=r"LogisticRegression's alpha, SGD.* rows"):
+        SurrogateLinearClassifier(alpha=1)
+    with pytest.raises(
+        TypeError, match="LogisticRegressionCV's alphas, or twice Ridge"
+    ):
+        search_of(alphas=[1])
 
 
 def test_a_subclass_may_have_a_parameter_of_such_a_name():
@@ -176,7 +186,7 @@ def test_memory_does_not_grow_with_the_folds(search_of):
         search = search_of(make("multinomial"), [30], cv=cv)
         peaks.append(peak_of_fit(search, X, y))
     assert peaks[2] < 1.5 * peaks[1]
-    peer = cross_validate(LogisticRegression(C=1 / 30), X, y, cv=LeaveOneOut())
+    peer = cross_validate(logistic_regression(30), X, y, cv=LeaveOneOut())
     assert search.best_score_ == pytest.approx(peer["test_score"].mean(), abs=0.01)
 
 
@@ -248,6 +258,29 @@ def test_a_search_that_requests_weights_hands_them_out(search_of, weighted):
         pipeline.fit(X, y, sample_weight=weights, groups=groups)
         assert pipeline.score(X, y) == expected.score(X, y)
     assert_same_scores(search, expected)
+
+
+@config_context(enable_metadata_routing=True)
+def test_a_search_can_take_its_weights_under_another_name(weighted):
+    X, y, weights = weighted
+    search = WeightDecayCV(make("multinomial", tol=1e-9), [1], cv=2)
+    pipeline = make_pipeline(search.set_fit_request(sample_weight="prices"))
+    pipeline.fit(X, y, prices=weights)
+    peer = logistic_regression(1, tol=1e-9).fit(X, y, weights)
+    assert_allclose(search.coef_, peer.coef_, atol=1e-3)
+
+
+@needs_sklearn_1_10
+@config_context(enable_metadata_routing=True)
+def test_weights_are_requested_by_default_as_in_scikit_learn(search_of, weighted):
+    X, y, weights = weighted
+    ours, peer = (
+        make_pipeline(StandardScaler(), last).fit(X, y, sample_weight=weights)
+        for last in (search_of(decays=[1]), logistic_regression(1, tol=1e-9))
+    )
+    assert_allclose(ours[-1].best_estimator_.coef_, peer[-1].coef_, atol=1e-3)
+    scores = (each.score(X, y, sample_weight=weights) for each in (ours, peer))
+    assert next(scores) == pytest.approx(next(scores))
 
 
 def test_a_step_can_be_given_its_own_weights(weighted):
@@ -362,6 +395,7 @@ def test_selectors_see_the_weights(search_of):
 
 
 @pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")  # joblib forks.
 def test_backends(search_of, backend):
     X, y = blobs()
     search = search_of(decays=None, cv=2)

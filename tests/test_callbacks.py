@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,19 @@ import reference
 from joblib import parallel_config
 from models import blobs, documents, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from versions import (
+    SKLEARN_VERSION,
+    needs_sklearn_1_10,
+    scoring_monitor,
+    training_scores,
+)
 
 from skspw import LinearClassifierCV, WeightDecayCV
 
@@ -28,12 +36,12 @@ TEXT = spread_out(TEXT, 5000)[0]
 DECAYS = [300, 30, 3, 0.3, 0.03]
 
 
-class Recorder:
+class Recorder(callback.FitCallback):
     """Keeps the events and the models, and stops after `patience` tasks of a name."""
 
     def __init__(self, name=None, patience=None):
         self.name, self.patience = name, patience
-        self.events, self.models, self.data = [], [], []
+        self.events, self.models = [], []
 
     def setup(self, estimator, context):
         self.events.append("setup")
@@ -44,21 +52,37 @@ class Recorder:
     def on_fit_task_begin(self, estimator, context):
         self.events.append(f"<{context.task_name}")
 
-    def on_fit_task_end(
-        self,
-        estimator,
-        context,
-        *,
-        X=None,
-        y=None,
-        metadata=None,
-        fitted_estimator=None,
-    ):
+    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
         self.events.append(f"{context.task_name}>")
         if self.name == context.task_name:
             self.models.append(fitted_estimator)
-            self.data.append((X, y, metadata))
             return len(self.models) == self.patience
+
+
+class DataRecorder(callback.FitCallback):
+    """Keeps the data of each whole fit, as scikit-learn 1.9 passes them."""
+
+    def __init__(self):
+        self.data = []
+
+    def on_fit_task_end(self, estimator, context, *, X=None, y=None, metadata=None):
+        if context.task_name == "fit":
+            self.data.append((X, y, metadata))
+
+
+class RoutedDataRecorder(DataRecorder):
+    """The same from 1.10 on, where a hook names the metadata that it takes."""
+
+    __metadata_request__on_fit_task_end = {"sample_weight": True}
+
+    def _accept_sample_weight(self, hook_name):
+        return hook_name == "on_fit_task_end"
+
+    def on_fit_task_end(
+        self, estimator, context, *, X=None, y=None, sample_weight=None
+    ):
+        metadata = {"sample_weight": sample_weight}
+        super().on_fit_task_end(estimator, context, X=X, y=y, metadata=metadata)
 
 
 class BlindStop(Recorder):
@@ -216,10 +240,19 @@ def test_stopping_a_search_is_leaving_out_the_weaker_decays():
     assert_allclose(*scores, atol=0.01)
 
 
+@pytest.fixture(params=[False, pytest.param(True, marks=needs_sklearn_1_10)])
+def any_routing(request):
+    """Run with metadata routing off, and on where weights are requested by default."""
+    with config_context(enable_metadata_routing=request.param):
+        yield
+
+
+@pytest.mark.usefixtures("any_routing")
 @pytest.mark.parametrize("kind", ["decays", "pipeline", "named"])
 def test_the_callbacks_of_a_classifier_see_its_fit_on_each_fold(kind):
+    seen = RoutedDataRecorder() if SKLEARN_VERSION >= (1, 10) else DataRecorder()
     recorder, weights = Recorder("fit"), np.linspace(1, 2, len(y))
-    model = make("multinomial").set_callbacks(recorder, BlindStop(patience=2))
+    model = make("multinomial").set_callbacks(recorder, seen, BlindStop(patience=2))
     search = {
         "decays": WeightDecayCV(model, [1], cv=3),
         "pipeline": WeightDecayCV(make_pipeline(StandardScaler(), model), [1], cv=3),
@@ -229,7 +262,7 @@ def test_the_callbacks_of_a_classifier_see_its_fit_on_each_fold(kind):
     best = search.best_estimator_[-1] if kind == "pipeline" else search.best_estimator_
     assert_array_equal(recorder.models[-1].coef_, best.coef_)
     for fitted, (rows, labels, metadata) in zip(
-        recorder.models, recorder.data, strict=True
+        recorder.models, seen.data, strict=True
     ):
         value = log_loss(
             labels, fitted.predict_proba(rows), normalize=False, **metadata
@@ -249,13 +282,62 @@ every_estimator = pytest.mark.parametrize(
 
 
 @every_estimator
+@pytest.mark.usefixtures("any_routing")
 def test_scoring_monitor(estimator):
-    monitor, weights = callback.ScoringMonitor(scoring="neg_log_loss"), 1.0 + y
+    monitor, weights = scoring_monitor("neg_log_loss"), 1.0 + y
     model = clone(estimator).set_callbacks(monitor).fit(X, y, weights)
-    whole, *steps = monitor.get_logs().data
+    whole, *steps = training_scores(monitor)
     expected = -log_loss(y, model.predict_proba(X), sample_weight=weights)
     assert whole["neg_log_loss"] == pytest.approx(expected)
     assert steps[0]["neg_log_loss"] < steps[-1]["neg_log_loss"] == whole["neg_log_loss"]
+
+
+@every_estimator
+@pytest.mark.usefixtures("any_routing")
+def test_weights_are_kept_from_a_callback_that_takes_none(estimator):
+    model = clone(estimator).set_callbacks(Recorder()).fit(X, y, 1.0 + y)
+    assert_array_equal(model.coef_, clone(estimator).fit(X, y, 1.0 + y).coef_)
+
+
+VALIDATION = {"X_val": X[:30] + 1, "y_val": y[:30]}
+
+
+@needs_sklearn_1_10
+@config_context(enable_metadata_routing=True)
+@pytest.mark.parametrize(
+    ("estimator", "method", "args"),
+    [
+        (make("multinomial", solver="adamw"), "partial_fit", ([0, 1, 2],)),
+        (SEARCHES["decays"], "fit", ()),
+        (SEARCHES["pipeline"], "fit", ()),
+        (SEARCHES["named"], "fit", ()),
+    ],
+)
+def test_validation_data_are_routed_to_a_callback(estimator, method, args):
+    monitor = callback.ScoringMonitor(scoring_val="neg_log_loss")
+    model = clone(estimator).set_callbacks(monitor)
+    getattr(model, method)(X, y, *args, **VALIDATION)
+    expected = -log_loss(VALIDATION["y_val"], model.predict_proba(VALIDATION["X_val"]))
+    assert monitor.get_logs().val_scores[0]["neg_log_loss"] == pytest.approx(expected)
+
+
+@pytest.mark.usefixtures("any_routing")
+@pytest.mark.parametrize("callbacks", [(), (Recorder(),)])
+def test_metadata_that_no_callback_takes_are_refused(callbacks):
+    model = make("multinomial", solver="adamw").set_callbacks(*callbacks)
+    for fit in model.fit, partial(model.partial_fit, classes=[0, 1, 2]):
+        with pytest.raises(TypeError, match="X_val"):
+            fit(X, y, X_val=X)
+    assert not hasattr(model, "coef_")
+
+
+@needs_sklearn_1_10
+@config_context(enable_metadata_routing=True)
+def test_a_search_says_where_a_callback_gets_validation_data():
+    monitor = callback.ScoringMonitor(scoring_val="accuracy")
+    search = WeightDecayCV(make("multinomial").set_callbacks(monitor), [1])
+    with pytest.raises(TypeError, match="set it on the search"):
+        search.fit(X, y, **VALIDATION)
 
 
 @every_estimator
@@ -269,11 +351,11 @@ def test_progress_bar(estimator, capsys):
 
 
 def test_in_the_workers_of_grid_search():
-    monitor = callback.ScoringMonitor(scoring="accuracy")
+    monitor = scoring_monitor("accuracy")
     grid = GridSearchCV(
         make("hinge").set_callbacks(monitor), {"weight_decay": [1]}, cv=2, n_jobs=2
     )
     with parallel_config("threading"):
         grid.fit(X, y)
-    rows = monitor.get_logs().data
+    rows = training_scores(monitor)
     assert sum(row["task_name"] == "fit" for row in rows) == 3

@@ -3,7 +3,6 @@
 import ast
 import doctest
 import importlib
-import importlib.util
 import inspect
 import pkgutil
 import re
@@ -14,8 +13,8 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 from processes import ROOT
 from sklearn.base import clone
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
+from versions import CAN_IMPORT_SKL2ONNX, SKLEARN_VERSION
 
 import skspw
 
@@ -33,13 +32,13 @@ PUBLIC = {name: getattr(module, name) for module in MODULES for name in module._
 every_public_name = pytest.mark.parametrize("name", PUBLIC)
 
 
-def is_too_new(code):
-    """Whether it needs more than this scikit-learn has."""
-    if "sklearn.callback" in code:
-        return not importlib.util.find_spec("sklearn.callback")
-    return (
-        '"temperature"' in code and "temperature" not in CalibratedClassifierCV.__doc__
-    )
+IS_AVAILABLE = {
+    '"temperature"': SKLEARN_VERSION >= (1, 8),
+    "sklearn.callback": SKLEARN_VERSION >= (1, 9),
+    "ScoringMonitor": SKLEARN_VERSION >= (1, 10),
+    "skl2onnx": CAN_IMPORT_SKL2ONNX,
+}
+"""Whether the installed scikit-learn can run a block that contains this text."""
 
 
 @every_page
@@ -49,8 +48,8 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for language, code in BLOCK.findall(page.read_text()):
         assert language in ("python", "sh")
-        if is_too_new(code):
-            pytest.skip("The rest of the page needs a newer scikit-learn.")
+        if not all(IS_AVAILABLE[text] for text in IS_AVAILABLE if text in code):
+            continue
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
             continue

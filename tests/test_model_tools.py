@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from skops.io.exceptions import UntrustedTypesFoundException
+from versions import scoring_monitor
 
 import skspw
 from skspw import LinearClassifierCV, WeightDecayCV, to_linear
@@ -83,7 +84,7 @@ def test_skops_needs_the_pages_types_and_no_others(name, sparsified):
 
 @every_model
 def test_removed_callbacks_leave_nothing_to_trust(name):
-    monitor = pytest.importorskip("sklearn.callback").ScoringMonitor(scoring="accuracy")
+    monitor = scoring_monitor("accuracy")
     model = clone(MODELS[name][0]).set_callbacks(monitor).fit(*blobs())
     stored = skops.io.dumps(model.set_callbacks())
     assert skops.io.get_untrusted_types(data=stored) == types_to_trust(name, False)
@@ -155,11 +156,17 @@ def test_shap_values_add_up_to_the_linear_scores(name, n_classes):
     model, X = fitted(name, n_classes)
     sums, decisions = sums_of_shap_values(model, X), model.decision_function(X)
     assert_allclose(sums, linear_scores(model, X), atol=1e-9)
-    winner = getattr(model, "best_estimator_", model)
+    winner = model.best_estimator_ if isinstance(model, WeightDecayCV) else model
     if n_classes > 2 and isinstance(winner, skspw.OvASharedPiecewiseClassifier):
         assert not np.allclose(sums, decisions, atol=0.1)
         sums = pairwise_definition(torch.tensor(sums)).numpy()
     assert_allclose(sums, decisions, atol=1e-9)
+
+
+def test_the_decision_function_of_a_shared_candidate_in_a_search_is_linear():
+    X, y = blobs()
+    model = LinearClassifierCV([make("hinge")], [1], cv=2).fit(X, y)
+    assert_allclose(sums_of_shap_values(model, X), model.decision_function(X))
 
 
 @every_model

@@ -5,13 +5,12 @@ import pickle
 
 import numpy as np
 import pytest
-import sklearn
 from models import blobs, make, spread_out
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.utils.fixes import parse_version
+from versions import CAN_IMPORT_SKL2ONNX, SKLEARN_VERSION
 
 from skspw import to_linear
 
@@ -75,6 +74,8 @@ def test_exports(n_classes):
     model, X, _ = fitted(n_classes, np.float32)
     coef, plain = model.coef_, to_linear(model.sparsify())
     assert_array_equal(plain.coef_, coef, strict=True)
+    if not CAN_IMPORT_SKL2ONNX:
+        pytest.skip("this skl2onnx needs an older scikit-learn")
     skl2onnx, runtime = map(pytest.importorskip, ["skl2onnx", "onnxruntime"])
     session = runtime.InferenceSession(skl2onnx.to_onnx(plain, X).SerializeToString())
     assert_array_equal(session.run(None, {"X": X})[0], model.predict(X))
@@ -93,7 +94,7 @@ def test_warm_start():
 @pytest.mark.parametrize("group_lasso", [False, True])
 def test_select_from_model_keeps_the_features_in_use(group_lasso, store):
     """A threshold at the mean would drop the one in large units."""
-    if store == "sparsify" and parse_version(sklearn.__version__).release < (1, 9):
+    if store == "sparsify" and SKLEARN_VERSION < (1, 9):
         pytest.skip("An older SelectFromModel may read no model's sparse coef_.")
     model, _, _ = fitted(group_lasso=group_lasso)
     in_use = model.coef_.any(0)

@@ -15,9 +15,11 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from .._persistence import VersionedEstimator
-from .._utils.callbacks import CallbackNode, CallbackSupportMixin
+from .._utils.callbacks import CallbackNode
+from .._utils.compat import AutoRequestMixin, CallbackSupportMixin
 from .._utils.pipelines import final_step
 from .._utils.progress import progress_bar
+from .._utils.tensors import from_tensor
 from .._validation.params import ExplainsForeignNames
 from .._validation.X import is_dask
 from .._validation.y import check_labels
@@ -45,7 +47,12 @@ def preview(data: Sequence[Any], classifier: Any, weight_decay: float) -> Any:
 
 
 class BaseSearch(
-    CallbackSupportMixin, ClassifierMixin, VersionedEstimator, ExplainsForeignNames, ABC
+    CallbackSupportMixin,
+    AutoRequestMixin,
+    ClassifierMixin,
+    VersionedEstimator,
+    ExplainsForeignNames,
+    ABC,
 ):
     """Scores a fitted search, and routes metadata to the scorer and the splitter."""
 
@@ -76,7 +83,8 @@ class BaseSearch(
         """
         model, scoring = self._scored_model(), self._scoring()
         is_lazy = is_dask(X) or is_dask(y)
-        X, y, params = localised(X, y, params | {"sample_weight": sample_weight})
+        params |= {"sample_weight": sample_weight}
+        X, y, params = localised(self._converted(X), y, params)
         y = check_labels(y, may_be_distinct=True) if is_lazy else y
         with config_context(enable_metadata_routing=self._routes()):
             if is_routing():
@@ -99,8 +107,12 @@ class BaseSearch(
     def _scored_model(self) -> Any:
         return self._best()
 
+    def _converted(self, X: Any) -> Any:
+        """Convert a tensor to NumPy once, rather than on every fold."""
+        return from_tensor(X)
+
     def _routes(self) -> bool:
-        return is_routing() and isinstance(self.get_metadata_routing(), MetadataRouter)
+        return is_routing()
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
         return routed.scorer.score

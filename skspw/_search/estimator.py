@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 from sklearn import config_context
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
+    MetadataRouter,
     MethodMapping,
     process_routing,
 )
@@ -22,6 +23,7 @@ from .._base import BaseSurrogateClassifier
 from .._export import to_linear
 from .._linear_model import LinearModel
 from .._utils.callbacks import CallbackNode, watched
+from .._utils.compat import explicit_requests_only, with_callback_routing
 from .._utils.pipelines import (
     final_step,
     fit_preprocessing,
@@ -210,7 +212,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         grid = None if self.weight_decays is None else check_grid(self.weight_decays)
         params |= {"sample_weight": sample_weight, "groups": groups}
         with config_context(enable_metadata_routing=self._routes()):
-            X, y, classes, params = check_inputs(X, y, params)
+            X, y, classes, params = check_inputs(self._converted(X), y, params)
             inputs = Inputs(X, y, classes, self._route(params))
             preprocessing, *data = fit_preprocessing(
                 self.estimator, X, y, inputs.metadata.fit
@@ -226,7 +228,7 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
                 whole = with_final_step(preprocessing, model)
                 return copy.copy(self)._record(trials, grid, whole)
 
-            with watched(self, "fit", 2, X, y, params.get("sample_weight")) as node:
+            with watched(self, "fit", 2, X, y, **params) as node:
                 trials, is_whole = self._search(inputs, path, freeing, node, so_far)
                 require_scores(trials)
                 warn_of_convergence(trials)
@@ -267,13 +269,9 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         If the search has been given requests of its own, and none of those three asks
         for sample weights, it hands them out as it does with routing off.
         """
-        router = self._router(Scoring(self.estimator, self.scoring).scorer)
-        fitting = MethodMapping().add(caller="fit", callee="fit")
-        router.add(estimator=self.estimator, method_mapping=fitting)
-        has_requests = hasattr(self, "_metadata_request")
-        if has_requests and not router.consumes("fit", ["sample_weight"]):
-            return super().get_metadata_routing()
-        return router
+        if self._is_consumer():
+            return BaseEstimator.get_metadata_routing(self)
+        return with_callback_routing(self, self._router_with_estimator())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"selection": "best"} | state)
@@ -282,6 +280,25 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
+
+    def _router_with_estimator(self) -> MetadataRouter:
+        router = self._router(Scoring(self.estimator, self.scoring).scorer)
+        fitting = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(estimator=self.estimator, method_mapping=fitting)
+
+    def _is_consumer(self) -> bool:
+        """Return whether the search's own requests replace those of its parts."""
+        if not hasattr(self, "_metadata_request"):
+            return False
+        with explicit_requests_only():
+            return not self._router_with_estimator().consumes("fit", ["sample_weight"])
+
+    def _routes(self) -> bool:
+        return is_routing() and not self._is_consumer()
+
+    def _converted(self, X: Any) -> Any:
+        # The first step of a pipeline may need the tensor.
+        return X if transforms_features(self.estimator) else super()._converted(X)
 
     def _checked_classifier(self) -> Any:
         classifier = final_step(self.estimator)[1]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing, indexable
 
@@ -125,7 +126,8 @@ def weights_for(estimator: Any, sample_weight: Any) -> Any:
     """Give the weights, unless metadata are routed and the estimator declines them."""
     if not is_routing():
         return sample_weight
-    requests = estimator.get_metadata_routing().fit.requests
+    # The estimator's own requests, without those of its callbacks.
+    requests = BaseEstimator.get_metadata_routing(estimator).fit.requests
     return None if requests.get("sample_weight") is False else sample_weight
 
 

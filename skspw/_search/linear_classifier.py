@@ -16,6 +16,7 @@ from .._classifiers import SurrogateLinearClassifier
 from .._linear_model import LinearModel
 from .._persistence import stored_version
 from .._utils.callbacks import watched
+from .._utils.compat import with_callback_routing
 from .._validation.coef import check_coef
 from .._validation.params import check_parameters, explains_foreign_names, require
 from .base import BaseSearch, preview, refit
@@ -185,7 +186,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         grid = None if self.weight_decays is None else check_grid(self.weight_decays)
         own = [] if self.candidates is None else check_candidates(self.candidates)
         params |= {"sample_weight": sample_weight, "groups": groups}
-        X, y, classes, params = check_inputs(X, y, params)
+        X, y, classes, params = check_inputs(self._converted(X), y, params)
         inputs = Inputs(X, y, classes, self._route(params))
         search = MemberSearch(self, inputs, own, grid)
 
@@ -198,7 +199,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
             return copy.copy(self)._record(choice, preview(*arguments(choice.best)))
 
         with (
-            watched(self, "fit", 2, X, y, inputs.sample_weight) as node,
+            watched(self, "fit", 2, X, y, **params) as node,
             self._progress("member", len(search.members) + 1) as count,
         ):
             with search.cv, node.steps("search", None, "model", so_far) as steps:
@@ -232,7 +233,7 @@ class LinearClassifierCV(BaseSearch, LinearModel):
     def get_metadata_routing(self) -> MetadataRouter:
         """Take sample weights, and route metadata to the scorer and the splitter."""
         scorer = None if self.scoring is None else self._scoring().scorer
-        return self._router(scorer).add_self_request(self)
+        return with_callback_routing(self, self._router(scorer).add_self_request(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -1,19 +1,15 @@
 """Report a fit to scikit-learn's callbacks, which it has from version 1.9 on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
-try:
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-except ImportError:
-
-    class CallbackSupportMixin:  # type: ignore[no-redef]
-        """It adds no `set_callbacks`."""
-
+from .compat import CallbackSupportMixin as CallbackSupportMixin
+from .compat import HookMetadata, hook_metadata, routes_to_callbacks, with_callbacks
+from .tensors import from_tensor
 
 LazyModel = Callable[[], Any]
 """Gives a fitted model. It is called only if a callback asks for one."""
@@ -21,6 +17,16 @@ LazyModel = Callable[[], Any]
 
 def has_callbacks(estimator: Any) -> bool:
     return hasattr(estimator, "set_callbacks") and hasattr(estimator, "_skl_callbacks")
+
+
+def refuse_unused_params(estimator: Any, params: Mapping[str, Any]) -> None:
+    """Raise a TypeError for extra arguments of a fit that cannot reach a callback."""
+    if params and not (has_callbacks(estimator) and routes_to_callbacks()):
+        raise TypeError(
+            f"{type(estimator).__name__} got the unexpected keyword arguments "
+            f"{sorted(params)}. Only a callback can take them, with scikit-learn 1.10 "
+            "or later and sklearn.set_config(enable_metadata_routing=True)."
+        )
 
 
 @dataclass
@@ -40,8 +46,9 @@ class CallbackNode:
 
     estimator: Any = None
     context: Any = None
-    data: tuple[Any, Any, Any] = (None, None, None)
-    """X, y and the sample weights. X may be a function that gives it."""
+    data: tuple[Any, Any] = (None, None)
+    """X and y. X may be a function that returns it."""
+    metadata: HookMetadata = field(default_factory=HookMetadata)
     cancellation: Cancellation = field(default_factory=Cancellation)
 
     def subtask(
@@ -52,14 +59,20 @@ class CallbackNode:
         if self.context is None:
             return self
         context = self.context.subcontext(name, max_subtasks=n_subtasks)
-        context.call_on_fit_task_begin(**self._arguments(model))
-        return replace(self, context=context)
+        return replace(self, context=context).begin(model)
+
+    def begin(self, model: LazyModel | None = None) -> "CallbackNode":
+        """Begin this task, and return its node."""
+        arguments = self._arguments(model, self.metadata.begin)
+        self.context.call_on_fit_task_begin(**arguments)
+        return self
 
     def end(self, model: LazyModel | None = None) -> bool:
         """End this task, and say whether a callback asks to stop."""
         if self.context is None:
             return False
-        return self.context.call_on_fit_task_end(**self._arguments(model))
+        arguments = self._arguments(model, self.metadata.end)
+        return self.context.call_on_fit_task_end(**arguments)
 
     @contextmanager
     def steps(
@@ -76,19 +89,21 @@ class CallbackNode:
         if self.context is None:
             yield
             return
-        context = self.context.subcontext(name)
-        with context.propagate_callback_context(other):
-            context.call_on_fit_task_begin(**self._arguments(None))
+        node = replace(self, context=self.context.subcontext(name))
+        with node.context.propagate_callback_context(other):
+            node.begin()
             yield
-        context.call_on_fit_task_end(**self._arguments(None))
+        node.end()
 
-    def _arguments(self, model: LazyModel | None) -> dict[str, Any]:
-        X, y, weights = self.data
+    def _arguments(
+        self, model: LazyModel | None, metadata: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        X, y = self.data
         return {
             "estimator": self.estimator,
             "X": X,
             "y": y,
-            "metadata": None if weights is None else {"sample_weight": weights},
+            "metadata": metadata,
             "reconstruction_attributes": model and partial(_whole_state, model),
         }
 
@@ -128,17 +143,28 @@ class Steps:
 
 @contextmanager
 def watched(
-    estimator: Any, name: str, n_subtasks: int | None, *data: Any
+    estimator: Any,
+    method: str,
+    n_subtasks: int | None,
+    X: Any = None,
+    y: Any = None,
+    /,
+    sample_weight: Any = None,
+    **params: Any,
 ) -> Iterator[CallbackNode]:
-    """Set up the estimator's callbacks, and begin the task that is its whole fit."""
+    """Set up the estimator's callbacks, and begin the task that is its whole fit.
+
+    The task is named after the estimator's `method`, which received the other data.
+    """
     if not has_callbacks(estimator):
         yield UNWATCHED
         return
+    if sample_weight is not None:
+        params["sample_weight"] = from_tensor(sample_weight)
+    metadata = hook_metadata(estimator, method, params)
     try:
-        context = estimator._init_callback_context(name, max_subtasks=n_subtasks)
-        node = CallbackNode(estimator, context, data)
-        context.call_on_fit_task_begin(**node._arguments(None))
-        yield node
+        context = estimator._init_callback_context(method, max_subtasks=n_subtasks)
+        yield CallbackNode(estimator, context, (X, from_tensor(y)), metadata).begin()
     finally:
         with_callbacks(lambda estimator: None)(estimator)  # It tears them down.
 

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from .callbacks import CallbackSupportMixin
+from .compat import CallbackSupportMixin
 
 
 def final_step(model: Any) -> tuple[str, Any]:
@@ -75,7 +75,12 @@ class _Tap(CallbackSupportMixin, BaseEstimator):
     def __init__(self, classifier: Any) -> None:
         self.classifier = classifier
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        if params:
+            raise TypeError(
+                "A search passes only sample_weight to its classifier; got "
+                f"{sorted(params)}. If they are for a callback, set it on the search."
+            )
         self.received_ = X, y, sample_weight
         return self
 

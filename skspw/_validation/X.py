@@ -13,6 +13,7 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from .._utils import CHUNK_VALUES
+from .._utils.tensors import from_tensor
 
 
 def check_features(
@@ -39,6 +40,7 @@ def check_matrix(
     X: Any, *, to_fit: bool, check: Callable[..., Any] = check_array
 ) -> Any:
     """Do the part of `check_features` that needs no estimator."""
+    X = from_tensor(X)
     return check(
         check_sparse_structure(X) if sparse.issparse(X) else _with_plain_zeros(X),
         accept_sparse="csr" if to_fit else ["csr", "csc"],

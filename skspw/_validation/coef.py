@@ -7,6 +7,8 @@ from numpy import ndarray
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from .._utils.tensors import from_tensor
+
 
 def check_coef(model: Any) -> tuple[Any, ndarray]:
     """Give `coef_` and `intercept_` in the shapes that a fit gives them.
@@ -34,7 +36,7 @@ def check_coef(model: Any) -> tuple[Any, ndarray]:
 
 def classes_of(model: Any) -> ndarray:
     """Check `classes_`, and give it in the order of the rows of `coef_`."""
-    classes = np.asarray(_attribute(model, "classes_"))
+    classes = np.asarray(from_tensor(_attribute(model, "classes_")))
     if classes.ndim != 1 or len(classes) < 2:
         raise ValueError(
             f"classes_ must be a vector of two or more labels; got {model.classes_!r}."
@@ -119,6 +121,7 @@ def _attribute(model: Any, name: str) -> Any:
 
 
 def _as_floats(value: Any, name: str) -> Any:
+    value = from_tensor(value)
     try:
         array = value if sparse.issparse(value) else np.asarray(value)
         if array.dtype in (np.float32, np.float64):

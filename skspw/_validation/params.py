@@ -18,9 +18,15 @@ _P = ParamSpec("_P")
 _COUNTERPARTS = {
     "C": "weight_decay=1 / C",
     "Cs": "a search's weight_decays=[1 / C for C in Cs]",
-    "alphas": "a search's weight_decays",
+    "alphas": (
+        "a search's weight_decays, which are LogisticRegressionCV's alphas, or twice "
+        "RidgeClassifierCV's"
+    ),
     "l1_ratios": "a LinearClassifierCV with a candidate for each l1_ratio",
-    "alpha": "weight_decay, which is SGDClassifier's alpha times the number of rows",
+    "alpha": (
+        "weight_decay, which is LogisticRegression's alpha, SGDClassifier's alpha "
+        "times the number of rows, or twice RidgeClassifier's alpha"
+    ),
     "penalty": "l1_ratio, which is 0 for L2 and 1 for L1",
 }
 

@@ -8,6 +8,8 @@ from numpy import ndarray
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._utils.tensors import from_tensor
+
 
 def check_labels(
     y: Any, n_rows: int | None = None, *, may_be_distinct: bool = False
@@ -67,8 +69,8 @@ def refuse_several_labels(y: Any) -> None:
 
 
 def gathered(value: Any) -> Any:
-    """Compute a Dask collection, and leave anything else as it is."""
-    return value.compute() if hasattr(value, "__dask_graph__") else value
+    """Compute a Dask collection, convert a tensor, and return anything else as is."""
+    return value.compute() if hasattr(value, "__dask_graph__") else from_tensor(value)
 
 
 def _is_few_integers(y: Any, may_be_distinct: bool) -> bool:
