@@ -83,26 +83,32 @@ def test_text_keeps_the_dual_solver(rule):
     assert result.objective == pytest.approx(primal.objective, rel=1e-3)
 
 
-@pytest.mark.parametrize("log_condition", [1, 8])
+@pytest.mark.parametrize(
+    ("log_condition", "unit"), [(1, 1), (8, 1), (8, 2.0**-60), (8, 2.0**60)]
+)
 @pytest.mark.parametrize("seed", range(4))
-def test_a_direction_is_the_minimum_of_the_model(seed, log_condition):
-    """Pivoting alone cycles on the ill-conditioned ones."""
+def test_a_direction_is_the_minimum_of_the_model(seed, log_condition, unit):
+    """Pivoting alone cycles on the ill-conditioned ones.
+
+    The model is solved in other units, which SciPy 1.13's `nnls` is sensitive to.
+    """
     random, n = np.random.default_rng(seed), 30
     basis = np.linalg.qr(random.standard_normal((n, n)))[0]
     factor = basis * np.logspace(-log_condition / 4, log_condition / 4, n)
     P, gradient = factor @ factor.T, random.standard_normal((n, 1))
     inverse = InverseHessian(gradient, memory=5)
-    inverse.move_to(gradient, P @ gradient)
+    inverse.move_to(unit * gradient, unit * P @ gradient)
     step = random.standard_normal((n, 1))
     change = np.linalg.solve(P, step) + step
     gradient = gradient + change / np.linalg.norm(change)
-    inverse.update(step, gradient, P @ gradient)
+    inverse.update(unit * step, unit * gradient, unit * P @ gradient)
     H = -np.hstack([inverse.direction(e, P @ e) for e in np.eye(n)[:, :, None]])
 
     room = Bounds(-random.random(24), random.random(24))
     room.upper[:4], room.lower[4], room.upper[4] = np.inf, 0, 0
     initial = _Submatrix(lambda stack: P @ stack, (n, 1), np.arange(24))
-    multipliers, moves = _Model(inverse, initial, room).minimise(np.zeros(24))
+    scaled = _Model(inverse, initial, Bounds(*(unit * side for side in room)))
+    multipliers, moves = (part / unit for part in scaled.minimise(np.zeros(24)))
     direction = -H @ (gradient[:, 0] + np.pad(multipliers, (0, 6)))
     assert_allclose(direction[:24], moves, atol=1e-6)
 

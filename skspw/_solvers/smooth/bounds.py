@@ -160,10 +160,20 @@ class _Model:
         excess = (self._unbounded - targets)[held]
         if keeps_signs:
             goal = solve_triangular(root, excess, lower=True)
-            limit = _NNLS_STEPS * len(held)
-            nu = sides[held] * nnls(root.T * sides[held], goal, maxiter=limit)[0]
+            nu = sides[held] * _scaled_nnls(root.T * sides[held], goal)
         else:
             nu = cho_solve((root, True), excess, check_finite=False)
         multipliers[held] = nu
         moves = self._unbounded - gamma * (nu @ initial) + history @ (nu @ factors)
         return multipliers, np.where(multipliers, targets, moves), float(nu @ excess)
+
+
+def _scaled_nnls(matrix: ndarray, goal: ndarray) -> ndarray:
+    """Return the x >= 0 that minimises ‖matrix @ x - goal‖.
+
+    The columns and the goal are scaled to unit length, as `nnls` may use absolute
+    tolerances, under which it cycles or stops early on data in other units.
+    """
+    lengths, size = np.linalg.norm(matrix, axis=0), np.linalg.norm(goal) or 1.0
+    x, _ = nnls(matrix / lengths, goal / size, maxiter=_NNLS_STEPS * len(goal))
+    return x * size / lengths
