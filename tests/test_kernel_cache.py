@@ -164,6 +164,28 @@ def test_a_full_disk(call, cache, monkeypatch):
     assert [call(1), call(1)] == [(2, "compiled"), (2, "loaded")]
 
 
+@pytest.mark.parametrize("place", ["chosen", "beside the source", "home"])
+def test_a_read_only_cache_is_read(place, call, tmp_path, monkeypatch):
+    """As in an image that one user has built and another runs."""
+
+    def refuse(*args, **kwargs):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    if place != "chosen":
+        monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    if place == "home":
+        (tmp_path / "__pycache__").touch()
+    assert call(1) == (2, "compiled")
+    # Permissions do not stop root, so both ways to make a file fail instead.
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", refuse)
+        patch.setattr(Path, "write_bytes", refuse)
+        found = [call(1), call(1.5), call(1.5)]
+    assert found == [(2, "loaded"), (3.0, "compiled"), (3.0, "compiled")]
+
+
 def test_precompiling_leaves_nothing_to_compile_and_changes_no_model(tmp_path):
     code = """
         import sys

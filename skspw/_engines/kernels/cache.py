@@ -2,7 +2,8 @@
 
 numba's own cache numbers its files and lists them in an index, so two processes can
 take the same number and leave one signature with the other's machine code. It also
-trusts what it reads, and notices edits to the function's own file only.
+trusts what it reads, and notices edits to the function's own file only. And it
+skips a folder that it cannot write, even if the kernel is there.
 """
 
 import hashlib
@@ -19,10 +20,18 @@ import llvmlite
 import numba
 from numba.core import serialize
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.misc.appdirs import user_cache_dir
 
 from .vectors import VECTOR_BYTES
 
 _SEAL_BYTES = hashlib.sha256().digest_size
+
+
+class _Serializer(CompileResultCacheImpl):
+    """Converts compiled code to plain data and back."""
+
+    def __init__(self) -> None:
+        """Skip numba's search for a writable folder, which fails if there is none."""
 
 
 class KernelCache(NullCache):
@@ -33,8 +42,7 @@ class KernelCache(NullCache):
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        # This finds a writable directory, and converts compiled code to plain data.
-        self._storage = CompileResultCacheImpl(function)
+        self._serializer, self._folders = _Serializer(), _folders(function)
         self._name = function.__name__
         self._build = (
             function.__module__,
@@ -48,32 +56,47 @@ class KernelCache(NullCache):
 
     @property
     def cache_path(self) -> str:
-        return self._storage.locator.get_cache_path()
+        return str(self._folders[0])
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(Exception):
-            path = self._path(sig, target_context.codegen())
-            entry = path.read_bytes()
-            seal, contents = entry[:_SEAL_BYTES], entry[_SEAL_BYTES:]
-            if seal == _seal(path, contents):
-                target_context.refresh()
-                compiled = self._storage.rebuild(target_context, pickle.loads(contents))
-                # Types that print alike share a file.
-                if tuple(compiled.signature.args) == tuple(sig):
-                    return compiled
+        """Return the kernel from the first folder that has it, or None."""
+        for folder in self._folders:
+            with suppress(Exception):
+                path = folder / self._file_name(sig, target_context.codegen())
+                entry = path.read_bytes()
+                seal, contents = entry[:_SEAL_BYTES], entry[_SEAL_BYTES:]
+                if seal == _seal(path, contents):
+                    target_context.refresh()
+                    data = pickle.loads(contents)
+                    compiled = self._serializer.rebuild(target_context, data)
+                    # Types that print alike share a file.
+                    if tuple(compiled.signature.args) == tuple(sig):
+                        return compiled
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        """Store the kernel in the first folder that can be written, if any."""
         with suppress(Exception):
-            if self._storage.check_cachable(cres):
-                path = self._path(sig, cres.codegen)
-                contents = serialize.dumps(self._storage.reduce(cres))
-                _write_atomically(path, _seal(path, contents) + contents)
+            if self._serializer.check_cachable(cres):
+                contents = serialize.dumps(self._serializer.reduce(cres))
+                for folder in self._folders:
+                    path = folder / self._file_name(sig, cres.codegen)
+                    with suppress(OSError):
+                        _write_atomically(path, _seal(path, contents) + contents)
+                        return
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _file_name(self, signature: Any, codegen: Any) -> str:
         key = (self._build, codegen.magic_tuple(), [str(kind) for kind in signature])
         digest = hashlib.sha256(repr(key).encode()).hexdigest()
-        return Path(self.cache_path, f"{self._name}-{digest[:32]}.nbc")
+        return f"{self._name}-{digest[:32]}.nbc"
+
+
+def _folders(function: Callable[..., Any]) -> list[Path]:
+    """Return the folders that may hold a function's kernels, in order of preference."""
+    if chosen := numba.config.CACHE_DIR:  # type: ignore[attr-defined]
+        return [Path(chosen, "skspw")]
+    beside_source = Path(inspect.getfile(function)).with_name("__pycache__")
+    return [beside_source, Path(user_cache_dir("numba", appauthor=False), "skspw")]
 
 
 def _hash_sources(function: Callable[..., Any]) -> str:

@@ -81,6 +81,6 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
     compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     compiled._compile_for_args = functools.partial(guarded, compiled._compile_for_args)
-    with suppress(Exception):  # With nowhere to write, say, it compiles in memory.
+    with suppress(Exception):  # Without source files, say, it compiles in memory.
         compiled._cache = KernelCache(function)
     return compiled
