@@ -6,6 +6,7 @@ the faults that are known of torch's versions from 2.6 on, all at once.
 """
 
 import math
+import os
 import threading
 import weakref
 from contextlib import contextmanager
@@ -48,6 +49,8 @@ class Gpu:
         self.reported_memory = None
         """If it is not the true one."""
         self.has_pluggable_allocator = False
+        self.has_kernels = True
+        """False for a card that this build of torch has no code for."""
         self.faults = {}
         """For an operation of aten, what becomes of its results."""
         self.before_operation = lambda: None
@@ -147,6 +150,11 @@ class Gpu:
         operation = function.overloadpacket
         if self.kind == "cuda" and operation in _PRODUCTS and allows_tf32():
             args = *args[:-2], *map(_as_tf32, args[-2:])
+        if self.kind == "cuda" and operation in _PRODUCTS:
+            _require_cublas_workspace()
+        if operation is aten.sum:  # A GPU adds in another order than the CPU.
+            axes = args[1] if len(args) > 1 and args[1] else range(args[0].ndim)
+            args = args[0].flip(list(axes)), *args[1:]
         if self.kind == "mps":
             assert operation is not aten.repeat_interleave, "It can crash."
             if operation is aten.expm1:
@@ -159,6 +167,10 @@ class Gpu:
         return result
 
     def hold(self, tensor, device):
+        if not self.has_kernels:
+            raise RuntimeError(
+                "CUDA error: no kernel image is available for execution on the device"
+            )
         if self.kind == "mps" and tensor.dtype == torch.float64:
             raise TypeError("The MPS framework doesn't support float64.")
         assert tensor.layout == torch.strided, "Not every GPU has sparse tensors."
@@ -275,6 +287,13 @@ def allows_tf32():
         return torch.backends.cuda.matmul.allow_tf32
     except RuntimeError:  # The newer switch has been set.
         return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+def _require_cublas_workspace():
+    """Older versions of torch refuse a product in deterministic mode without it."""
+    is_set = os.environ.get("CUBLAS_WORKSPACE_CONFIG") in (":4096:8", ":16:8")
+    if torch.are_deterministic_algorithms_enabled() and not is_set:
+        raise RuntimeError("Deterministic mode needs CUBLAS_WORKSPACE_CONFIG.")
 
 
 def _as_tf32(tensor):

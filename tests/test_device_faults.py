@@ -104,6 +104,22 @@ def test_tf32_does_not_reach_a_pass_and_stays_allowed(switch, matmul_switches):
     assert seen == {allows_tf32()} == {True}
 
 
+def test_tf32_can_be_switched_on_in_one_way_and_off_in_another(matmul_switches):
+    if not hasattr(matmul_switches, "fp32_precision"):
+        pytest.skip("needs torch 2.9")
+    torch.set_float32_matmul_precision("high")
+    matmul_switches.fp32_precision = "ieee"
+    block, point, _ = problem()
+    check_single_pass(Gpu(), block, 10 * point)
+
+
+def test_a_card_that_torch_has_no_kernels_for():
+    gpu = Gpu()
+    gpu.has_kernels = False
+    with pytest.raises(ValueError, match=r"'cuda' cannot be used.* no kernel image"):
+        traffic_of(make("multinomial", device="cuda"), X, y, gpu)
+
+
 def test_a_pluggable_allocator_has_no_statistics():
     gpu, model = Gpu(), make("ova_squared", device="cuda")
     gpu.has_pluggable_allocator = True
@@ -149,6 +165,20 @@ def test_nor_do_extreme_data(convert, scale, weight):
     block = block._replace(sample_weight=weight * block.sample_weight)
     with Gpu().installed():
         make_engine("auto", "cuda", block.X).check(block, LOSS, point, np.zeros(4))
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_nor_does_a_gradient_that_cancels(kind):
+    """Each point has the same weight in both classes, so the terms sum to zero."""
+    random = np.random.default_rng(0)
+    rows = np.tile(random.normal(size=(20, 1)).astype(np.float32), (3, 1))
+    parts = random.uniform(0.5, 2, (2, 20))
+    labels, weights = np.arange(60) // 40, np.append(parts, parts.sum(0))
+    model = make("ova_hinge", solver="adamw", batch_size=20, max_iter=2)
+    expected = model.fit(rows, labels, weights).coef_
+    with Gpu(kind).installed():
+        model.set_params(device=kind).fit(rows, labels, weights)
+    assert_allclose(model.coef_, expected, atol=1e-4)
 
 
 def test_the_check_is_one_small_pass_for_each_loss():

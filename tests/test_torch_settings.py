@@ -141,11 +141,22 @@ def test_the_scores_behind_a_hessian():
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("mode", ["bfloat16", "device", "anomaly", "deterministic"])
-def test_fits_on_a_device(mode, solver):
+def test_fits_on_a_device(mode, solver, monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     model = make("ova_squared", solver=solver, device="cuda")
     model.set_params(max_iter=2 if solver == "adamw" else None)
     with Gpu().installed():
         check_unmoved(lambda: model.fit(X, y).coef_, mode)
+
+
+def test_deterministic_mode_on_cuda_passes_on_the_advice_of_torch(monkeypatch):
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
+    with (
+        Gpu().installed(),
+        MODES["deterministic"](),
+        pytest.raises(RuntimeError, match="CUBLAS_WORKSPACE_CONFIG"),
+    ):
+        make("ova_squared", device="cuda").fit(X, y)
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,6 +14,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from ..._utils.compat import allows_tf32
+
 PIECE_VALUES = 2**21
 """The most that is read and sent at once, so that a memmap stays on disk."""
 _MAX_MPS_BYTES = 2**32
@@ -52,7 +54,8 @@ class Backend:
             for i in range(torch.accelerator.device_count()):
                 present.append(f"{torch.accelerator.current_accelerator()}:{i}")
             raise ValueError(
-                f"device={name!r} is not available. The devices here are {present}."
+                f"device={name!r} cannot be used. torch finds the devices {present}, "
+                f"and said: {error}"
             ) from error
 
     @property
@@ -69,7 +72,7 @@ class Backend:
 
         TF32 keeps three. Its switch is for the whole process, and so the user's.
         """
-        is_rounded = self.device.type == "cuda" and _allows_tf32()
+        is_rounded = self.device.type == "cuda" and allows_tf32()
         return torch.float64 if is_rounded else dtype
 
     def padded(self, n_values: int) -> int:
@@ -169,12 +172,6 @@ def too_little_memory(device: torch.device | str, reason: str) -> ValueError:
         f"device='{device}' has too little free memory for the weights and a few rows "
         f"of X. Free some, or use device='cpu'. torch said: {reason}"
     )
-
-
-def _allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul
-    # From torch 2.9 on, the older switch raises if the newer one has been set.
-    return getattr(matmul, "fp32_precision", None) == "tf32" or matmul.allow_tf32
 
 
 def _lock(device: torch.device) -> threading.Lock:

@@ -17,6 +17,11 @@ _N_ROWS = 64
 """So few rows cost nothing beside a pass, and show a wrong kernel."""
 _TOLERANCE = 0.01
 """Far above rounding. A kernel that is wrong is wrong by more."""
+_FLOOR = 1e-3
+"""The smallest size that an error is relative to, as a fraction of the summed terms.
+
+Terms can cancel to zero in one order of summation, and leave rounding error in another.
+"""
 _N_POINTS = 3
 """At any one, rounding may put a row on the other side of a kink."""
 
@@ -36,11 +41,15 @@ def require_cpus_gradient(
     sample = block.take(block.index[:: math.ceil(len(block.index) / _N_ROWS)])
     X = centered_rows(sample, sample.index, center, np.dtype(np.float64))
     norm_of_row, generator = row_norms(X).max() or 1.0, np.random.default_rng(0)
+    # Near scores of 1, a row's loss and its derivative are of the order of its weight.
+    floor = _FLOOR * sample.sample_weight[sample.index].sum()
+    floors = floor, floor * norm_of_row, floor
     for _ in range(_N_POINTS):
         coef = generator.standard_normal(like.shape)
         coef[:-1] /= norm_of_row  # Scores near 1 are where the losses bend.
         args = sample, loss, coef.astype(like.dtype), center
-        error = _error(on_device(*args), AutogradEngine().loss_and_gradient(*args))
+        expected = AutogradEngine().loss_and_gradient(*args)
+        error = _error(on_device(*args), expected, floors)
         if error <= _TOLERANCE:
             return
     raise ValueError(
@@ -50,13 +59,18 @@ def require_cpus_gradient(
     )
 
 
-def _error(found: tuple[float, ndarray], expected: tuple[float, ndarray]) -> float:
-    """Give the largest relative error of the value and the gradient's two parts."""
+def _error(
+    found: tuple[float, ndarray],
+    expected: tuple[float, ndarray],
+    floors: tuple[float, ...],
+) -> float:
+    """Return the largest relative error of the value and the gradient's two parts."""
     errors = [0.0]
-    for part, exact in zip(_parts(*found), _parts(*expected), strict=True):
+    parts = zip(_parts(*found), _parts(*expected), floors, strict=True)
+    for part, exact, floor in parts:
         # Where the CPU overflows too, the data are at fault, and the solver says so.
         if np.isfinite(exact).all() and (part != exact).any():
-            errors.append(np.divide(_norm(part - exact), _norm(exact)))
+            errors.append(np.divide(_norm(part - exact), max(_norm(exact), floor)))
     return float(np.max(errors))
 
 
