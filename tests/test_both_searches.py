@@ -130,8 +130,8 @@ def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
 
 
 def test_the_advice_on_alpha_tells_its_meanings_apart(search_of):
-    with pytest.raises(TypeError, match=r"LogisticRegression's alpha, SGD.* rows"):
-        SurrogateLinearClassifier(alpha=1)
+    with pytest.raises(ValueError, match=r"LogisticRegression's alpha, SGD.* rows"):
+        SurrogateLinearClassifier().set_params(alpha=1)
     with pytest.raises(
         TypeError, match="LogisticRegressionCV's alphas, or twice Ridge"
     ):

@@ -68,7 +68,10 @@ def assert_same_model(model, expected, tensor, rows):
     for method in METHODS:
         found = getattr(model, method)(tensor(X))
         assert type(found) is np.ndarray
-        assert_array_equal(found, getattr(expected, method)(rows), strict=True)
+        # NumPy may add in another order if the rows are not contiguous.
+        wanted = getattr(expected, method)(rows)
+        assert found.dtype == wanted.dtype
+        assert_allclose(found, wanted, atol=1e-5)
     score = model.score(*map(tensor, (X, y, WEIGHTS)))
     assert score == pytest.approx(expected.score(rows, y, WEIGHTS))
 
@@ -154,6 +157,6 @@ def test_bad_values_are_named():
 def test_array_api_dispatch():
     """SciPy reads its switch when it is imported, so this needs another process."""
     pytest.importorskip("scipy", minversion="1.14")
-    pytest.importorskip("sklearn", minversion="1.7")
+    pytest.importorskip("sklearn", minversion="1.8")  # 1.7 then takes no DataFrame.
     script = ROOT / "tests/under_dispatch.py"
     assert run(script, SCIPY_ARRAY_API="1") == "done\n"

@@ -225,7 +225,11 @@ def _draw_path(panel: Any, path: CoefPath, chosen: float) -> dict[str, Any]:
     size = "coefficient" if path.is_signed else "norm of the coefficients"
     panel.set(xlabel="weight_decay", ylabel=size)
     if lines:
-        panel.legend(lines.values(), lines.keys(), fontsize="x-small", ncols=2)
+        # The names are set afterwards, as matplotlib may drop those that start with _.
+        blanks = [" "] * len(lines)
+        legend = panel.legend(lines.values(), blanks, fontsize="x-small", ncols=2)
+        for text, name in zip(legend.texts, lines, strict=True):
+            text.set_text(name)
     return lines
 
 

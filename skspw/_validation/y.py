@@ -29,6 +29,8 @@ def check_labels(
     try:
         if not _is_few_integers(y, may_be_distinct):
             y = _unboxed(column_or_1d(y, warn=True))
+            if len(y) and isinstance(y[0], bytes):
+                raise TypeError("The labels are bytes.")
             assert_all_finite(y, input_name="y")
             # With each label twice, no more than half of them are distinct.
             check_classification_targets(
