@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-import sklearn
 from glum import GeneralizedLinearRegressor
 from numpy.testing import assert_allclose
 from processes import ROOT
@@ -21,7 +20,7 @@ from sklearn.linear_model import (
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import add_dummy_feature
 from sklearn.svm import LinearSVC
-from sklearn.utils.fixes import parse_version
+from versions import SKLEARN_VERSION, needs_sklearn_1_10
 
 from skspw import (
     LinearClassifierCV,
@@ -37,7 +36,6 @@ CLASSES = {
     cls.__name__: cls
     for cls in (*ORIGINALS, *OTHERS, SurrogateLinearClassifier, WeightDecayCV)
 }
-VERSION = parse_version(sklearn.__version__).release
 N_ROWS = 200
 TIGHT = 1e-14
 
@@ -62,8 +60,8 @@ class Line(NamedTuple):
     def holds_for(self, n_classes):
         other_case = "Three or more classes" if n_classes == 2 else "Two classes"
         is_current = all(
-            (parse_version(version).release <= VERSION) == (word == "Since")
-            for word, version in re.findall(r"(Since|Before) (\d+\.\d+)", self.note)
+            ((1, int(minor)) <= SKLEARN_VERSION) == (word == "Since")
+            for word, minor in re.findall(r"(Since|Before) 1\.(\d+)", self.note)
         )
         return is_current and other_case not in self.note
 
@@ -154,7 +152,8 @@ def test_both_sides_give_the_same_model(line, n_classes):
     theirs, ours = line.estimators()
     theirs = fit(theirs, X, y)
     if uses_liblinear(theirs):
-        ours = with_penalised_intercept(ours, theirs.intercept_scaling, X, y)
+        scaling = theirs.intercept_scaling if "intercept_scaling" in line.theirs else 1
+        ours = with_penalised_intercept(ours, scaling, X, y)
     else:
         ours = fit(ours, X, y)
     bound = 0.01 if isinstance(theirs, SGDClassifier) else 0.001
@@ -189,12 +188,41 @@ def test_least_squares_has_the_direction_of_two_class_lda():
     assert_allclose(ratios, abs(ratios.mean()), rtol=1e-4)
 
 
+@pytest.mark.parametrize("priors", [[0.5, 0.5], [0.8, 0.2]])
+def test_priors_are_class_weights_times_the_frequencies(priors):
+    """On Gaussian classes of one covariance, both models estimate the same log odds."""
+    random = np.random.default_rng(0)
+    y = (random.random(20_000) < 0.8).astype(int)
+    X = random.normal(size=(len(y), 2)) + y[:, None]
+    class_weight = dict(enumerate(priors / (np.bincount(y) / len(y))))
+    ours = fit(SurrogateLinearClassifier(class_weight=class_weight), X, y)
+    assert distance(LinearDiscriminantAnalysis(priors=priors).fit(X, y), ours) < 0.05
+
+
+def test_an_offset_is_a_column_with_both_bounds_at_one():
+    X, y = make_data(2)
+    theirs = GeneralizedLinearRegressor(
+        family="binomial", alpha=0.02, gradient_tol=1e-9
+    )
+    theirs.fit(X[:, 1:].copy(), y, offset=X[:, 0])
+    bounds = {"lower_bounds": {0: 1}, "upper_bounds": {0: 1}}
+    ours = fit(SurrogateLinearClassifier(weight_decay=0.02 * N_ROWS, **bounds), X, y)
+    assert_allclose(ours.coef_[0], [1, *theirs.coef_], atol=1e-4)
+
+
+def fold_scores(search):
+    """Return the scores of a `LogisticRegressionCV`, by fold, l1_ratio and strength."""
+    if not isinstance(search.scores_, dict):  # From scikit-learn 1.10 on.
+        return search.scores_
+    return np.atleast_3d(search.scores_[1]).swapaxes(1, 2)
+
+
 @every_line_of(LogisticRegressionCV)
 @pytest.mark.sampled(3)
 def test_both_searches_give_the_same_scores(line, n_classes):
     X, y = make_data(n_classes)
     theirs, ours = (fit(model, X, y) for model in line.estimators())
-    scores = theirs.scores_[1].reshape(ours.n_splits_, -1)
+    scores = fold_scores(theirs).reshape(ours.n_splits_, -1)
     folds = [ours.cv_results_[f"split{i}_test_score"] for i in range(ours.n_splits_)]
     assert_allclose(folds, scores, atol=1e-4)
     assert_allclose(ours.cv_results_["param_weight_decay"], 1 / theirs.Cs_)
@@ -203,8 +231,17 @@ def test_both_searches_give_the_same_scores(line, n_classes):
     tied = np.flatnonzero(np.isclose(means, means.max(), rtol=1e-12))
     assert ours.best_index_ in tied
     if len(tied) == 1:
-        assert ours.weight_decay_ == pytest.approx(1 / theirs.C_[0])
+        assert ours.weight_decay_ == pytest.approx(1 / np.ravel(theirs.C_)[0])
         assert distance(theirs, ours) < 0.001
+
+
+@needs_sklearn_1_10
+def test_class_weights_in_the_validation_scores_are_sample_weights():
+    X, y = make_data(3)
+    theirs = fit(LogisticRegressionCV(alphas=[100, 1], class_weight={0: 5}), X, y)
+    ours = WeightDecayCV(SurrogateLinearClassifier(), [100, 1])
+    ours = fit(ours, X, y, sample_weight=np.where(y == 0, 5, 1))
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.scores_.mean(0)[0])
 
 
 @pytest.mark.parametrize("original", ORIGINALS)
@@ -263,7 +300,7 @@ def test_the_shared_logistic_loss_of_two_classes_is_logistic_regression():
     assert distance(fit(theirs, X, y), fit(ours, X, y)) < 0.001
 
 
-@pytest.mark.skipif(VERSION >= (1, 8), reason="multi_class is gone")
+@pytest.mark.skipif(SKLEARN_VERSION >= (1, 8), reason="multi_class is gone")
 def test_two_multinomial_rows_halve_the_decay_and_the_weights():
     X, y = make_data(2)
     theirs = fit(LogisticRegression(C=0.1, multi_class="multinomial"), X, y)
@@ -275,13 +312,13 @@ def test_two_multinomial_rows_halve_the_decay_and_the_weights():
 def test_a_candidate_for_each_l1_ratio():
     X, y = make_data(3)
     ratios, Cs = [0.2, 0.9], np.array([0.02, 0.2])
-    theirs = LogisticRegressionCV(
-        Cs=Cs, penalty="elasticnet", l1_ratios=ratios, solver="saga"
-    )
+    theirs = LogisticRegressionCV(Cs=Cs, l1_ratios=ratios, solver="saga")
+    if SKLEARN_VERSION < (1, 8):
+        theirs.set_params(penalty="elasticnet")
     candidates = [SurrogateLinearClassifier(l1_ratio=r, tol=TIGHT) for r in ratios]
     ours = LinearClassifierCV(candidates, 1 / Cs).fit(X, y)
-    means = fit(theirs, X, y).scores_[1].mean(0)
-    assert_allclose(ours.cv_results_["mean_test_score"], means.T.ravel())
+    means = fold_scores(fit(theirs, X, y)).mean(0)
+    assert_allclose(ours.cv_results_["mean_test_score"], means.ravel())
 
 
 def test_a_stream_takes_the_same_calls_and_does_as_well():
