@@ -28,7 +28,10 @@ def report(search):
 best = report(LinearClassifierCV())
 hinge = OvASharedPiecewiseClassifier(loss="hinge")
 report(GridSearchCV(hinge, {"weight_decay": decays}, cv=3))
-report(GridSearchCV(LogisticRegression(solver="newton-cg"), {"C": 1 / decays}, cv=3))
+logistic = LogisticRegression(solver="newton-cg")
+# scikit-learn 1.10 replaces C with its inverse, alpha.
+grid = {"alpha": decays} if hasattr(logistic, "alpha") else {"C": 1 / decays}
+report(GridSearchCV(logistic, grid, cv=3))
 report(GridSearchCV(LinearSVC(), {"C": 1 / decays}, cv=3))
 
 [probabilities] = best.predict_proba(X_test[:1])

@@ -17,6 +17,7 @@ from ._utils.callbacks import (
     CallbackNode,
     CallbackSupportMixin,
     Steps,
+    refuse_unused_params,
     watched,
 )
 from ._utils.imports import require_torch
@@ -45,7 +46,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
 
     weight_decay: float | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit the model. If that fails, the earlier model stays whole.
 
         Parameters
@@ -57,22 +58,25 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             Labels of two or more classes.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative. A weight of k counts as k copies of a row, except in `adamw`.
+        **params : dict
+            Metadata that callbacks request, if metadata routing is enabled.
 
         Returns
         -------
         self
         """
-        self._warn(self._fit(X, y, sample_weight))
+        self._warn(self._fit(X, y, sample_weight, **params))
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> "FitResult":
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> "FitResult":
         """Do all that `fit` does, except warn."""
         check_parameters(self)
+        refuse_unused_params(self, params)
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         model = copy.copy(self)
         data = model._training_data(X, y, sample_weight, resumes=resumes)
         n_iterations = SolverOptions.of(self).n_iterations
-        with watched(self, "fit", n_iterations, X, y, sample_weight) as node:
+        with watched(self, "fit", n_iterations, X, y, sample_weight, **params) as node:
             data.features.require_room(data.n_scores, data.dtype)
             start = model._as_start(data) if resumes else None
             result = model._solve(data, start, node, check_classes=True)

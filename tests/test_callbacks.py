@@ -307,6 +307,7 @@ VALIDATION = {"X_val": X[:30] + 1, "y_val": y[:30]}
 @pytest.mark.parametrize(
     ("estimator", "method", "args"),
     [
+        (make("multinomial"), "fit", ()),
         (make("multinomial", solver="adamw"), "partial_fit", ([0, 1, 2],)),
         (SEARCHES["decays"], "fit", ()),
         (SEARCHES["pipeline"], "fit", ()),

@@ -17,10 +17,10 @@ from reference import by_cvxpy, losses, objective
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sweep.check import excess
 from sweep.optima import optimum
 from sweep.problems import Problem
+from versions import logistic_regression
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
@@ -65,11 +65,7 @@ def test_it_is_the_model_of_saga(n_classes, l1_ratio):
     X, y = blobs(n_features=12, n_classes=n_classes, spread=0.5)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     shared = {"l1_ratio": l1_ratio, "class_weight": {0: 2}}
-    saga = LogisticRegression(
-        C=1 / 5, solver="saga", tol=1e-9, max_iter=10**4, **shared
-    )
-    if saga.penalty == "l2":  # Before scikit-learn 1.8.
-        saga.set_params(penalty="elasticnet")
+    saga = logistic_regression(5, solver="saga", tol=1e-9, max_iter=10**4, **shared)
     saga.fit(X, y, weights)
     model = make("multinomial", weight_decay=5, tol=1e-10, **shared).fit(X, y, weights)
     assert_array_equal(model.coef_ != 0, saga.coef_ != 0)
