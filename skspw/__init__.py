@@ -12,4 +12,4 @@ __all__ = [
     "WeightDecayDisplay",
     "to_linear",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
