@@ -141,11 +141,11 @@ def load(
     return Split(*parts)
 
 
-def load_sentences(folder: Path | None) -> Split:
-    """Banking77, from a folder only. X holds the sentences."""
-    if not (folder and (folder / "banking77_text.npz").exists()):
-        raise MissingData("Banking77 is missing: the folder needs banking77_text.npz")
-    return Split(*(Part(X, y.astype(int)) for X, y in _read("banking77_text", folder)))
+def load_sentences(folder: Path | None, name: str = "banking77") -> Split:
+    """Banking77 or CLINC150, from a folder only. X holds the sentences."""
+    if not (folder and (folder / f"{name}_text.npz").exists()):
+        raise MissingData(f"{name} is missing: the folder needs {name}_text.npz")
+    return Split(*(Part(X, y.astype(int)) for X, y in _read(f"{name}_text", folder)))
 
 
 def _read(name: str, folder: Path) -> list[Part]:

@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+from ._losses import make_loss
 
 __all__: list[str] = []
 
@@ -23,11 +24,12 @@ _CLASSIFIERS = {
     for kind in (OvASharedPiecewiseClassifier, SurrogateLinearClassifier)
     for loss in kind._LOSSES
 }
-_SHAPE = 60, 3000
-"""Sparse rows this wide take L-BFGS into their span, which has a kernel of its own."""
+_WIDE, _TALL = (60, 3000, 0.03), (3000, 200, 0.5)
+"""Rows, columns and density. Two kernels run only on some shapes: that of L-BFGS in
+the span of wide rows, and that of the dual solver's working set on many classes."""
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     """Compile the kernels that the command line names, or by default all."""
     choices: dict[str, Any] = {
         "losses": list(_CLASSIFIERS),
@@ -37,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m skspw.precompile", description=__doc__)
     for name, values in choices.items():
         parser.add_argument(f"--{name}", nargs="+", choices=values, default=values)
-    args = parser.parse_args()
+    args = parser.parse_args(argv)
     warnings.filterwarnings("error", "numba cannot run")  # A build should then fail.
     warnings.filterwarnings("ignore", "The model has abandoned")
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -47,14 +49,16 @@ def main() -> None:
 
 
 def _fit_each_way(loss: str, dtype: str, form: str) -> None:
-    generator = np.random.default_rng(0)
-    X: Any = generator.random(_SHAPE) < 0.03
-    X = sparse.csr_array(X, dtype=dtype) if form == "sparse" else X.astype(dtype)
+    problems = [*product([_WIDE], (2, 3), ("lbfgs", "dual"))]
+    if make_loss(loss).margin.vanishes:
+        problems.append((_TALL, 12, "dual"))
     # A tight tol or a strong decay moves the steps to float64.
     ways = [(1e-3, 1.0), (1e-12, 1.0), (1e-3, 1e6)]
-    for n_classes, solver, (tol, decay) in product((2, 3), ("lbfgs", "dual"), ways):
+    for ((*shape, density), n_classes, solver), (tol, decay) in product(problems, ways):
+        X: Any = np.random.default_rng(0).random(shape) < density
+        X = sparse.csr_array(X, dtype=dtype) if form == "sparse" else X.astype(dtype)
         model = _CLASSIFIERS[loss](loss, solver=solver, tol=tol, max_iter=30)
-        model.set_params(weight_decay=decay).fit(X, np.arange(_SHAPE[0]) % n_classes)
+        model.set_params(weight_decay=decay).fit(X, np.arange(shape[0]) % n_classes)
 
 
 if __name__ == "__main__":

@@ -94,7 +94,6 @@ MECHANISMS = {
         "sdca", "dual.progress._FIRST_VERDICT", math.inf
     ),
     "SDCA: convex start": _in("sdca", "dual.run._CONVEX_GAP", math.inf),
-    "SDCA: hysteresis": _in("sdca", "dual.run._HYSTERESIS", 0),
     "SDCA: steady bound": _in("sdca", "dual.run._DRIFT", math.inf),
     "SDCA: tight majorisers": _in("sdca", "dual.run._MAJORISER_ERROR", math.inf),
     "SDCA: fallback on a collapse": _in("sdca", "dual.run._COLLAPSE", 1),
@@ -102,7 +101,9 @@ MECHANISMS = {
     "SDCA: scaling the primal point": _in(
         "sdca", "dual.sdca._best_scale", lambda *a: (1.0, 0.0)
     ),
-    "SDCA: revisits": _in("sdca", "dual.sdca._PATIENCE", math.inf),
+    "SDCA: conflicting rows": _in("sdca", "dual.conflicts.LARGE_Q_II", math.inf),
+    "SDCA: working set": _in("sdca", "dual.sdca._ROUND_OVERHEAD", math.inf),
+    "SDCA: momentum": _in("sdca", "dual.acceleration._MAX_MOMENTUM", 0),
     "SDCA: growing intercept": Mechanism(
         "sdca",
         {

@@ -9,6 +9,7 @@ from .._losses import Loss
 from .._rows.base import Block, read_only
 from .guard import NoKernelError
 from .kernel_table import loss_routine, step_for, step_routine
+from .kernels.active_classes import ActiveClasses
 from .kernels.csr import Csr, gram_product
 from .kernels.dense import Dense
 from .kernels.driver import fused_pass
@@ -51,7 +52,7 @@ class FusedEngine:
 
     def has_dual_step(self, loss: Loss) -> bool:
         try:
-            step_for(loss, 0.0)
+            step_for(loss)
         except NoKernelError:
             return False
         return True
@@ -61,22 +62,32 @@ class FusedEngine:
         block: Block,
         center: ndarray,
         loss: Loss,
-        hysteresis: float,
         order: ndarray,
         batch_size: int,
         states: ndarray,
         coef: ndarray,
         bias_squared: float,
         residual: ndarray,
+        classes: ndarray | None = None,
     ) -> None:
-        """Take dual steps on the block's rows at `order`, as the kernel describes."""
+        """Take dual steps on the block's rows at `order`, as the kernel describes.
+
+        With `classes`, of shape (n_rows, n_slots), each row steps in only those.
+        """
+        X: Any = _kernel_format(block.X, center)
+        index = block.index
+        if classes is not None:
+            X = ActiveClasses(X, index, classes, coef, bias_squared, residual)
+            n_rows, n_slots = classes.shape
+            index, bias_squared = np.arange(n_rows, dtype=index.dtype), 0.0
+            coef, residual = np.zeros((1, n_slots), coef.dtype), np.zeros(n_slots)
         dual_sweep(
-            _kernel_format(block.X, center),
-            block.index,
+            X,
+            index,
             order,
             batch_size,
             loss_routine(loss, states.dtype),
-            step_routine(loss, hysteresis, states.dtype),
+            step_routine(loss, states.dtype),
             states,
             coef,
             bias_squared,

@@ -15,6 +15,9 @@ from .kernels.routines import Routine
 
 _MAX_ROUTINES = 256
 """Finding one takes longer than a pass over small data. Each smoothing has its own."""
+_HINGE_STRICTNESS, _SMOOTH_STRICTNESS = 10.0, 0.3
+"""An error in a leader's score costs a hinge once for every class on the margin. It
+costs a smooth loss only its square, and the inexact steps on the classes add to it."""
 
 KERNELS: dict[type, type] = {
     margins.Logistic: margin_kernels.LogisticKernel,
@@ -36,8 +39,8 @@ def loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
     return _bound(bind, kernel, kernel.margin, dtype)
 
 
-def step_routine(loss: Loss, hysteresis: float, dtype: np.dtype) -> Routine:
-    step = step_for(loss, hysteresis)
+def step_routine(loss: Loss, dtype: np.dtype) -> Routine:
+    step = step_for(loss)
     return _bound(dual_steps.step_block, step, step.margin, dtype)
 
 
@@ -52,12 +55,13 @@ def kernel_for(loss: Loss | Margin) -> Any:
     )
 
 
-def step_for(loss: Loss, hysteresis: float) -> Any:
+def step_for(loss: Loss) -> Any:
     """Make the dual step of `loss`, which must not be smoothed."""
     margin = kernel_for(loss).margin
+    strictness = _HINGE_STRICTNESS if loss.margin.kinked else _SMOOTH_STRICTNESS
     match loss:
         case multiclass.SharedPiecewise(share=1, temperature=0):
-            return leader_steps.SharedPiecewiseStep(margin, hysteresis)
+            return leader_steps.SharedPiecewiseStep(margin, strictness)
         case multiclass.SharedPiecewise() if loss.share:
             pass
         case multiclass.AgainstRival(temperature=0):
@@ -65,7 +69,7 @@ def step_for(loss: Loss, hysteresis: float) -> Any:
         case multiclass.AgainstRival(temperature=1):
             return dual_steps.SoftRivalStep(margin)
         case multiclass.AgainstEach():
-            return leader_steps.AgainstEachStep(margin)
+            return leader_steps.AgainstEachStep(margin, strictness)
         case multiclass.OneVsAll():
             return dual_steps.OneVsAllStep(margin)
     raise NoKernelError(f"{loss} has no dual step.")

@@ -84,6 +84,21 @@ class Csr(NamedTuple):
     def collect(self, work: Any, gradient: ndarray) -> None:
         pass
 
+    def read_row(self, work: Any, r: int, row: int) -> None:
+        pass
+
+    def dot_row(self, work: Any, r: int, row: int, coef: ndarray, k: int) -> float:
+        product = 0.0
+        for i in _stored(self, row):
+            product += self.data[i] * coef[np.uintp(self.indices[i]), np.uintp(k)]
+        return product
+
+    def add_row(
+        self, work: Any, r: int, row: int, coef: ndarray, k: int, factor: float
+    ) -> None:
+        for i in _stored(self, row):
+            coef[np.uintp(self.indices[i]), np.uintp(k)] += factor * self.data[i]
+
 
 @kernel
 def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> None:

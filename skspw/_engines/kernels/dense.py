@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy import ndarray
 
+from .active_classes import read_row
 from .buffers import aligned_zeros, round_up
 from .jit import allocating, inlined
-from .vectors import Vector, full, lanes, load, load_within, store, store_totals
+from .vectors import Vector, full, lanes, load, load_within, store, store_totals, total
 
 _Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
@@ -38,17 +39,11 @@ class Dense(NamedTuple):
     def multiply(
         self, work: Any, rows: ndarray, coef: ndarray, scores: ndarray
     ) -> None:
-        buffer, by_class, _, center = work
-        X, zero, step = self.X, full(buffer, 0), lanes(buffer)
-        n_features = X.shape[1]
+        buffer, by_class = work[:2]
+        zero, step, n_features = full(buffer, 0), lanes(buffer), self.X.shape[1]
         for r in range(0, len(rows), 4):
             for i in range(r, min(r + 4, len(rows))):
-                row, whole = rows[i], n_features // step * step
-                for j in range(0, whole, step):
-                    store(buffer, i, j, load(X, row, j) - load(center, 0, j))
-                if whole < n_features:
-                    rest = load_within(X, row, whole, n_features - whole)
-                    store(buffer, i, whole, rest - load(center, 0, whole))
+                read_row(self, work, i, rows[i])
             for k in range(0, len(by_class), 2):
                 a = b = (zero, zero, zero, zero)
                 for j in range(0, n_features, step):
@@ -84,6 +79,42 @@ class Dense(NamedTuple):
         for j in range(self.X.shape[1]):
             for k in range(gradient.shape[1]):
                 gradient[j, k] = by_class[k, j]
+
+    def read_row(self, work: Any, r: int, row: int) -> None:
+        """Centre a row of X into the row r of the buffer."""
+        buffer, center = work[0], work[3]
+        X, step = self.X, lanes(buffer)
+        whole = X.shape[1] // step * step
+        for j in range(0, whole, step):
+            store(buffer, r, j, load(X, row, j) - load(center, 0, j))
+        if whole < X.shape[1]:
+            rest = load_within(X, row, whole, X.shape[1] - whole)
+            store(buffer, r, whole, rest - load(center, 0, whole))
+
+    def dot_row(self, work: Any, r: int, row: int, coef: ndarray, k: int) -> float:
+        buffer, by_class = work[:2]
+        step = lanes(buffer)
+        a = b = c = d = full(buffer, 0)
+        for j in range(0, self.X.shape[1], 4 * step):
+            x, w = (
+                _load_four(buffer, r, j, 0, step),
+                _load_four(by_class, k, j, 0, step),
+            )
+            a, b, c, d = (
+                a + x[0] * w[0],
+                b + x[1] * w[1],
+                c + x[2] * w[2],
+                d + x[3] * w[3],
+            )
+        return total((a + b) + (c + d))
+
+    def add_row(
+        self, work: Any, r: int, row: int, coef: ndarray, k: int, factor: float
+    ) -> None:
+        buffer, by_class = work[0], work[2]
+        scale = full(buffer, factor)
+        for j in range(0, self.X.shape[1], lanes(buffer)):
+            store(by_class, k, j, load(by_class, k, j) + scale * load(buffer, r, j))
 
 
 @allocating

@@ -31,6 +31,8 @@ MAX_ROUNDS = 30
 """A step's inner search takes a few rounds. This only guards against a cycle."""
 _ABSENT = -1e30
 """The score of the label among its rivals. Unlike -inf, it can be multiplied by 0."""
+_LEAST_PUSH = 1e-12
+"""A floor on a divisor. It limits the rise of a tiny probability's logarithm."""
 _SMALL_SHIFT = 0.03
 """After a Newton step of this size, in squared scores, another is not worth it."""
 
@@ -190,8 +192,10 @@ def _update_probs(
     for k in range(n):
         log_prob, pushed = load(log_probs, k, at), push * load(work, k, at)
         rise = (load(work, n + k, at) - level - log_prob - pushed) / (1 + pushed)
-        # p grows exponentially with the rise, which the step knows nothing of.
-        rise = minimum(rise, 1 + 0.25 * rise)
+        if anywhere(rise > 1):
+            # push · p grows exponentially, and must not pass its linear prediction.
+            growth = maximum(0, rise) * (1 + 1 / maximum(pushed, _LEAST_PUSH))
+            rise = minimum(rise, log1p(growth))
         rise = where(log_prob < _ABSENT / 2, 0, rise)
         store(log_probs, k, at, log_prob + rise)
         top = maximum(top, log_prob + rise)

@@ -16,23 +16,23 @@ from .vectors import Vector, anywhere, full, load, maximum, minimum, store, wher
 
 _FAR_AHEAD = 30
 """The lead of a class that has no term, which Newton's method settles at once."""
-_STRICTNESS = 10
-"""The leader's mismatch costs a hinge once for every class on the margin."""
 
 
 class AgainstEachStep(NamedTuple):
     margin: Any
+    strictness: float
+    """A factor on the error in the leader's score, in the test for convergence."""
 
     def step(
         self, scores: ndarray, duals: ndarray, state: ndarray, at: int, old: int
     ) -> Vector:
         label = load(state, LABEL, at)
-        return _step_on_leader(self.margin, scores, duals, state, at, old, label)
+        return _step_on_leader(self, scores, duals, state, at, old, label)
 
 
 @inlined
 def _step_on_leader(
-    margin: Any,
+    kind: Any,
     scores: ndarray,
     duals: ndarray,
     state: ndarray,
@@ -56,13 +56,18 @@ def _step_on_leader(
         for k in range(len(scores)):
             score, counts = load(scores, k, at), 1 - maximum(label == k, leader == k)
             base = own_base + q_ii * (guess - load(state, old + k, at)) - score
-            lead = where(counts, own_score - score, _FAR_AHEAD)
-            tangent = prox(margin, where(counts, base, _FAR_AHEAD), q_ii, lead)
+            # The search for α starts from that of the last round.
+            lead = base + q_ii * load(duals, k, at) if round_ else own_score - score
+            base, lead = (
+                where(counts, base, _FAR_AHEAD),
+                where(counts, lead, _FAR_AHEAD),
+            )
+            tangent = prox(kind.margin, base, q_ii, lead)
             store(duals, k, at, counts * tangent.alpha)
             total += counts * tangent.alpha
             offset += counts * tangent.offset
             sensitivity += counts * tangent.sensitivity
-        goes_on = is_unconverged(_STRICTNESS * q_ii * (total - guess))
+        goes_on = is_unconverged(kind.strictness * q_ii * (total - guess))
         if not anywhere(goes_on):
             break
         # The total falls as the guess rises, so the answer lies between the two.
@@ -84,28 +89,23 @@ class SharedPiecewiseStep(NamedTuple):
     They are the label's against its rival, the leader's against the other classes, and
     the second's against a leader that is not the label. Their sum lies above the loss,
     whichever classes are taken to lead. Each term takes its step in turn, and keeps
-    slopes of its own in `state`, after their sum and before the two classes.
+    dual variables of its own in `state`, after their sum. The two classes come last,
+    each less the label, so that the label leads in a state of zeros.
     """
 
     margin: Any
-    hysteresis: float
-    """How far a class may fall behind before it loses its place."""
+    strictness: float
+    """As in `AgainstEachStep`."""
 
     def step(
         self, scores: ndarray, duals: ndarray, state: ndarray, at: int, old: int
     ) -> Vector:
         n = len(scores)
         of_label, of_leader, of_second = old + n, old + 2 * n, old + 3 * n
-        leader, second = _leaders(scores, state, at, old + 4 * n, self.hysteresis)
-        # When the label wins or loses the lead, a slope moves between two terms. The
-        # one that gives it up must step first, or the scores would be thrown far.
-        is_wrong = 1 - (leader == load(state, LABEL, at))
-        for k in range(n):
-            store(duals, k, at, is_wrong * load(state, of_second + k, at))
-        _adopt(scores, duals, state, at, of_second)
-        offset = _step_on_leader(
-            self.margin, scores, duals, state, at, of_leader, leader
-        )
+        label = load(state, LABEL, at)
+        leader = label + load(state, old + 4 * n, at)
+        second = label + load(state, old + 4 * n + 1, at)
+        offset = _step_on_leader(self, scores, duals, state, at, of_leader, leader)
         _adopt(scores, duals, state, at, of_leader)
         offset += _catch_up(
             self.margin, scores, duals, state, at, of_second, leader, second
@@ -118,26 +118,6 @@ class SharedPiecewiseStep(NamedTuple):
             total = load(state, of_label + k, at) + load(state, of_leader + k, at)
             store(duals, k, at, total + load(state, of_second + k, at))
         return offset
-
-
-@inlined
-def _leaders(
-    scores: ndarray, state: ndarray, at: int, kept: int, hysteresis: float
-) -> tuple[Vector, Vector]:
-    """Find the two leading classes, with a bonus for those of the last visit."""
-    first = second = label = load(state, LABEL, at)
-    for place in range(2):
-        # They are kept relative to the label, so that it leads in a state of zeros.
-        last = label + load(state, kept + place, at)
-        top = full(last, -inf)
-        first = second if place else full(last, -1)
-        for k in range(len(scores)):
-            score = load(scores, k, at) + where(last == k, hysteresis, 0)
-            score = where(first == k, -inf, score)
-            second = where(score > top, k, second)
-            top = maximum(top, score)
-        store(state, kept + place, at, second - label)
-    return first, second
 
 
 @inlined

@@ -16,8 +16,10 @@ Update
 
         a_i ← (z - prox(z)) / Q_ii,   for the proximal operator of Q_ii · loss_i.
 
-    See `dual_steps` in the kernels for that, and `sdca` for the constraint. A
-    non-convex loss is replaced at each visit by a convex majoriser.
+    See `dual_steps` in the kernels for that, and `sweeps` for the constraint. Where
+    plain sweeps are slow, `acceleration` and `conflicts` extrapolate them. A non-convex
+    loss is replaced by a convex majoriser: at each visit for generalised cross-entropy,
+    and between iterations for a shared loss, by `leaders`.
 Stop
     The duality gap: the exact objective of the model is within `Accuracy` of D, less an
     allowance for the constraint's residual. For a non-convex loss D is that of the

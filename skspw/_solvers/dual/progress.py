@@ -13,8 +13,9 @@ _OPTIMISM = 0.7
 """An iteration is taken to close the gap at this power of the last one's rate."""
 _NEAR = 10
 """In multiples of the accuracy. D settles well before the weights do."""
-_FIRST_VERDICT, _HOPELESS, _SPENT = 0.25, 3, 4
-"""In multiples of L-BFGS's cost: the sweeps made, those still needed, and all told."""
+_FIRST_VERDICT, _HORIZON = 0.25, 3
+"""In multiples of L-BFGS's cost: the sweeps that are made before their rate is judged,
+and the most that the forecast may still need."""
 _MAX_ITERATIONS = 1500
 """L-BFGS must get its turn well before the default `max_iter`."""
 
@@ -22,27 +23,40 @@ _MAX_ITERATIONS = 1500
 class _Mark(NamedTuple):
     work: float
     gap: float
-    """The least gap so far, relative to the objective."""
+    """The least gap so far, relative to D. Relative to the objective it would stay near
+    1 for long under a weak decay, and hide the progress."""
+    residual: float
+    """The least size of a sweep's steps so far, relative to D. It falls at about the
+    rate of the gap, and without the gap's noise."""
 
 
 class Progress:
     """Extrapolates SDCA's estimates of the gap. It never declares convergence."""
 
-    def __init__(self, task: Task, wanted: float) -> None:
-        self.wanted, self._marks = wanted, [_Mark(0.0, 1.0)]
+    def __init__(self, task: Task, sdca: Sdca, wanted: float) -> None:
+        """Start to follow `sdca`, which may have worked on another loss so far."""
+        self._sdca, self.wanted = sdca, wanted
+        self._marks = [_Mark(sdca.sweeper.work, math.inf, math.inf)]
+        # The ascent is quadratic in the error of the scores, and a hinge's gap linear.
+        self._power = 0.5 if task.loss.margin.kinked else 1.0
         self._last_gap, self._expected = math.nan, math.inf
         self._cost = lbfgs_sweeps(task.problem.rows, task.loss.kinked)
         if task.options.method == "sdca":
             self._cost = math.inf
+        # L-BFGS also slows down under a weak decay, about as log Q_ii.
+        self._horizon = _HORIZON * self._cost * max(1.0, math.log10(sdca.mean_q_ii))
 
-    def record(self, sdca: Sdca) -> None:
+    def record(self) -> None:
         """Note an iteration. The gap that it estimates is that of the one before."""
-        gaps = np.array([sdca.gap, sdca.duals.allowance()])
-        gap, allowance = gaps / sdca.value
+        sdca, duals = self._sdca, self._sdca.duals
+        dual_value = max(0.0, duals.linear_part() - duals.penalty)
+        sizes = sdca.gap, duals.allowance(), sdca.ascent
+        gap, allowance, ascent = np.divide(sizes, dual_value)
         rate = gap / self._last_gap if gap < self._last_gap else 1.0
         self._last_gap, self._expected = gap, gap * rate**_OPTIMISM + allowance
         least = min(self._marks[-1].gap, self._expected)
-        self._marks.append(_Mark(sdca.work, least))
+        residual = min(self._marks[-1].residual, ascent**self._power)
+        self._marks.append(_Mark(sdca.sweeper.work, least, residual))
 
     def is_near(self) -> bool:
         """Say whether the steps have come far enough to judge a warm start."""
@@ -59,11 +73,13 @@ class Progress:
     def has_stalled(self) -> bool:
         """Say whether L-BFGS would be done sooner, by the rate of the latter half."""
         then, now = self._marks[len(self._marks) // 2], self._marks[-1]
-        if now.work > _SPENT * self._cost or len(self._marks) > _MAX_ITERATIONS:
+        if len(self._marks) > _MAX_ITERATIONS:
             return True
-        if now.work < _FIRST_VERDICT * self._cost:
+        earlier = self._marks[0].work
+        if now.work - earlier < max(_FIRST_VERDICT * self._cost, earlier):
             return False
-        if not 0 < now.gap < then.gap:
+        rate = np.fmin(*np.divide([now.gap, now.residual], [then.gap, then.residual]))
+        if not 0 < rate < 1:
             return True
-        n_halves = _HOPELESS * self._cost / (now.work - then.work)
-        return now.gap * (now.gap / then.gap) ** n_halves > self.wanted
+        n_halves = self._horizon / (now.work - then.work)
+        return now.gap * rate**n_halves > self.wanted

@@ -13,6 +13,7 @@ from ..._losses import Loss, SharedPiecewise
 from ..._problem.predictions import unpredicted_shares
 from ..accuracy import AIM, finest_gap
 from ..protocol import Best, Iterate, Solution, Status, Task, best_of
+from .leaders import update_leaders
 from .progress import Progress
 from .sdca import Phase, Sdca
 
@@ -21,9 +22,6 @@ _CONVEX_GAP = 0.6
 _DRIFT, _MAJORISER_ERROR = 1.5, 0.12
 """Shares of the accuracy: how far D of a non-convex loss may move, at its present rate,
 in as many iterations again; and how far the majorisers may lie above the losses."""
-_HYSTERESIS = 0.3
-"""In margins. Rivals tie at a minimum, so without it the noise of the steps would keep
-changing the leading classes. It also shrinks by this factor, while it is too large."""
 _TALL_TIES, _WIDE_TIES = 0.5, 0.1
 """Gains under which a hinge has ties: where classes overlap, which takes more rows than
 columns; and where so few rows reach the margin that they leave the intercept free. The
@@ -71,10 +69,10 @@ class DualRun:
 
     def _start_convex(self) -> Generator[Iterate, None, bool]:
         sdca, phase = self._sdca, _convex_phase(self._task.loss)
-        progress = Progress(self._task, _CONVEX_GAP / 2)
+        progress = Progress(self._task, sdca, _CONVEX_GAP / 2)
         while not progress.has_stalled():
             sdca.iterate(phase)
-            progress.record(sdca)
+            progress.record()
             yield _iterate(sdca.value, self.best_solution)
             if sdca.gap < _CONVEX_GAP * sdca.value:
                 self._convex_start = self._duals.coef.copy()
@@ -85,19 +83,27 @@ class DualRun:
 
     def _close_the_gap(self) -> Generator[Iterate, None, bool]:
         sdca, loss = self._sdca, self._task.loss
-        phase = Phase(loss, loss.convex, _HYSTERESIS)
-        progress = Progress(self._task, self._wanted)
+        phase = Phase(loss, is_convex=loss.convex or isinstance(loss, SharedPiecewise))
+        progress = Progress(self._task, sdca, self._wanted)
+        # A hinge gives up the rows that start behind, so at first every label leads.
+        if not loss.margin.kinked:
+            self._update_majoriser()
+        is_new_majoriser, lowest = isinstance(loss, SharedPiecewise), math.inf
         for n_iterations in count(1):
-            sdca.iterate(phase)
-            progress.record(sdca)
+            sdca.iterate(phase, is_new_majoriser)
+            progress.record()
             value, holds = sdca.value, self._update_bound(n_iterations)
             if holds and progress.is_due() and not self._is_converged():
                 value = self._evaluate(self._present_coef())
                 if self._may_tie():
                     return False
                 progress.wanted = self._wanted
-                progress.correct(1 - np.divide(self._lower_bound, value))
-            if holds and progress.is_near() and self._is_converged():
+                progress.correct(np.divide(self._best.value, self._lower_bound) - 1)
+            is_close = holds and progress.is_near() and self._is_converged()
+            # While the objective is up, the weights are too noisy to choose leaders.
+            is_new_majoriser = (is_close or value < lowest) and self._update_majoriser()
+            lowest = min(lowest, value)
+            if is_close and not is_new_majoriser:
                 if self._has_collapsed(self._best.item.coef):
                     return False
                 final = partial(self._completed, self._best.item)
@@ -109,11 +115,15 @@ class DualRun:
                 is_due and self._has_collapsed(self._present_coef())
             ):
                 break
-            # Less hysteresis tightens the majorisers, once the noise has died down.
-            allowed = self._accuracy.wanted * self._lower_bound
-            if sdca.majoriser_error > _MAJORISER_ERROR * max(allowed, sdca.gap):
-                phase = phase._replace(hysteresis=_HYSTERESIS * phase.hysteresis)
         return False
+
+    def _update_majoriser(self) -> bool:
+        """Fit a shared loss's majoriser to the model, and return whether it changed."""
+        loss, duals = self._task.loss, self._duals
+        if not isinstance(loss, SharedPiecewise):
+            return False
+        max_error = _MAJORISER_ERROR * self._wanted * max(0.0, duals.lower_bound())
+        return update_leaders(duals, loss.margin, self._sdca.primal_scale, max_error)
 
     def _update_bound(self, n_iterations: int) -> bool:
         """Take the present D as the lower bound, and say whether it can be trusted."""
@@ -122,8 +132,7 @@ class DualRun:
         if self._task.loss.convex or not math.isfinite(self._lower_bound):
             return math.isfinite(self._lower_bound)
         allowed = self._accuracy.wanted * self._lower_bound
-        is_steady = abs(self._lower_bound - last) * n_iterations <= _DRIFT * allowed
-        return is_steady and self._sdca.majoriser_error <= _MAJORISER_ERROR * allowed
+        return abs(self._lower_bound - last) * n_iterations <= _DRIFT * allowed
 
     def _may_tie(self) -> bool:
         """Say whether the minimum of a hinge may leave the class of many rows open.
@@ -182,7 +191,7 @@ def _convex_phase(loss: Loss) -> Phase:
         return Phase(replace(loss, share=0.0), is_convex=True)
     if isinstance(loss, SharedPiecewise) and loss.margin.is_steep:
         # Such a loss gives up few rows, so every label may be taken to lead for good.
-        return Phase(loss, is_convex=True, hysteresis=1e30)
+        return Phase(loss, is_convex=True)
     return Phase(loss.convex_starts()[0], is_convex=True)
 
 

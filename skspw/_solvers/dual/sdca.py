@@ -1,13 +1,4 @@
-"""One iteration of SDCA: sweeps over the rows, and an update of the multipliers.
-
-The constraint r = -Σ s_i a_i / λ = 0 is met by the method of multipliers, and its
-multiplier is the intercept b₀. A sweep maximises the augmented Lagrangian, under which
-the scores have the intercept b = b₀ + B² r. That is liblinear's bias feature of value
-B, with its penalty on b - b₀. Between sweeps, b₀ ← b. Each Q_ii includes s_i B² / λ.
-
-Up to 16 rows step at once, as in mini-batch SDCA (Takáč, Bijral, Richtárik and Srebro,
-2013). Their steps are not shortened. The batch is halved if they overshoot.
-"""
+"""One iteration of SDCA: a sweep over all rows, and then more over some of them."""
 
 import math
 from typing import NamedTuple
@@ -15,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from ..._engines.auto import fused_engine
-from ..._engines.kernels.layout import ASCENT, GAP, LOSS, MAX_BATCH, Q_II
-from ..._losses import AgainstEach, Loss
+from ..._engines.kernels.layout import GAP, LOSS, Q_II
+from ..._losses import AgainstEach, Loss, SharedPiecewise
 from ..accuracy import SMALL_Q_II, Accuracy, DualNoise
 from ..protocol import Task
+from .acceleration import ROUNDING, accelerate
+from .conflicts import LARGE_Q_II, settle_conflicts
+from .sweeps import Sweeper
 from .variables import DualVariables
 
 _INTERCEPT_SHARE = 0.07
@@ -29,8 +22,6 @@ _ROW_Q, _CLASS_Q = 0.1, 30
 _CONVEX_GROWTH, _NON_CONVEX_GROWTH = 16, 4
 """How far B² may grow. With more a batch overshoots, which only a convex loss shows in
 time."""
-_MIN_Q_II = 1e-12
-"""The steps divide by Q_ii, and a row may be empty."""
 _MIN_SINGLE_ACCURACY, _MAX_SINGLE_Q_II, _SINGLE_RANGE = 1e-4, 1e5, 1e12
 """Beyond these float32 has too few digits, or comes near the end of its range."""
 _WESTON_WATKINS_NOISE = 1.5e-3
@@ -39,18 +30,14 @@ _OVERSHOOT = 0.5
 """A batch that raises D by under this share of what its rows expect is too large."""
 _MAX_SETBACKS = 4
 """So is one under which the gap has not fallen for this many iterations."""
-_MIN_BATCHES = 32
-"""Rows that keep each other moving must seldom share a batch, however few."""
-_DENSE_LANES = 8
-"""A smaller batch of dense rows takes as long to multiply as one of this size."""
-_PATIENCE, _REVISITED_SHARE = 6, 0.5
-"""After so many sweeps, a few rows get this share of a sweep to themselves."""
-_OF_MEAN_GAP, _OF_LARGEST_GAP, _FEW = 10, 0.03, 0.01
-"""Those are the rows above both of these gaps, if they are under this share of all.
-More of them are an overlap of classes, whose leaders revisits would keep changing."""
-_WEAK_Q_II = 30
-"""Below this, ordinary sweeps soon settle equal rows."""
-_SCALES = 1 + np.append(0, np.geomspace(1e-5, 1, 18))
+_PATIENCE = 4
+"""An easy problem is solved in about this many iterations of plain sweeps."""
+_ROUND_OVERHEAD, _COST_OF_A_WEIGHT = 500_000, 4
+"""The fixed cost of a round with momentum, in values of X. Where that exceeds a sweep,
+on small data and on wide text, plain sweeps go on for longer in proportion."""
+_ROUNDS_PER_ITERATION, _MAX_ROUNDS = 2, 30
+"""Later iterations take more rounds with momentum, as their working set is stable."""
+_SCALES = 1 + np.append(0, np.geomspace(1e-5, 1, 34))
 """The multiples of a hinge's coef that are tried, ever further from 1."""
 
 
@@ -59,8 +46,8 @@ class Phase(NamedTuple):
 
     loss: Loss
     is_convex: bool
-    hysteresis: float = 0.0
-    """How far a leading class may fall behind before the majoriser changes."""
+    """Whether the steps of an iteration all maximise one D. They do for a shared loss,
+    whose majoriser changes only between iterations."""
 
 
 class Sdca:
@@ -68,44 +55,46 @@ class Sdca:
 
     def __init__(self, task: Task) -> None:
         problem, block = task.problem, task.problem.block
-        self._index, self._squared_norms = block.index, problem.squared_norms
+        self._squared_norms = problem.squared_norms
         sample_weight = block.sample_weight[block.index]
         self._rates = sample_weight / task.penalty.weight_decay
         # Of the rows as the steps see them: sparse ones are not centred.
-        self._mean_q_ii = float((self._rates * self._squared_norms).mean())
+        self.mean_q_ii = float((self._rates * self._squared_norms).mean())
         noise = _WESTON_WATKINS_NOISE * isinstance(task.loss, AgainstEach)
-        self.accuracy = Accuracy(task, DualNoise(noise, self._mean_q_ii))
+        self.accuracy = Accuracy(task, DualNoise(noise, self.mean_q_ii))
         mean_squared_norm = float(
             np.average(self._squared_norms, weights=sample_weight)
         )
         self.duals = DualVariables(task, self._precision(task), mean_squared_norm)
-        self._block = block
-        self._values_per_row = problem.rows.n_values / problem.rows.n_rows
-        self._least_lanes = 1 if problem.rows.is_sparse else _DENSE_LANES
-        self._generator, self._batch_size = np.random.default_rng(0), MAX_BATCH
+        self.sweeper = Sweeper(problem, self.duals)
+        sweep_size = problem.rows.n_values + len(block.index) * problem.n_scores
+        round_size = _ROUND_OVERHEAD + _COST_OF_A_WEIGHT * self.duals.coef.size
+        self._plain_iterations = _PATIENCE * max(1, round_size / sweep_size)
+        if not task.loss.margin.kinked and self.mean_q_ii < LARGE_Q_II:
+            self._plain_iterations = math.inf
 
-        rows_a_class = len(self._index) / max(2, problem.n_scores)
+        rows_a_class = len(block.index) / max(2, problem.n_scores)
         least = min(_ROW_Q, _CLASS_Q / rows_a_class) / self._rates.mean()
         size = max(_INTERCEPT_SHARE * np.median(self._squared_norms), least)
-        self._set_bias_squared(problem.fit_intercept * float(size))
+        bias_squared = problem.fit_intercept * float(size)
+        self.sweeper.set_bias_squared(bias_squared)
         growth = _CONVEX_GROWTH if task.loss.convex else _NON_CONVEX_GROWTH
-        self._max_bias_squared = growth * self._bias_squared
+        self._max_bias_squared = growth * bias_squared
         if task.state is not None and "offsets" in task.state:
             self.duals.resume(task.state)
         elif task.start is not None and task.loss.convex:
-            self.duals.start_from(task.start, self._bias_squared)
+            self.duals.start_from(task.start, bias_squared)
 
         self._gaps: list[float] = []
-        self.n_sweeps = 0.0
-        """The rows that have been stepped on, over all rows. Revisits count once."""
-        self.work = 0.0
-        """The same, with those of halved batches counted at what they cost."""
+        self._n_iterations = 0
+        bounds = task.penalty.rules.bounds
+        self._may_scale = bounds is None or bounds.are_signs
         self.value = self.gap = math.inf
         """The objective and the duality gap, as of each row's last visit."""
+        self.ascent = math.inf
+        """The rise of D that the steps of the last full sweep predicted."""
         self.primal_scale = 1.0
         """The multiple of the coef for which those two hold; see `_best_scale`."""
-        self.majoriser_error = 0.0
-        """How far the majorisers were above the losses, if those are not convex."""
 
     @property
     def is_in_range(self) -> bool:
@@ -113,61 +102,64 @@ class Sdca:
         limits = np.finfo(self.duals.states.dtype)
         is_moderate = limits.tiny**0.5 < self._rates.max() < limits.max**0.5
         is_seen = self.duals.states[:, Q_II].max() < 1 / limits.eps
-        return bool(is_moderate and is_seen and self._mean_q_ii >= SMALL_Q_II)
+        return bool(is_moderate and is_seen and self.mean_q_ii >= SMALL_Q_II)
 
-    def iterate(self, phase: Phase) -> None:
-        """Sweep all the rows, and then again those that moved most."""
-        duals, states = self.duals, self.duals.states
-        ascents = self._sweep(phase, np.arange(len(states)))
-        self._estimate(phase)
+    def iterate(self, phase: Phase, is_new_majoriser: bool = False) -> None:
+        """Sweep all the rows, then those that moved most, and then a working set."""
+        duals, rows, sweeper, loss = (
+            self.duals,
+            self.duals.rows,
+            self.sweeper,
+            phase.loss,
+        )
+        self._n_iterations += 1
+        rises = sweeper.sweep(loss, rows)
+        ascents = rows.ascents()
+        self._estimate(loss)
+        self.ascent = float(ascents.sum())
+        if is_new_majoriser:  # It lowers D, which is no sign of too large a batch.
+            rises[:] = 0
+            duals.update_penalty()
         # With a hinge, a few rows keep moving long after the others have settled.
-        for _ in range(2 if phase.loss.margin.kinked else 1):
-            by_row = duals.sample_weight * states[:, ASCENT]
-            ascents += self._sweep(phase, np.flatnonzero(by_row > by_row.mean()))
-        if self.n_sweeps > _PATIENCE and self._mean_q_ii > _WEAK_Q_II:
-            ascents += self._revisit(phase)
-        expected, actual = ascents[0], ascents[1] + duals.penalty
+        for _ in range(2 if loss.margin.kinked else 1):
+            latest = rows.ascents()
+            rises += sweeper.sweep(loss, rows, np.flatnonzero(latest > latest.mean()))
+        expected, actual = rises[0], rises[1] + duals.penalty
         duals.update_penalty()
 
         if self._overshoots(phase, expected, actual - duals.penalty):
-            self._batch_size = max(1, self._batch_size // 2)
+            sweeper.halve_batch()
             if not duals.penalty < duals.linear_part() < math.inf:
                 duals.clear()
-        elif duals.intercept_term() > 2 * self.gap:
-            size = min(2 * self._bias_squared, self._max_bias_squared)
-            self._set_bias_squared(size)
+            return
+        if self._n_iterations > _PATIENCE:
+            settle_conflicts(sweeper, loss, ascents)
+        if phase.is_convex and self._n_iterations > self._plain_iterations:
+            n_rounds = min(_MAX_ROUNDS, _ROUNDS_PER_ITERATION * self._n_iterations)
+            accelerate(sweeper, loss, ascents, n_rounds)
+        if duals.intercept_term() > 2 * self.gap:
+            size = min(2 * sweeper.bias_squared, self._max_bias_squared)
+            sweeper.set_bias_squared(size)
 
-    def _revisit(self, phase: Phase) -> ndarray:
-        """Spend part of a sweep on the rows that hold most of the gap, if they are few.
-
-        Equal rows with different labels undo each other's steps, and need Q_ii of them.
-        """
-        gaps = self.duals.sample_weight * abs(self.duals.states[:, GAP])
-        large = max(_OF_MEAN_GAP * gaps.mean(), _OF_LARGEST_GAP * gaps.max())
-        positions = np.flatnonzero(gaps > large)
-        if not 0 < len(positions) < max(_FEW * len(gaps), MAX_BATCH):
-            return np.zeros(2)
-        n_repeats = int(_REVISITED_SHARE * len(gaps) / len(positions))
-        return self._sweep(phase, positions, n_repeats)
-
-    def _estimate(self, phase: Phase) -> None:
+    def _estimate(self, loss: Loss) -> None:
         duals = self.duals
         losses, gaps = duals.states[:, LOSS], duals.states[:, GAP]
         self.primal_scale, decrease = 1.0, 0.0
-        if phase.loss.margin.kinked:
+        if loss.margin.kinked and self._may_scale:
+            # A shared loss counts the margin against the top rival in two terms.
+            n_terms = 1 + loss.share if isinstance(loss, SharedPiecewise) else 1
             self.primal_scale, decrease = _best_scale(
-                losses, duals.sample_weight, duals.penalty
+                losses / n_terms, n_terms * duals.sample_weight, duals.penalty
             )
         self.value = duals.total(losses) + duals.penalty - decrease
         self.gap = abs(duals.total(np.abs(gaps)) - decrease)
-        self.majoriser_error = -duals.total(np.minimum(gaps, 0))
 
     def _overshoots(self, phase: Phase, expected: float, actual: float) -> bool:
         """Say whether the rows of a batch overshoot, as they push the same way."""
         if not math.isfinite(actual):
             return True
         if phase.is_convex:
-            rounding = 1e-5 * abs(self.duals.linear_part())
+            rounding = ROUNDING * abs(self.duals.linear_part())
             return actual < _OVERSHOOT * expected - rounding
         # Other losses lower their majorisers as they go, so D says nothing.
         self._gaps.append(self.gap)
@@ -175,53 +167,6 @@ class Sdca:
             return False
         self._gaps.clear()
         return True
-
-    def _sweep(self, phase: Phase, positions: ndarray, n_repeats: int = 1) -> ndarray:
-        """Step on these rows, and give the expected and the actual rise of D.
-
-        The first counts a row's last visit, and the second leaves out the penalty.
-        """
-        duals = self.duals
-        duals.coef[-1] += self._bias_squared * duals.residual
-        duals.free.move_anchor()
-        before = self._linear_part()
-        batch_size = min(self._batch_size, 1 + len(positions) // _MIN_BATCHES)
-        # No batch may hold a row twice, so all but the last visit take whole batches.
-        orders = self._generator.permuted(np.tile(positions, (n_repeats, 1)), axis=1)
-        n_whole = len(positions) - len(positions) % batch_size
-        order = np.append(orders[:-1, :n_whole], orders[-1])
-        cuts = duals.multipliers.cuts(len(order), self._values_per_row, batch_size)
-        for part in np.split(order, cuts):
-            fused_engine().dual_sweep(
-                self._block,
-                duals.center,
-                phase.loss,
-                phase.hysteresis,
-                part,
-                batch_size,
-                duals.states,
-                duals.padded_coef,
-                self._bias_squared,
-                duals.residual,
-            )
-            duals.multipliers.update()
-        share = len(positions) / len(self._index)
-        self.n_sweeps += share
-        self.work += share * max(1, self._least_lanes / self._batch_size)
-        expected = duals.sample_weight[positions] @ duals.states[positions, ASCENT]
-        return np.array([expected, self._linear_part() - before])
-
-    def _linear_part(self) -> float:
-        """Give `DualVariables.linear_part`, with the penalties of the multipliers."""
-        duals = self.duals
-        squares = self._bias_squared * float(duals.residual @ duals.residual)
-        squares += float(np.square(duals.free.residual).sum())
-        return duals.linear_part() + duals.decay / 2 * squares
-
-    def _set_bias_squared(self, size: float) -> None:
-        self._bias_squared = size
-        q_ii = self._rates * (self._squared_norms + size)
-        self.duals.states[:, Q_II] = np.maximum(q_ii, _MIN_Q_II)
 
     def _precision(self, task: Task) -> np.dtype:
         """Choose float32 for sparse rows if it is safe, as they wait on memory."""

@@ -4,9 +4,10 @@ import numpy as np
 from numpy import ndarray
 
 from ..._engines.auto import fused_engine
-from ..._engines.kernels.layout import DUALS, LABEL, OFFSET, WEIGHT
+from ..._engines.kernels.layout import ASCENT, DUALS, LABEL, OFFSET, WEIGHT
 from ..._losses import SharedPiecewise
 from ..._problem.memory import check_capacity
+from ..._rows.base import Block
 from ..protocol import Task
 from .bounds import BoundMultipliers
 from .free_weights import FreeWeights
@@ -21,8 +22,60 @@ _START_SMOOTHING = 0.05
 
 def n_duals(task: Task) -> int:
     """Count the numbers that a row's step keeps; see `SharedPiecewiseStep`."""
-    n_scores = task.problem.n_scores
-    return 4 * n_scores + 2 if isinstance(task.loss, SharedPiecewise) else n_scores
+    n_terms, n_leaders = _layout(task)
+    return n_terms * task.problem.n_scores + n_leaders
+
+
+def _layout(task: Task) -> tuple[int, int]:
+    """Return how many vectors of dual variables a row has, and how many leaders."""
+    return (4, 2) if isinstance(task.loss, SharedPiecewise) else (1, 0)
+
+
+class RowStates:
+    """What the kernel keeps for some rows of X, at first all zero.
+
+    Attributes
+    ----------
+    states : ndarray of shape (n_rows, n_columns)
+        A row's numbers, in the order of `layout`, and padding.
+    values : ndarray of shape (n_rows, n_terms, n_slots)
+        A view of the dual variables. A shared loss has their sum and three terms.
+    leaders : ndarray of shape (n_rows, 2) or (n_rows, 0)
+        A view of the two leading classes of a shared loss, each less the label.
+    classes : ndarray of shape (n_rows, n_slots) or None
+        The class in each slot, or -1. None means that there is a slot for each class.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        dtype: np.dtype,
+        layout: tuple[int, int],
+        n_slots: int,
+        classes: ndarray | None = None,
+    ) -> None:
+        (n_terms, n_leaders), n_rows = layout, len(block.index)
+        self.block, self.classes, self._layout = block, classes, layout
+        self.sample_weight = block.sample_weight[block.index]
+        end = DUALS + n_terms * n_slots
+        self.states = _zeros(n_rows, end + n_leaders, dtype, is_padded=True)
+        self.values = self.states[:, DUALS:end].reshape(n_rows, n_terms, n_slots)
+        self.leaders = self.states[:, end : end + n_leaders]
+
+    def zeros_like(
+        self, positions: ndarray, n_slots: int, classes: ndarray | None = None
+    ) -> "RowStates":
+        """Return states of zeros for the rows at `positions`."""
+        block = self.block.take(self.block.index[positions])
+        return RowStates(block, self.states.dtype, self._layout, n_slots, classes)
+
+    def total(self, column: int) -> float:
+        """Add up a column of the states, under the sample weights."""
+        return float(self.sample_weight @ self.states[:, column])
+
+    def ascents(self) -> ndarray:
+        """Return the rise of D that each row's last step predicted."""
+        return self.sample_weight * self.states[:, ASCENT]
 
 
 class DualVariables:
@@ -38,15 +91,15 @@ class DualVariables:
         problem, block = task.problem, task.problem.block
         self._task, self._mean_squared_norm = task, mean_squared_norm
         self.decay = task.penalty.weight_decay
-        self.sample_weight = block.sample_weight[block.index]
         self.center = np.empty(0) if problem.rows.is_sparse else problem.stats.center
 
         shape = len(block.index), DUALS + n_duals(task)
         height, n_scores = problem.rows.n_features + 1, problem.n_scores
-        n_copies = 3 + shape[0] * shape[1] / (height * n_scores)
+        # Momentum keeps two more copies of the weights, and three of the states.
+        n_copies = 5 + 4 * shape[0] * shape[1] / (height * n_scores)
         check_capacity(height - 1, n_scores, n_copies)
-        self.states = _zeros(*shape, dtype, is_padded=True)
-        """Of shape (n_rows, DUALS + n_duals) and padding, in the order of `layout`."""
+        self.rows = RowStates(block, dtype, _layout(task), n_scores)
+        self.states, self.sample_weight = self.rows.states, self.rows.sample_weight
         self.states[:, LABEL] = block.labels[block.index]
         self.states[:, WEIGHT] = self.sample_weight / self.decay
         is_padded = (
@@ -76,10 +129,13 @@ class DualVariables:
 
     def linear_part(self) -> float:
         """Sum the rows' minorants at W = 0, but for the unpenalised weights."""
-        pulls = self.residual @ self.coef[-1]
-        pulls += np.vdot(self.free.residual, self.free.weights)
-        pulls -= self.multipliers.linear_part
-        return self.total(self.states[:, OFFSET]) - self.decay * float(pulls)
+        return self.rows.total(OFFSET) - self.constraint_terms()
+
+    def constraint_terms(self) -> float:
+        """Sum the products of each constraint's residual with its multiplier."""
+        products = self.residual @ self.coef[-1]
+        products += np.vdot(self.free.residual, self.free.weights)
+        return self.decay * float(products - self.multipliers.linear_part)
 
     def lower_bound(self) -> float:
         """Give D, lowered by what the unmet constraint may hide."""
@@ -139,8 +195,8 @@ class DualVariables:
 
     def begin_other_terms(self) -> None:
         """Assign the dual variables so far to the first term of a shared loss."""
-        n = len(self.residual)
-        self._values[:, n : 2 * n] = self._values[:, :n]
+        values = self.rows.values
+        values[:, 1], values[:, 2:] = values[:, 0], 0
 
     def state(self) -> dict[str, ndarray]:
         return {
