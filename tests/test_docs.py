@@ -70,7 +70,7 @@ def check_command(words):
 
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
 def test_links(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", BLOCK.sub("", page.read_text())):
         assert (page.parent / target).exists(), target
 
 

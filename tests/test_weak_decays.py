@@ -63,6 +63,14 @@ def test_equal_rows_with_different_labels(loss, per_pair, medium):
     assert objective(model, X, y) == pytest.approx(10 * per_pair, rel=0.02)
 
 
+@pytest.mark.parametrize("loss", ["crammer_singer", "multinomial"])
+def test_momentum_does_not_make_free_features_diverge(loss, medium):
+    model = make(loss, weight_decay=0.1, penalty_factor={0: 0, 1: 0})
+    model, result = fit_with(model, *medium)
+    assert (result.methods, result.message) == (("sdca",), "")
+    assert model.n_iter_ < 50
+
+
 def test_the_multinomial_step_converges_for_a_huge_q_ii(medium):
     model, result = fit_with(make("multinomial", weight_decay=1e-4), *medium)
     primal = make("multinomial", weight_decay=1e-4, solver="lbfgs").fit(*medium)
@@ -75,6 +83,7 @@ def accelerated(monkeypatch):
     """Use the working set on small data too, and list its rounds."""
     calls, accelerate = [], sdca.accelerate
     monkeypatch.setattr(sdca, "_ROUND_OVERHEAD", 0)
+    monkeypatch.setattr(sdca, "LARGE_Q_II", 0)
     monkeypatch.setattr(
         sdca, "accelerate", lambda *args: calls.append(args) or accelerate(*args)
     )
@@ -95,7 +104,7 @@ def test_the_working_set_reaches_the_optimum(loss, form, accelerated):
 
 
 @pytest.mark.parametrize(
-    "rule", [{"lower_bounds": -0.1, "upper_bounds": 0.3}, {"penalty_factor": {0: 0}}]
+    "rule", [{"lower_bounds": -0.1, "upper_bounds": 0.3}, {"penalty_factor": {1: 0}}]
 )
 def test_the_working_set_keeps_bounds_and_free_features(rule, accelerated):
     X, y = embeddings(200, 24, 10, noise=2)
