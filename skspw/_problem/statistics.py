@@ -8,6 +8,7 @@ from numpy import ndarray
 from scipy import sparse
 
 from .._rows.base import CACHED_VALUES, Block, Rows
+from .linalg import reciprocal
 
 _CONSTANT = 1e-9
 """A column whose deviations from the mean are this alike has only its rounding."""
@@ -107,7 +108,8 @@ def outlier_ratios(
 def bulk_share(block: Block, center: ndarray) -> float:
     """Estimate the share of the rows' squared norms outside a few main directions.
 
-    Dense rows are centred, and sparse ones are not, as in the dual solver.
+    Dense rows are centred, and sparse ones are not, as in the dual solver. Each is
+    scaled to unit length, or one long row would pass for a main direction.
     """
     rows = block.index[:: -(-len(block.index) // _N_IN_SPECTRUM)]
     if sparse.issparse(block.X):
@@ -116,7 +118,8 @@ def bulk_share(block: Block, center: ndarray) -> float:
     else:
         X = block.read(rows, np.float64) - center
         kernel = X @ X.T
-    values = np.linalg.eigvalsh(kernel)
+    scales = reciprocal(np.sqrt(kernel.diagonal()))
+    values = np.linalg.eigvalsh(kernel * np.outer(scales, scales))
     return values[: len(rows) - len(rows) // _FEW].sum() / (values.sum() or 1.0)
 
 
