@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ._linear_model import LinearModel
 from ._options import SOLVERS, SolverOptions
-from ._penalties import FeatureRules, Penalty, make_penalty
 from ._utils.callbacks import (
     UNWATCHED,
     CallbackNode,
@@ -24,13 +23,12 @@ from ._utils.imports import require_torch
 from ._validation.coef import initial_coef, prepare_to_resume, require_same_problem
 from ._validation.params import ExplainsForeignNames, check_parameters
 from ._validation.rules import (
-    check_rules,
     ineffective_bounds_message,
     may_exclude_zero,
 )
 
 if TYPE_CHECKING:
-    from ._fit import FitResult, Loss, TrainingData
+    from ._fit import FitResult, TrainingData
 
 _NO_GROUP_GOES = (
     "feature_groups changes nothing at l1_ratio=0. Raise it to drop groups."
@@ -43,6 +41,9 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
     _LOSSES: ClassVar[tuple[str, ...]]
     _LOSSES_ELSEWHERE: ClassVar[dict[str, str]]
     """Where to find each loss of the other class."""
+
+    _LOSS_PREFIX: ClassVar[str] = ""
+    """What precedes the loss in a report, to tell the two classes apart."""
 
     weight_decay: float | None
 
@@ -80,9 +81,11 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             data.features.require_room(data.n_scores, data.dtype)
             start = model._as_start(data) if resumes else None
             result = model._solve(data, start, node, check_classes=True)
-            self._become(model._fitted(result, data))
+            self._become(fitted_copy(model, result, data))
             node.end(lambda: self)
-        if self._make_loss().shift_invariant:
+        from ._fit import loss_of
+
+        if loss_of(self).shift_invariant:
             message = ineffective_bounds_message(self, *data.axes)
             result = replace(result, ineffective_bounds=message)
         return result
@@ -135,37 +138,13 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         check_classes: bool = False,
     ) -> "FitResult":
         """Call `fit_linear` with this estimator's parameters. It changes nothing."""
-        from ._fit import fit_linear
+        from ._fit import fit_linear, loss_of, penalty_of
 
-        def to_model(so_far: Callable[[], "FitResult"]) -> Any:
-            return self._fitted(so_far(), data)
-
-        options, loss = SolverOptions.of(self), self._make_loss()
-        penalty = self._make_penalty(data, loss, options)
-        unit = "iteration" if options.info.minimises else "epoch"
-        callback = Steps(node, unit, to_model)
+        loss, penalty = loss_of(self), penalty_of(self, data)
+        options, steps = SolverOptions.of(self), solver_steps(self, data, node)
         return fit_linear(
-            data, loss, penalty, options, start, callback, check_classes=check_classes
+            data, loss, penalty, options, start, steps, check_classes=check_classes
         )
-
-    def _make_loss(self) -> "Loss":
-        from ._fit import make_loss
-
-        return make_loss(self.loss, float(getattr(self, "q", 1)))
-
-    def _make_penalty(
-        self, data: "TrainingData", loss: "Loss", options: SolverOptions
-    ) -> Penalty:
-        from ._fit import default_decay
-
-        decay = self.weight_decay
-        decay = default_decay(data, loss, options) if decay is None else float(decay)
-        return make_penalty(decay, self.l1_ratio, self.group_lasso, self._rules(data))
-
-    def _rules(self, data: "TrainingData") -> FeatureRules:
-        """Check the factors, bounds and groups, and give those of the data."""
-        rules, columns = check_rules(self, *data.axes), data.features.columns
-        return rules if columns is None else rules.of_columns(columns)
 
     def _as_start(
         self, data: "TrainingData", state: dict[str, ndarray] | None = None
@@ -177,41 +156,45 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
             initial_coef(self, data.features.from_original(self.coef_.T)), state
         )
 
-    def _fitted(self, result: "FitResult", data: "TrainingData") -> Self:
-        """Give a fitted copy, which takes the caller's X."""
-        return self._with_result(result, data)._in_original_features(data)
-
-    def _with_result(self, result: "FitResult", data: "TrainingData") -> Self:
-        """Give a fitted copy, which takes X in the features that the solver saw."""
-        model = copy.copy(self)
-        # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
-        model.coef_, model.intercept_ = result.coef[:-1].T, result.coef[-1].copy()
-        model.classes_, model.weight_decay_ = data.classes, result.weight_decay
-        model.solver_, model.objective_ = result.solver, result.objective
-        model.loss_curve_, model.n_iter_ = list(result.history), len(result.history)
-        model._adam_state = result.state if SOLVERS[self.solver].incremental else None
-        names = data.features.names if data.features.is_identity else None
-        model._set_features(data.rows.n_features, names)
-        return model
-
-    def _in_original_features(self, data: "TrainingData") -> Self:
-        """Turn a model from `_with_result` into one that takes the caller's X."""
-        model = copy.copy(self)
-        model.coef_ = data.features.to_original(self.coef_.T).T
-        model._set_features(data.features.n_features, data.features.names)
-        return model
-
-    def _warn(self, result: "FitResult", remedy: str = "") -> None:
-        """Warn on behalf of the caller's caller. `remedy` is for abandoned classes."""
+    def _warn(self, result: "FitResult", remedy: str = "", stacklevel: int = 3) -> None:
+        """Warn of what a fit has found. `remedy` is for abandoned classes."""
         if result.message:
-            warnings.warn(result.message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(result.message, ConvergenceWarning, stacklevel=stacklevel)
         if self.feature_groups is not None and not self.l1_ratio:
-            warnings.warn(_NO_GROUP_GOES, stacklevel=3)
+            warnings.warn(_NO_GROUP_GOES, stacklevel=stacklevel)
         if result.ineffective_bounds:
-            warnings.warn(result.ineffective_bounds, stacklevel=3)
+            warnings.warn(result.ineffective_bounds, stacklevel=stacklevel)
         if result.abandoned:
             remedy = remedy or _usual_remedy(self.loss)
-            warnings.warn(f"{result.abandoned} {remedy}.", stacklevel=3)
+            warnings.warn(f"{result.abandoned} {remedy}.", stacklevel=stacklevel)
+
+
+def solver_steps(classifier: Any, data: "TrainingData", node: CallbackNode) -> Steps:
+    """Return the steps that show a fit's iterations to a classifier's callbacks."""
+    unit = "iteration" if SOLVERS[classifier.solver].minimises else "epoch"
+    return Steps(node, unit, lambda so_far: fitted_copy(classifier, so_far(), data))
+
+
+def fitted_copy(classifier: Any, result: "FitResult", data: "TrainingData") -> Any:
+    """Return a copy of a classifier that holds a result, and takes the caller's X."""
+    model = with_result(classifier, result, data)
+    model.coef_ = data.features.to_original(model.coef_.T).T
+    model._set_features(data.features.n_features, data.features.names)
+    return model
+
+
+def with_result(classifier: Any, result: "FitResult", data: "TrainingData") -> Any:
+    """Return a fitted copy that takes X in the features that the solver saw."""
+    model = copy.copy(classifier)
+    # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
+    model.coef_, model.intercept_ = result.coef[:-1].T, result.coef[-1].copy()
+    model.classes_, model.weight_decay_ = data.classes, result.weight_decay
+    model.solver_, model.objective_ = result.solver, result.objective
+    model.loss_curve_, model.n_iter_ = list(result.history), len(result.history)
+    model._adam_state = result.state if SOLVERS[model.solver].incremental else None
+    names = data.features.names if data.features.is_identity else None
+    model._set_features(data.rows.n_features, names)
+    return model
 
 
 def may_skip_empty_columns(classifier: Any) -> bool:

@@ -161,7 +161,7 @@ class OvASharedPiecewiseClassifier(IncrementalClassifier):
     array([0, 1, 2])
     """
 
-    _LOSSES = _SHARED_LOSSES
+    _LOSSES, _LOSS_PREFIX = _SHARED_LOSSES, "shared "
     _LOSSES_ELSEWHERE = dict.fromkeys(_LINEAR_LOSSES, "SurrogateLinearClassifier")
     _decide = staticmethod(shared_piecewise)
 

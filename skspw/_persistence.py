@@ -1,33 +1,21 @@
-"""What a pickle stores, and how earlier formats are read.
-
-Format 2 adds `solver_`, and leaves out the features whose weights are all zero. It may
-lack `l1_ratio` and `group_lasso`. In format 3, `_adam_state` holds the sums of
-`partial_fit` in place of AdamW's moments, and `LinearClassifierCV` has weights of its
-own, apart from those of its best classifier. The classifiers gain factors, bounds and
-groups, and `WeightDecayCV` its `selection`. In format 4, `nn.SurrogateLoss` gains
-`warmup_steps` and the buffer `warmup_count`.
-"""
+"""What a pickle stores, and how earlier formats are migrated."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+from numpy import ndarray
+from scipy.special import log_softmax
 from sklearn.base import BaseEstimator
 
+from ._utils.names import describe
 from ._utils.zero_rows import pack, unpack
 
 FORMAT_VERSION = 4
-"""Raise it when stored state changes, migrate in `__setstate__`, and add fixtures."""
+"""Raise it when stored state changes, add a step to `_MIGRATIONS`, and add fixtures."""
 
 _KEY = "_skspw_format"
-_LATER_PARAMETERS = {
-    "l1_ratio": 0.0,
-    "group_lasso": False,
-    "penalty_factor": None,
-    "lower_bounds": None,
-    "upper_bounds": None,
-    "feature_groups": None,
-}
-"""The defaults of what an older classifier may lack."""
 
 
 class VersionedEstimator(BaseEstimator):
@@ -38,25 +26,26 @@ class VersionedEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = _map_weights(pack, self.__dict__)
-        state.pop("_own", None)
+        for name in "_own", "_softmax":
+            state.pop(name, None)
         return state | {_KEY: FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        version = stored_version(state)
+        version = state.get(_KEY, FORMAT_VERSION)
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was stored in format {version} by a "
                 f"newer skspw, and this one reads formats up to {FORMAT_VERSION}. "
                 "Upgrade skspw."
             )
-        state = {name: value for name, value in state.items() if name != _KEY}
-        if version < 2 and "coef_" in state:
-            state["solver_"] = state["solver"]
-        if "weight_decay" in state:  # A classifier, fitted or not.
-            state = _LATER_PARAMETERS | state
-        if version < 3 and "_adam_state" in state:  # A stream goes on as from a fit.
-            state["_adam_state"] = None
-        self.__dict__.update(_map_weights(unpack, state))
+        state = _map_weights(unpack, state)
+        state.pop(_KEY, None)
+        for migrate in _MIGRATIONS[version - 1 :]:
+            migrate(state)
+        if "temperature_" in state:
+            link = state["temperature_"], state["smoothing_"]
+            state["_softmax"] = Softmax() if link == (1, 0) else TemperedSoftmax(*link)
+        self.__dict__.update(state)
 
     def __copy__(self) -> Self:
         """Copy the attributes without `__getstate__`, which reads all the weights."""
@@ -74,9 +63,64 @@ class VersionedEstimator(BaseEstimator):
         self.__dict__ = added | other.__dict__
 
 
-def stored_version(state: dict[str, Any]) -> int:
-    """Give the format of a pickle's state."""
-    return state.get(_KEY, FORMAT_VERSION)
+class Softmax:
+    """The link of a logistic model, from its linear scores to probabilities."""
+
+    def log_odds(self, weights: ndarray) -> ndarray:
+        return weights
+
+    def log_probabilities(self, g: ndarray) -> ndarray:
+        g = np.hstack([np.zeros_like(g), g]) if g.shape[1] == 1 else g
+        # In float64, so that scores which differ do not tie.
+        return log_softmax(self.log_odds(g.astype(np.float64)), axis=1)
+
+
+@dataclass(frozen=True)
+class TemperedSoftmax(Softmax):
+    """The link of a `LinearClassifierCV` that was fitted by skspw 0.1."""
+
+    temperature: float
+    smoothing: float
+
+    def log_odds(self, weights: ndarray) -> ndarray:
+        return weights / self.temperature
+
+    def log_probabilities(self, g: ndarray) -> ndarray:
+        sharp = np.log1p(-self.smoothing) + super().log_probabilities(g)
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(sharp, np.log(self.smoothing / sharp.shape[1]))
+
+
+def _to_format_2(state: dict[str, Any]) -> None:
+    """Format 2 adds `solver_`, and leaves out features whose weights are all zero."""
+    if "coef_" in state:
+        state["solver_"] = state["solver"]
+
+
+def _to_format_3(state: dict[str, Any]) -> None:
+    """Format 3 changes the state of a stream, and gives a blend weights of its own."""
+    if "_adam_state" in state:  # The stream goes on as from a fit.
+        state["_adam_state"] = None
+    if "candidates" in state:
+        state["blend"] = "auto"
+        if best := state.get("best_estimator_"):
+            names = {"coef_", "intercept_", "classes_", "n_features_in_"}
+            names |= {"feature_names_in_"} & vars(best).keys()
+            state |= {name: getattr(best, name) for name in names}
+            state["blend_weights_"] = {describe(best): 1.0}
+
+
+def _to_format_4(state: dict[str, Any]) -> None:
+    """Format 4 has every parameter, and adds the warm-up of `nn.SurrogateLoss`."""
+    later: dict[str, Any] = {"selection": "best"} if "estimator" in state else {}
+    if "weight_decay" in state:
+        rules = "penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"
+        later = {"l1_ratio": 0.0, "group_lasso": False, **dict.fromkeys(rules)}
+    state |= later | state
+
+
+_MIGRATIONS = _to_format_2, _to_format_3, _to_format_4
+"""Each changes a state of the format before it, in place."""
 
 
 def _map_weights(

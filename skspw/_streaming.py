@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 from sklearn.utils.metaestimators import available_if
 
-from ._base import BaseSurrogateClassifier
+from ._base import BaseSurrogateClassifier, with_result
 from ._options import SOLVERS, SolverOptions, solvers_that_are
 from ._utils.callbacks import refuse_unused_params, watched
 from ._utils.tensors import from_tensor
@@ -139,14 +139,12 @@ class IncrementalClassifier(BaseSurrogateClassifier):
         return model
 
     def _pass(self, data: "TrainingData", resumes: bool, state: dict[str, Any]) -> Self:
-        from ._fit import fit_one_pass
+        from ._fit import fit_one_pass, loss_of, penalty_of
 
-        options, loss = SolverOptions.of(self), self._make_loss()
-        penalty = self._make_penalty(data, loss, options)
+        loss, penalty = loss_of(self), penalty_of(self, data)
         start = self._as_start(data, state) if resumes else None
-        return self._with_result(
-            fit_one_pass(data, loss, penalty, options, start), data
-        )
+        result = fit_one_pass(data, loss, penalty, SolverOptions.of(self), start)
+        return with_result(self, result, data)
 
     def _pass_in_place(
         self,

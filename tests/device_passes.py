@@ -8,9 +8,10 @@ from scipy import sparse
 from simulated_gpu import Gpu
 
 from skspw._engines.fused import FusedEngine
+from skspw._fit import loss_of
 from skspw._rows.base import Block
 
-LOSS = make("ova_logistic")._make_loss()
+LOSS = loss_of(make("ova_logistic"))
 FORMS = [np.asarray, sparse.csr_array]
 
 

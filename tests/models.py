@@ -9,6 +9,8 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+from skspw._base import fitted_copy
+from skspw._fit import fit_linear, loss_of, penalty_of
 from skspw._options import SolverOptions
 
 SHARED = ["logistic", "hinge", "squared_hinge", "exponential"]
@@ -62,12 +64,10 @@ def peak_of_fit(model, X, y):
 
 def fit_with(model, X, y, sample_weight=None, **options):
     """The model fitted under more `SolverOptions`, and the `FitResult`."""
-    from skspw._fit import fit_linear
-
-    data, loss = model._training_data(X, y, sample_weight), model._make_loss()
+    data, loss = model._training_data(X, y, sample_weight), loss_of(model)
     options = replace(SolverOptions.of(model), **options)
-    result = fit_linear(data, loss, model._make_penalty(data, loss, options), options)
-    return model._fitted(result, data), result
+    result = fit_linear(data, loss, penalty_of(model, data), options)
+    return fitted_copy(model, result, data), result
 
 
 def accuracy_of(loss):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from models import CONVEX_HINGES, LOSSES, SHARED, SMOOTH_CONVEX, blobs, make
 
-from skspw._fit import all_zero_decay
+from skspw._fit import all_zero_decay, loss_of, rules_of
 from skspw._options import SolverOptions
 from skspw._penalties import make_penalty
 
@@ -15,8 +15,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
 def threshold(model, X, y, sample_weight=None):
     data, options = model._training_data(X, y, sample_weight), SolverOptions.of(model)
-    penalty = make_penalty(1.0, model.l1_ratio, model.group_lasso, model._rules(data))
-    return all_zero_decay(data, model._make_loss(), penalty, options)
+    penalty = make_penalty(
+        1.0, model.l1_ratio, model.group_lasso, rules_of(model, data)
+    )
+    return all_zero_decay(data, loss_of(model), penalty, options)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

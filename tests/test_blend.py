@@ -15,7 +15,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from threadpoolctl import threadpool_limits
 
 from skspw import LinearClassifierCV, to_linear
-from skspw._search.out_of_fold import Predictions
+from skspw._search.strategy.out_of_fold import Predictions
 
 TRUE_COEF = np.array([1.5, -1, 0.5, 0, 0])
 

@@ -34,6 +34,7 @@ from threadpoolctl import threadpool_limits
 from versions import logistic_regression, needs_sklearn_1_10
 
 from skspw import LinearClassifierCV, SurrogateLinearClassifier, WeightDecayCV
+from skspw._fit import fit_linear
 
 DECAYS = [100, 1]
 
@@ -156,24 +157,24 @@ def test_features_can_be_cut_down_by_hand(search_of):
     assert_allclose(search.decision_function(X[:, :2]), expected)
 
 
-def test_an_interrupt_ends_the_fits_in_other_threads(search_of):
+def test_an_interrupt_ends_the_fits_in_other_threads(search_of, monkeypatch):
     has_begun, may_go_on, has_ended = (threading.Event() for _ in range(3))
     first, outcomes = threading.Lock(), []
 
-    class Interrupted(SurrogateLinearClassifier):
-        def _solve(self, *args, **kwargs):
-            if first.acquire(blocking=False):
-                has_begun.wait(60)
-                raise KeyboardInterrupt
-            has_begun.set()
-            may_go_on.wait(60)
-            try:
-                outcomes.append(super()._solve(*args, **kwargs))
-            finally:
-                has_ended.set()
+    def interrupted(*args):
+        if first.acquire(blocking=False):
+            has_begun.wait(60)
+            raise KeyboardInterrupt
+        has_begun.set()
+        may_go_on.wait(60)
+        try:
+            outcomes.append(fit_linear(*args))
+        finally:
+            has_ended.set()
 
+    monkeypatch.setattr("skspw._search.strategy.folds.fit_linear", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        search_of(Interrupted(), cv=2, n_jobs=2).fit(*blobs())
+        search_of(cv=2, n_jobs=2).fit(*blobs())
     may_go_on.set()
     assert has_ended.wait(60)
     assert outcomes == []

@@ -12,11 +12,13 @@ from sklearn.feature_selection import f_classif
 from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import ComplementNB
 
+from skspw._base import fitted_copy
 from skspw._fit import (
     ComplementNaiveBayes,
     Discriminants,
     divergence_scales,
     fisher_scales,
+    is_exact,
 )
 
 shapes = pytest.mark.parametrize("shape", [(90, 7), (30, 70)], ids=["tall", "wide"])
@@ -73,6 +75,16 @@ def test_lda_is_scikit_learns_on_repeated_rows(shape, n_classes):
     ours = scores(Discriminants(data_of(X, y, weights)).lda(0.3), X)
     expected = centred(peer.decision_function(X))
     assert_allclose(ours / ours.std(), expected / expected.std(), atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(900, 800), (800, 900)])
+def test_a_large_problem_is_projected_and_stays_close(shape):
+    X, y = blobs(*shape, spread=0.1)
+    data = data_of(X, y)
+    assert not is_exact(data)
+    peer = RidgeClassifier(len(y) * X.var(0).sum() / min(shape)).fit(X, y)
+    ours = scores(Discriminants(data).least_squares(1), X)
+    assert_allclose(ours, centred(peer.decision_function(X)) / 2, atol=2e-3)
 
 
 def test_lda_keeps_its_scale_as_the_rows_come_to_outnumber_the_features():
@@ -134,6 +146,6 @@ def test_divergence_scales_follow_the_class_shares_of_each_word():
 def test_a_fit_to_scaled_columns_maps_back(home):
     (X, y), scales = blobs(), np.array([0, 0.1, 1, 7])
     model, data = make("multinomial", tol=1e-9), data_of(home(X), y).rescaled(scales)
-    found = model._fitted(model._solve(data), data).decision_function(X)
+    found = fitted_copy(model, model._solve(data), data).decision_function(X)
     expected = model.fit(X * scales, y).decision_function(X * scales)
     assert_allclose(found, expected, atol=1e-4)

@@ -6,6 +6,7 @@ import torch
 from models import LOSSES, make
 from numpy.testing import assert_allclose
 
+from skspw._fit import loss_of
 from skspw._penalties import L2
 
 
@@ -18,7 +19,7 @@ def dense(curvature):
 @pytest.mark.parametrize("n_scores", [1, 5])
 @pytest.mark.parametrize("name", LOSSES)
 def test_hessians_match_autograd(name, n_scores):
-    loss = make(name)._make_loss().smoothed(0.3)
+    loss = loss_of(make(name)).smoothed(0.3)
     loss = loss.binary() if n_scores == 1 else loss
     random = np.random.default_rng(0)
     scores = torch.tensor(random.standard_normal((40, n_scores)))

@@ -14,6 +14,7 @@ from simulated_gpu import Gpu, allows_tf32, aten
 
 from skspw._engines import make_engine
 from skspw._engines.device import backend, engine
+from skspw._fit import loss_of
 from skspw._losses import GeneralizedLogistic
 
 X, y = blobs(60)
@@ -185,7 +186,7 @@ def test_the_check_is_one_small_pass_for_each_loss():
     block, point, center = problem(n_rows=3000)
     with Gpu.that_holds("none").installed() as gpu:
         on_gpu, traffic = make_engine("auto", "cuda", block.X), gpu.new_traffic()
-        for loss in LOSS, LOSS, make("hinge")._make_loss():
+        for loss in LOSS, LOSS, loss_of(make("hinge")):
             on_gpu.check(block, loss, point, center)
     assert traffic.syncs == 2
     assert sum(traffic.uploads) < block.X.nbytes / 10

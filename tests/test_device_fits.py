@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skspw import LinearClassifierCV, WeightDecayCV
+from skspw._fit import loss_of
 from skspw._options import SolverOptions
 from skspw._penalties import L2
 from skspw._rows.memory import MemoryRows
@@ -106,7 +107,7 @@ def test_partial_fit_moves_between_devices(kind):
 def test_later_epochs_leave_a_solution_alone(device):
     model = make("multinomial", **RECIPES["adamw"], device=device)
     with Gpu().installed(), problem_of(model, X, y) as problem:
-        task = Task(problem, model._make_loss(), L2(0.01), SolverOptions.of(model))
+        task = Task(problem, loss_of(model), L2(0.01), SolverOptions.of(model))
         epochs = solve(task)
         first = next(epochs).solution()
         stored = pickle.dumps(first)

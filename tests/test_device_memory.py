@@ -11,6 +11,7 @@ from simulated_gpu import Gpu
 
 from skspw._engines import make_engine
 from skspw._engines.device import backend
+from skspw._fit import loss_of
 
 
 @pytest.mark.usefixtures("unchecked_device")
@@ -34,7 +35,7 @@ def test_a_memmap_is_read_in_pieces_and_sent_in_its_own_dtype(
 @pytest.mark.parametrize(("memory", "fits"), [(600_000, True), (250_000, False)])
 def test_free_memory_decides_without_a_failure(memory, fits, convert):
     block, point, center = problem(lambda X: convert(X + 1), n_rows=250, width=100)
-    loss = make("hinge")._make_loss().smoothed(0.1)  # It takes the most memory.
+    loss = loss_of(make("hinge")).smoothed(0.1)  # It takes the most memory.
     with Gpu(memory=memory).installed() as gpu:
         engine = make_engine("auto", "cuda", block.X)
         check_pass(engine, block.take(block.index[:60:2]), point, center, loss)

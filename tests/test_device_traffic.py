@@ -12,6 +12,7 @@ from simulated_gpu import Gpu
 from skspw import WeightDecayCV
 from skspw._engines import make_engine
 from skspw._engines.fused import FusedEngine
+from skspw._fit import loss_of
 from skspw._rows import memory
 from skspw._rows.base import Block
 
@@ -37,7 +38,7 @@ def test_the_simulation_notices_what_a_gpu_would():
 @pytest.mark.parametrize("name", LOSSES)
 def test_no_loss_waits_for_the_device(name):
     block, point, center = problem(n_rows=20)
-    exact = make(name)._make_loss()
+    exact = loss_of(make(name))
     with Gpu().installed() as gpu:
         engine = make_engine("auto", "cuda", block.X)
         for loss in exact, exact.smoothed(0.1):
@@ -95,7 +96,7 @@ def test_the_loss_alone_takes_no_derivative(engine, device, monkeypatch):
 def test_the_value_is_summed_in_float64(kind):
     X, labels = np.zeros((1001, 1), np.float32), np.zeros(1001, np.int32)
     block = Block(X, labels, np.r_[2.0**30, np.ones(1000)], np.arange(1001))
-    loss = make("ova_hinge")._make_loss().binary()
+    loss = loss_of(make("ova_hinge")).binary()
     with Gpu(kind).installed():
         engine = make_engine("auto", kind, X)
         assert engine.loss(block, loss, np.zeros((2, 1), np.float32), X[0]) == (

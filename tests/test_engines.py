@@ -17,6 +17,7 @@ from skspw._engines.device.backend import Backend
 from skspw._engines.device.engine import DeviceEngine
 from skspw._engines.fused import FusedEngine
 from skspw._engines.kernel_table import KERNELS
+from skspw._fit import loss_of
 from skspw._losses import OneVsAll, margins
 from skspw._rows.base import Block
 
@@ -66,7 +67,7 @@ def test_torch_engine_matches_the_definition_even_at_ties(name):
     terms = reference.losses(name, g, torch.tensor(block.labels[rows]).long())
     expected = terms @ torch.tensor(block.sample_weight[rows])
     expected.backward()
-    value, gradient, _ = evaluate("torch", block, make(name)._make_loss(), weights)
+    value, gradient, _ = evaluate("torch", block, loss_of(make(name)), weights)
     assert value == pytest.approx(expected.item())
     assert_allclose(gradient, point.grad, atol=1e-10)
 
@@ -77,7 +78,7 @@ def test_gradient_matches_finite_differences(name, engine):
     block, weights = problem(40, 3, 4)
     jitter, step = np.random.default_rng(1).standard_normal((2, *weights.shape))
     weights, step = weights + jitter / 3, 1e-6 * step
-    exact = make(name)._make_loss()
+    exact = loss_of(make(name))
     for loss in (exact, exact.smoothed(0.3), *exact.convex_starts()):
         up, down = (
             evaluate(engine, block, loss, weights + s)[0] for s in (step, -step)
@@ -89,7 +90,7 @@ def test_gradient_matches_finite_differences(name, engine):
 @pytest.mark.parametrize("form", FORMATS)
 @pytest.mark.parametrize("name", LOSSES)
 def test_kernels_match_torch(name, form):
-    exact = make(name)._make_loss()
+    exact = loss_of(make(name))
     tolerance = 2e-4 if form == "float32" else 1e-10
     # The shapes straddle the widths of vectors, tiles and blocks.
     for shape in [(2, 1, 3), (67, 5, 1), (130, 17, 7), (35, 70, 19)]:
@@ -108,7 +109,7 @@ def test_kernels_match_torch(name, form):
 @pytest.mark.parametrize("name", [name for name in LOSSES if "exponential" not in name])
 def test_kernels_are_accurate_at_huge_scores(name):
     block, weights = problem(50, 4, 4)
-    loss = make(name)._make_loss()
+    loss = loss_of(make(name))
     fused, plain = (
         evaluate(e, block, loss, 2**20 * weights) for e in ("kernels", "torch")
     )
@@ -120,7 +121,7 @@ def test_kernels_are_accurate_at_huge_scores(name):
 def test_a_lead_too_wide_for_exp_has_no_slope(engine):
     X = np.array([[100, 0, -1]], np.float32)
     block = Block(X, np.zeros(1, np.int32), np.ones(1), np.arange(1))
-    results = evaluate(engine, block, make("exponential")._make_loss(), np.eye(4, 3))
+    results = evaluate(engine, block, loss_of(make("exponential")), np.eye(4, 3))
     for result in results:
         assert_allclose(result, 0, atol=1e-30)
 
@@ -132,7 +133,7 @@ def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
     random = np.random.default_rng(1)
     X = random.standard_normal(block.X.shape).astype(dtype)
     weights = weights + random.standard_normal(weights.shape) / 10
-    args = (make("multinomial")._make_loss(), weights, random.standard_normal(100))
+    args = (loss_of(make("multinomial")), weights, random.standard_normal(100))
 
     def results(engine, X):
         rows = block._replace(X=X)
@@ -154,7 +155,7 @@ def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
 def test_auto_runs_the_kernels(monkeypatch):
     monkeypatch.delattr(AutogradEngine, "_chunks")
     block, weights = problem(20, 3, 4)
-    loss = make("multinomial")._make_loss()
+    loss = loss_of(make("multinomial"))
     value, *_ = evaluate("auto", block, loss, weights)
     assert value == evaluate("kernels", block, loss, weights)[0]
 

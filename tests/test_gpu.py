@@ -11,6 +11,7 @@ from scipy import sparse
 
 from skspw import WeightDecayCV
 from skspw._engines.device.backend import Backend
+from skspw._fit import loss_of
 
 DEVICE = "mps" if torch.backends.mps.is_available() else "cuda"
 pytestmark = pytest.mark.skipif(
@@ -151,7 +152,7 @@ def test_one_sync_a_pass_and_one_an_epoch(name, convert, placement):
     X, y = blobs(300)
     model = make(name, device=DEVICE)
     with problem_of(model, convert(X), y) as problem:
-        args = model._make_loss().smoothed(0.1), np.zeros((5, 3)), problem.rows
+        args = loss_of(model).smoothed(0.1), np.zeros((5, 3)), problem.rows
         assert count_syncs(problem.loss_and_gradient, *args) == 1
     one, three = (
         count_syncs(model.set_params(solver="adamw", max_iter=n).fit, convert(X), y)

@@ -13,6 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sweep.check import excess
 
+from skspw._fit import loss_of
 from skspw._options import SolverOptions
 from skspw._penalties import L2
 from skspw._problem.gram import FullGram
@@ -36,7 +37,7 @@ def data(n_rows, n_features, density):
 
 
 def objective_of(model, problem):
-    return Objective(problem, model._make_loss(), L2(1), problem.rows)
+    return Objective(problem, loss_of(model), L2(1), problem.rows)
 
 
 def preconditioner_of(objective):
@@ -103,7 +104,7 @@ def test_a_low_rank_hessian_solves_autograds_newton_system(loss, fit_intercept):
     random = np.random.default_rng(0)
     weights, point = random.uniform(1, 2, 40), random.normal(size=(7, 4)) / 3
     model = make(loss, fit_intercept=fit_intercept)
-    smoothed, n_free = model._make_loss().smoothed(0.5), 6 + fit_intercept
+    smoothed, n_free = loss_of(model).smoothed(0.5), 6 + fit_intercept
     point[n_free:] = 0
     with problem_of(model, X, y, weights) as problem:
         objective = Objective(problem, smoothed, L2(1e-6), problem.rows)

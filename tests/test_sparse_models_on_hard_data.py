@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import softmax, xlogy
 from sweep.check import excess
 
+from skspw._fit import loss_of
 from skspw._solvers.proximal.newton import MAX_IN_USE
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
@@ -154,7 +155,7 @@ def test_a_path_on_some_rows_that_lack_a_class(loss):
     part, start = model._training_data(X, y, None).subset(rows, canonical=True), None
     for decay in decays:
         result = model.set_params(weight_decay=decay)._solve(part, start)
-        start = result if model._make_loss().convex else None
+        start = result if loss_of(model).convex else None
         model.fit(X, y, np.isin(range(len(y)), rows))
         assert not result.message
         expected = pytest.approx(model.objective_, rel=accuracy_of(loss))

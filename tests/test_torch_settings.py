@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from skspw import LinearClassifierCV, theory
 from skspw._engines.autograd import AutogradEngine
+from skspw._fit import loss_of
 from skspw._problem.derivatives import ScoreDerivatives
 from skspw._rows.base import Block
 
@@ -162,7 +163,7 @@ def test_deterministic_mode_on_cuda_passes_on_the_advice_of_torch(monkeypatch):
 @pytest.mark.filterwarnings("error")
 def test_a_trial_step_that_overflows_is_no_anomaly():
     block = Block(X, y, np.ones(len(y)), np.arange(len(y)))
-    args = make("exponential")._make_loss(), 1e4 * np.eye(5, 3, dtype=X.dtype), 0 * X[0]
+    args = loss_of(make("exponential")), 1e4 * np.eye(5, 3, dtype=X.dtype), 0 * X[0]
     with MODES["anomaly"]():
         value, _ = AutogradEngine().loss_and_gradient(block, *args)
     assert value == np.inf

@@ -53,6 +53,12 @@ class Engines:
         """Fix the index of a device now, as other threads may ask for its engine."""
         self._devices[device] = with_index(device)
 
+    def for_other_rows(self) -> "Engines":
+        """Return new engines for another X, on the same pinned devices."""
+        engines = Engines()
+        engines._devices = self._devices
+        return engines
+
     def get(self, engine: str, device: str, X: Any) -> Engine:
         if (key := (engine, self._devices.get(device, device))) not in self._made:
             # Of threads that get here together, the first to finish wins.

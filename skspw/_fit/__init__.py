@@ -5,20 +5,23 @@ or numba, so a stored model predicts without them.
 """
 
 from .._engines import with_index
-from .._losses import Loss, make_loss
-from .closed_forms import ComplementNaiveBayes, Discriminants
+from .closed_forms import ComplementNaiveBayes, Discriminants, SquaredLossPath
 from .data import TrainingData
 from .decays import all_zero_decay, default_decay
 from .diagnostics import abandoned_by
+from .features import FeatureMap
 from .inputs import check_training_data
 from .loop import FitResult, fit_linear, fit_one_pass
+from .parameters import loss_of, penalty_of, rules_of
 from .relevance import adaptive_scales, divergence_scales, fisher_scales
+from .spectrum import is_exact
 
 __all__ = [
     "ComplementNaiveBayes",
     "Discriminants",
+    "FeatureMap",
     "FitResult",
-    "Loss",
+    "SquaredLossPath",
     "TrainingData",
     "abandoned_by",
     "adaptive_scales",
@@ -29,6 +32,9 @@ __all__ = [
     "fisher_scales",
     "fit_linear",
     "fit_one_pass",
-    "make_loss",
+    "is_exact",
+    "loss_of",
+    "penalty_of",
+    "rules_of",
     "with_index",
 ]

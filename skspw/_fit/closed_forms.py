@@ -4,21 +4,16 @@ Each gives a coef of shape (n_features + 1, n_scores). Its scores are no log odd
 they have been divided by a temperature.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy import ndarray
 
 from .._problem.linalg import reciprocal
-from .._problem.statistics import class_sums, gram_matrix
-from .._rows.base import Block, Rows
-from .._rows.memory import MemoryRows
-from .._utils import CHUNK_VALUES
+from .._problem.statistics import class_sums
 from .._utils.scores import least_precision
 from .data import TrainingData
+from .loop import FitResult
+from .spectrum import Spectrum
 
-_MAX_ORDER = 3000
-"""The eigenvectors of a larger matrix take longer than the iterative fits."""
 _MAX_SPREAD = 2.0
 """Columns whose deviations are within this factor of the median keep their units. To
 standardise them all would add noise where rows are few."""
@@ -27,37 +22,20 @@ _ABSENT = 30.0
 
 
 class Discriminants:
-    """Least squares and LDA at any shrinkage α, from one eigendecomposition.
+    """Least squares and LDA at any shrinkage α, from one `Spectrum`.
 
-    Let Z hold the centred rows in comparable units and Y the classes' indicators, each
-    row times the root of its share of the weight. With λ = α times the mean eigenvalue,
-    ridge regression has W = (ZᵀZ + λI)⁻¹ ZᵀY. LDA has the within-class covariance in
-    place of ZᵀZ, and by Woodbury's identity the weights W (YᵀY - YᵀZW)⁻¹. This is the
-    linear case of Friedman (1989), Regularized discriminant analysis. With fewer rows
-    than features, ZZᵀ is decomposed instead.
+    With λ = α times the mean eigenvalue, ridge regression has W = (ZᵀZ + λI)⁻¹ ZᵀY. LDA
+    has the within-class covariance in place of ZᵀZ, and by Woodbury's identity the
+    weights W (YᵀY - YᵀZW)⁻¹. This is the linear case of Friedman (1989), Regularized
+    discriminant analysis.
     """
 
     def __init__(self, data: TrainingData) -> None:
-        self._data, rows, stats = data, data.rows, data.stats
-        self._scales = _comparable_scales(data)[:, None]
-        with data.computing():
-            totals, sums = class_sums(rows, len(data.classes), stats.center)
-            self._is_present = totals > 0
-            self._priors = totals[self._is_present] / stats.total_weight
-            if _is_wide(rows):
-                self._decompose_kernel()
-            else:
-                self._decompose_gram(sums[:, self._is_present])
-        self._unit = self._values.mean() or 1.0
-
-    @staticmethod
-    def are_affordable(data: TrainingData) -> bool:
-        rows = data.rows
-        return (rows.n_rows if _is_wide(rows) else rows.n_features) <= _MAX_ORDER
+        self._spectrum = Spectrum(data, _comparable_scales(data))
 
     def least_squares(self, shrinkage: float) -> ndarray:
         """Regress the indicators of the classes on X, as `RidgeClassifier` does."""
-        return self._coef(self._ridge(shrinkage), self._priors)
+        return self._coef(self._ridge(shrinkage), self._spectrum.priors)
 
     def lda(self, shrinkage: float) -> ndarray:
         """Fit Gaussian classes that share one covariance matrix.
@@ -65,64 +43,51 @@ class Discriminants:
         The scores of classes that are far apart are scaled down. Where rows are about
         as many as features, those of a fold could otherwise dwarf those of the refit.
         """
-        W = self._ridge(shrinkage)
-        between = self._moments.T @ W
-        mixing = np.linalg.inv(np.diag(self._priors) - between)
-        lengths = np.diag(between @ mixing) / self._priors
-        size = max(1.0, self._priors @ lengths)
-        return self._coef(
-            W @ mixing / size, (np.log(self._priors) - lengths / 2) / size
-        )
-
-    def _decompose_gram(self, sums: ndarray) -> None:
-        rows, stats = self._data.rows, self._data.stats
-        gram = gram_matrix(rows, stats, n_sampled=rows.n_rows)
-        gram *= self._scales / stats.total_weight
-        gram *= self._scales.T
-        self._values, self._vectors = np.linalg.eigh(gram)
-        self._targets = self._vectors.T @ (sums * self._scales / stats.total_weight)
-        self._moments = self._targets
-
-    def _decompose_kernel(self) -> None:
-        block = self._block
-        kernel = sum(Z @ Z.T for Z in self._scaled_columns())
-        self._values, self._vectors = np.linalg.eigh(kernel)
-        Y = block.labels[block.index, None] == np.flatnonzero(self._is_present)
-        self._targets = self._vectors.T @ (Y * self._roots)
-        self._moments = self._values[:, None] * self._targets
+        W, priors = self._ridge(shrinkage), self._spectrum.priors
+        between = self._spectrum.moments.T @ W
+        mixing = np.linalg.inv(np.diag(priors) - between)
+        lengths = np.diag(between @ mixing) / priors
+        size = max(1.0, priors @ lengths)
+        return self._coef(W @ mixing / size, (np.log(priors) - lengths / 2) / size)
 
     def _ridge(self, shrinkage: float) -> ndarray:
-        """Give the W of ridge regression, in the basis of the eigenvectors."""
-        return self._targets / (self._values + shrinkage * self._unit)[:, None]
+        return self._spectrum.ridge(shrinkage * (self._spectrum.mean_eigenvalue or 1.0))
 
     def _coef(self, in_basis: ndarray, at_center: ndarray) -> ndarray:
-        with self._data.computing():
-            W = self._vectors @ in_basis
-            if _is_wide(self._data.rows):
-                W = np.vstack([Z.T @ W for Z in self._scaled_columns()])
-            W *= self._scales
-            intercept = at_center - self._data.stats.center @ W
-        return _as_coef(self._data, np.vstack([W, intercept]), self._is_present)
+        spectrum = self._spectrum
+        coef = spectrum.to_coef(in_basis, at_center)
+        return _as_coef(spectrum.data, coef, spectrum.is_present)
 
-    def _scaled_columns(self) -> Iterator[ndarray]:
-        X, index, center = self._block.X, self._block.index, self._data.stats.center
-        size, roots = CHUNK_VALUES // len(index), self._roots
-        for start in range(0, len(center), size):
-            part = slice(start, start + size)
-            Z = np.subtract(X[index, part], center[part], dtype=np.float64)
-            Z *= self._scales[part].T
-            Z *= roots
-            yield Z
 
-    @property
-    def _block(self) -> Block:
-        assert isinstance(self._data.rows, MemoryRows)
-        return self._data.rows.block
+class SquaredLossPath:
+    """The minimum of the loss "ova_squared" with an intercept, at any L2 decay."""
 
-    @property
-    def _roots(self) -> ndarray:
-        weights = self._block.sample_weight[self._block.index, None]
-        return np.sqrt(weights / self._data.total_weight)
+    def __init__(self, data: TrainingData) -> None:
+        self._spectrum = Spectrum(data, 1.0 * (data.stats.scatter > 0))
+
+    def fit(self, weight_decay: float) -> FitResult | None:
+        """Return the fit, or None if rounding error would outweigh the decay."""
+        spectrum, data = self._spectrum, self._spectrum.data
+        shift = weight_decay / (2 * data.total_weight)
+        if shift <= data.least_relative_decay * spectrum.values[-1]:
+            return None
+        # The targets are 2 Y - 1, and two classes have only the second's.
+        in_basis, priors = spectrum.ridge(shift), spectrum.priors
+        coef = np.zeros((data.rows.n_features + 1, len(data.classes)))
+        coef[:, spectrum.is_present] = 2 * spectrum.to_coef(in_basis, priors)
+        coef[-1] -= 1
+        coef = coef[:, -data.n_scores :]
+        minimum = priors @ (1 - priors) - np.vdot(spectrum.moments, in_basis)
+        return FitResult(
+            coef.astype(least_precision(np.zeros(0, data.dtype), coef[-1])),
+            weight_decay=weight_decay,
+            objective=4
+            * data.total_weight
+            * minimum
+            * data.n_scores
+            / len(data.classes),
+            penalty=weight_decay / 2 * float(np.square(coef[:-1]).sum()),
+        )
 
 
 class ComplementNaiveBayes:
@@ -158,11 +123,6 @@ def _comparable_scales(data: TrainingData) -> ndarray:
         deviations[deviations > 0] if deviations.any() else 1
     )
     return ratios.clip(1 / _MAX_SPREAD, _MAX_SPREAD) * reciprocal(deviations)
-
-
-def _is_wide(rows: Rows) -> bool:
-    is_array = isinstance(rows, MemoryRows) and not rows.is_sparse
-    return is_array and rows.n_rows < rows.n_features
 
 
 def _as_coef(data: TrainingData, of_present: ndarray, is_present: ndarray) -> ndarray:

@@ -1,6 +1,6 @@
 """Checked training data, and the problems that it poses to the solvers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -51,7 +51,8 @@ class TrainingData:
     features: FeatureMap
     engines: Engines = field(default_factory=Engines)
     """Subsets share them, and with them the copy of X on a device."""
-    _problems: dict[tuple, Problem] = field(default_factory=dict)
+    _problems: dict[tuple, Problem] = field(default_factory=dict, init=False)
+    _rescaled: dict[bytes, "TrainingData"] = field(default_factory=dict, init=False)
 
     @property
     def n_scores(self) -> int:
@@ -67,6 +68,16 @@ class TrainingData:
         """The precision of the fitted model."""
         is_single = self.X.dtype.kind == "f" and self.X.dtype.itemsize <= 4
         return np.dtype(np.float32 if is_single else np.float64)
+
+    @property
+    def least_relative_decay(self) -> float:
+        """The ratio of decay to scatter below which a fit may use rounding error.
+
+        Along a direction in which X does not vary, such as the sum of a category's
+        one-hot columns, the gradient is about the dtype's epsilon. A weight there is
+        that over this ratio, and so stays negligible.
+        """
+        return 100 * float(np.finfo(self.rows.dtype).eps)
 
     @property
     def is_in_memory(self) -> bool:
@@ -106,15 +117,28 @@ class TrainingData:
         """Select sorted, distinct rows, without a new vector of weights."""
         return self._reweighted(np.broadcast_to(1.0, len(self._labels)), index)
 
-    def rescaled(self, scales: ndarray) -> "TrainingData":
-        """Copy the rows with their columns scaled, if X `is_in_memory`."""
+    def mapped(self, transform: Callable[[Any], Any]) -> "TrainingData":
+        """Return the rows in other features, if X `is_in_memory`.
+
+        `transform` is given a copy of the rows, which it may overwrite.
+        """
         assert isinstance(self.rows, MemoryRows)
         X, labels, sample_weight, index = self.rows.block
-        features = FeatureMap(self.rows.n_features, scales=scales)
-        X = features.transform(X[index])
+        X = transform(X[index])
         block = Block(X, labels[index], sample_weight[index], np.arange(len(index)))
-        rows = self.rows.with_block(block)
-        return TrainingData(X, rows, self.classes, self.total_weight, features)
+        rows = MemoryRows(block, self.n_scores, self.rows.threads)
+        features, engines = FeatureMap(X.shape[1]), self.engines.for_other_rows()
+        return TrainingData(X, rows, self.classes, self.total_weight, features, engines)
+
+    def rescaled(self, scales: ndarray) -> "TrainingData":
+        """Return a copy of the rows with their columns scaled, which is made once."""
+        if (key := scales.tobytes()) not in self._rescaled:
+            features = FeatureMap(self.rows.n_features, scales=scales)
+            self._rescaled.clear()
+            self._rescaled[key] = replace(
+                self.mapped(features.transform), features=features
+            )
+        return self._rescaled[key]
 
     @contextmanager
     def problem(self, options: SolverOptions) -> Iterator[Problem]:
@@ -175,7 +199,7 @@ class TrainingData:
     def _reweighted(self, sample_weight: ndarray, index: ndarray) -> Self:
         rows = self.rows.reweighted(sample_weight, index)
         total_weight = float(sample_weight[index].sum())
-        return replace(self, rows=rows, total_weight=total_weight, _problems={})
+        return replace(self, rows=rows, total_weight=total_weight)
 
     def _make_problem(self, engine: str, device: str, fit_intercept: bool) -> Problem:
         shared = self.engines.get(engine, device, self.X)

@@ -38,7 +38,7 @@ class FitResult:
     weight_decay: float = math.nan
     objective: float = math.nan
     penalty: float = math.nan
-    """The part of the objective that is due to the penalty."""
+    """The part of the objective that is due to the penalty. AdamW's has none: NaN."""
     history: tuple[float, ...] = ()
     """The value that the solver was minimising, after each iteration."""
     message: str = ""
@@ -175,6 +175,7 @@ class _Run:
 def _result(
     task: Task, solution: Solution, methods: Iterable[str], history: Iterable[float]
 ) -> FitResult:
+    minimises = task.options.info.minimises
     return FitResult(
         solution.coef,
         solution.state,
@@ -182,7 +183,7 @@ def _result(
         tuple(methods),
         task.penalty.weight_decay,
         solution.objective,
-        task.penalty.value(solution.coef[:-1]),
+        task.penalty.value(solution.coef[:-1]) if minimises else math.nan,
         tuple(history),
     )
 

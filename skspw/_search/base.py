@@ -1,49 +1,65 @@
-"""What the two searches have in common."""
+"""What all the searches have in common: `fit`, the routing and the record."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 from sklearn import config_context
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metadata_routing import (
+    UNUSED,
     MetadataRouter,
     MethodMapping,
     process_routing,
 )
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import fitted_copy
 from .._persistence import VersionedEstimator
-from .._utils.callbacks import CallbackNode
-from .._utils.compat import AutoRequestMixin, CallbackSupportMixin
-from .._utils.pipelines import final_step
-from .._utils.progress import progress_bar
+from .._utils.callbacks import CallbackNode, watched
+from .._utils.compat import (
+    AutoRequestMixin,
+    CallbackSupportMixin,
+    with_callback_routing,
+)
 from .._utils.tensors import from_tensor
 from .._validation.params import ExplainsForeignNames
 from .._validation.X import is_dask
 from .._validation.y import check_labels
-from .inputs import is_routing, localised, refuse_unrouted
+from .inputs import (
+    Inputs,
+    Metadata,
+    check_inputs,
+    is_routing,
+    localised,
+    refuse_unrouted,
+    weighting,
+)
 from .scoring import Scoring
 
 if TYPE_CHECKING:
     from .._fit import FitResult
+    from .strategy.tuning import Outcome, Tuner
 
 
 def refit(
-    data: Sequence[Any], classifier: Any, weight_decay: float, node: CallbackNode
+    outcome: "Outcome", classifier: Any, data: Sequence[Any], node: CallbackNode | None
 ) -> tuple[Any, "FitResult"]:
-    """Fit a clone at a decay to the `data`: X, y and the sample weights."""
-    winner = clone(classifier).set_params(weight_decay=weight_decay)
-    with node.delegated("refit", winner):
-        return winner, winner._fit(*data)
+    """Fit a clone at the best decay to the `data`: X, y and the sample weights.
 
-
-def preview(data: Sequence[Any], classifier: Any, weight_decay: float) -> Any:
-    """Give the model of `refit` for a callback to look at, without calling any."""
-    model = clone(classifier).set_params(weight_decay=weight_decay)
-    checked = model._training_data(*data)
-    return model._fitted(model._solve(checked), checked)
+    Without a `node` it is a preview for a callback, and so calls no callbacks itself.
+    """
+    winner = clone(classifier).set_params(weight_decay=outcome.best.weight_decay)
+    if node is not None:
+        with node.delegated("refit", winner):
+            return winner, winner._fit(*data)
+    if outcome.best.preview is None:
+        checked = winner._training_data(*data)
+        result = winner._solve(checked)
+        outcome.best.preview = fitted_copy(winner, result, checked), result
+    return outcome.best.preview
 
 
 class BaseSearch(
@@ -54,16 +70,55 @@ class BaseSearch(
     ExplainsForeignNames,
     ABC,
 ):
-    """Scores a fitted search, and routes metadata to the scorer and the splitter."""
+    """Runs a `Tuner`, records it, and routes metadata to the scorer and splitter."""
 
     cv: Any
+    scoring: Any
     verbose: int
-    best_estimator_: Any
 
-    @property
-    def penalty(self) -> str:
-        """The penalty of the best classifier, which `SelectFromModel` reads."""
-        return final_step(self._best())[1].penalty
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Tune by cross-validation, and fit the result to all the data.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The class's description says which other forms it takes.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Used by the fits and the scorer, and by each step of a pipeline that takes
+            it.
+        groups : array-like of shape (n_samples,), default=None
+            For a splitter such as `GroupKFold`.
+        **params : dict
+            For the `fit` of any wrapped estimator. With metadata routing on, these, the
+            weights and the groups go to whatever requests them, as in `GridSearchCV`.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        params |= {"sample_weight": sample_weight, "groups": groups}
+        with config_context(enable_metadata_routing=self._routes()):
+            X, y, classes, params = check_inputs(self._converted(X), y, params)
+            tuner = self._tuner(Inputs(X, y, classes, self._route(params)))
+
+            so_far = partial(self._recorded, tuner, None)
+            with watched(self, "fit", 2, X, y, **params) as node, tuner.cv:
+                with node.steps("search", tuner.n_steps, "model", so_far) as steps:
+                    tuner.run(steps, self.verbose, type(self).__name__)
+                    tuner.warn(is_whole=not steps.is_stopped)
+                self._become(self._recorded(tuner, node))
+                node.end(lambda: self)
+        return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score of the fitted model under `scoring`.
@@ -95,17 +150,41 @@ class BaseSearch(
             return scoring(model, X, y, params)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "best_estimator_")
+        return hasattr(self, "cv_results_")
+
+    @abstractmethod
+    def _check_parameters(self) -> None: ...
+
+    @abstractmethod
+    def _tuner(self, inputs: Inputs) -> "Tuner": ...
+
+    @abstractmethod
+    def _refit(self, tuner: Any, outcome: "Outcome", node: CallbackNode | None) -> None:
+        """Fit the chosen model to all the rows. `node` is as in `refit`."""
 
     @abstractmethod
     def _scoring(self) -> Scoring: ...
 
-    def _best(self) -> Any:
-        check_is_fitted(self)
-        return self.best_estimator_
+    @abstractmethod
+    def _scored_model(self) -> Any: ...
 
-    def _scored_model(self) -> Any:
-        return self._best()
+    @abstractmethod
+    def _fit_params(self, routed: Any, params: dict[str, Any]) -> Mapping[str, Any]:
+        """Pick the metadata for the fits. `routed` is None if routing is off."""
+
+    def _recorded(self, tuner: "Tuner", node: CallbackNode | None) -> Self:
+        """Return a copy that holds what has been found so far."""
+        model, outcome = copy.copy(self), tuner.outcome()
+        model.cv_results_, model.n_splits_ = outcome.cv_results, len(tuner.cv.splits)
+        model._refit(tuner, outcome, node)
+        return model
+
+    def _set_best(self, outcome: "Outcome", estimator: Any) -> None:
+        """Record the best single classifier, under the names of `GridSearchCV`."""
+        self.best_estimator_, self.weight_decay_ = estimator, outcome.best.weight_decay
+        self.best_index_ = index = outcome.best_index
+        self.best_params_ = outcome.cv_results["params"][index]
+        self.best_score_ = float(outcome.cv_results["mean_test_score"][index])
 
     def _converted(self, X: Any) -> Any:
         """Convert a tensor to NumPy once, rather than on every fold."""
@@ -113,6 +192,15 @@ class BaseSearch(
 
     def _routes(self) -> bool:
         return is_routing()
+
+    def _route(self, params: Mapping[str, Any]) -> Metadata:
+        params = dict(params)
+        if is_routing():
+            routed = process_routing(self, "fit", **params)
+            score, split = self._score_params(routed, params), routed.splitter.split
+            return Metadata(self._fit_params(routed, params), score, split)
+        score, split = weighting(params), {"groups": params.pop("groups", None)}
+        return Metadata(self._fit_params(None, params), score, split)
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
         return routed.scorer.score
@@ -125,6 +213,29 @@ class BaseSearch(
         router.add(splitter=self.cv, method_mapping=splitting)
         return router.add(scorer=scorer, method_mapping=scoring)
 
-    def _progress(self, unit: str, total: int | None) -> AbstractContextManager:
-        name = type(self).__name__
-        return progress_bar(self.verbose, desc=name, unit=unit, total=total)
+
+class BlendingSearch(BaseSearch):
+    """A search that is itself the model, and so takes the sample weights itself."""
+
+    __metadata_request__fit = {"groups": UNUSED}  # The splitter asks for them.
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Take sample weights, and route metadata to the scorer and the splitter."""
+        scorer = None if self.scoring is None else self._scoring().scorer
+        return with_callback_routing(self, self._router(scorer).add_self_request(self))
+
+    def _scored_model(self) -> Any:
+        check_is_fitted(self)
+        return copy.copy(self).set_params(scoring=None)  # A scorer may call `score`.
+
+    def _scoring(self) -> Scoring:
+        return Scoring(self, "accuracy" if self.scoring is None else self.scoring)
+
+    def _fit_params(self, routed: Any, params: dict[str, Any]) -> Mapping[str, Any]:
+        if routed is None:
+            refuse_unrouted(params, known=["sample_weight", "groups"])
+        return weighting(params)
+
+    def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
+        # Its own accuracy takes its own weights.
+        return weighting(params) if self.scoring is None else routed.scorer.score

@@ -3,22 +3,31 @@
 import textwrap
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.names import describe
 from .._utils.pipelines import final_step, with_final_step
 from .._validation.params import require
 from .base import BaseSearch
-from .candidates import describe
-from .coef_path import CoefPath, fit_path
 
 _N_NAMED, _MAX_LINES = 10, 300
 """The features that get a colour, of which there are ten, and those drawn at all."""
 _WIDTH = 55
 """In characters. A longer line would push the legend out of the figure."""
+
+
+class CoefPath(NamedTuple):
+    """The size of each feature's weights along a path."""
+
+    weight_decays: ndarray
+    coefs: ndarray
+    """Of shape (n_decays, n_features): the weight, or its norm over the classes."""
+    feature_names: ndarray
+    is_signed: bool
 
 
 class WeightDecayDisplay:
@@ -135,10 +144,12 @@ class WeightDecayDisplay:
         path = None
         if X is not None or y is not None:
             require(X is not None, "X", X, "given with y")
+            from .strategy import fit_path
+
             winner = candidates[search.best_index_]
             own = decays[[candidate is winner for candidate in candidates]]
             model = with_final_step(estimator, search.best_estimator_)
-            path = fit_path(model, own, X, y, sample_weight)
+            path = CoefPath(*fit_path(model, own, X, y, sample_weight))
         display = cls(
             names=np.array(list(map(describe, candidates))),
             weight_decays=decays,

@@ -1,28 +1,20 @@
 """`WeightDecayCV`, which tunes the decay of one classifier or pipeline."""
 
-import copy
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy import ndarray
-from sklearn import config_context
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseSurrogateClassifier
 from .._export import to_linear
 from .._linear_model import LinearModel
-from .._utils.callbacks import CallbackNode, watched
+from .._utils.callbacks import CallbackNode
 from .._utils.compat import explicit_requests_only, with_callback_routing
 from .._utils.pipelines import (
     final_step,
@@ -31,24 +23,22 @@ from .._utils.pipelines import (
     weight_parameters,
     with_final_step,
 )
-from .._validation.params import check_parameters, explains_foreign_names, require
-from .._validation.X import is_dask
-from .base import BaseSearch, preview, refit
-from .cross_validation import CrossValidator
-from .folds import Fold, PipelineFold, shared_data
-from .grids import check_grid, default_grid, freeing_decays, warn_if_still_rising
-from .inputs import Inputs, Metadata, check_inputs, is_routing, weighting
-from .path import PathSearch
-from .scoring import Scoring
-from .trials import (
-    SELECTIONS,
-    Trial,
-    best_index,
-    require_scores,
-    tabulate,
-    warn_of_convergence,
+from .._validation.params import (
+    check_parameters,
+    check_weight_decays,
+    explains_foreign_names,
+    require,
 )
+from .._validation.X import is_dask
+from .base import BaseSearch, refit
+from .inputs import Inputs, is_routing
+from .scoring import Scoring
 
+if TYPE_CHECKING:
+    from .strategy import DecaySearch
+    from .strategy.tuning import Outcome
+
+_SELECTIONS = ["best", "one_standard_error"]
 _GATHERED = (
     "A step of the pipeline has gathered the Dask X into this process. Use steps that "
     "keep it lazy, or pass X.compute()."
@@ -94,6 +84,8 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     never returns. A hinge that separates a fold's rows is not fitted again. So every
     model is as good as a plain fit, and the winner is one.
 
+    X may be whatever the estimator takes. Without a pipeline, no fold copies it.
+
     Parameters
     ----------
     estimator : estimator
@@ -112,7 +104,9 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         "best" takes the decay with the best mean score. Of several, it takes the one
         with the lowest log-loss, or the strongest if the loss gives no probabilities.
         "one_standard_error" takes the strongest decay whose mean is within one standard
-        error of that, over the folds. With an `l1_ratio` it keeps fewer features.
+        error of that, over the folds. With an `l1_ratio` it keeps fewer features. It
+        passes over models that have lost over 30% of the gain in held-out log-loss,
+        or without probabilities of the squared Gini coefficient 2 AUC - 1.
     n_jobs : int, default=None
         The folds to run at once: on threads that share X, or for a Pipeline on
         joblib's backend.
@@ -180,66 +174,10 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        **params: Any,
-    ) -> Self:
-        """Score every decay on every fold, and refit the best.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            Or whatever the pipeline takes. Without one, no fold copies X.
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Used by the classifier, the scorer, and each earlier step that takes it.
-        groups : array-like of shape (n_samples,), default=None
-            For a splitter such as `GroupKFold`.
-        **params : dict
-            For the estimator's `fit`. With metadata routing on, these, the weights
-            and the groups go to whatever requests them, as in `GridSearchCV`.
-
-        Returns
-        -------
-        self
-        """
-        classifier = self._checked_classifier()
-        grid = None if self.weight_decays is None else check_grid(self.weight_decays)
-        params |= {"sample_weight": sample_weight, "groups": groups}
-        with config_context(enable_metadata_routing=self._routes()):
-            X, y, classes, params = check_inputs(self._converted(X), y, params)
-            inputs = Inputs(X, y, classes, self._route(params))
-            preprocessing, *data = fit_preprocessing(
-                self.estimator, X, y, inputs.metadata.fit
-            )
-            if is_dask(X) and not is_dask(data[0]):
-                warnings.warn(_GATHERED, stacklevel=2)
-            # This checks the data.
-            path, freeing = _decays(classifier, data, grid)
-            previews = cache(partial(preview, data, classifier))
-
-            def so_far(trials: list[Trial]) -> Any:
-                model = previews(self._chosen(trials))
-                whole = with_final_step(preprocessing, model)
-                return copy.copy(self)._record(trials, grid, whole)
-
-            with watched(self, "fit", 2, X, y, **params) as node:
-                trials, is_whole = self._search(inputs, path, freeing, node, so_far)
-                require_scores(trials)
-                warn_of_convergence(trials)
-                if is_whole:
-                    warn_if_still_rising(trials, best_index(trials))
-
-                model, result = refit(data, classifier, self._chosen(trials), node)
-                model._warn(result)
-                self._record(trials, grid, with_final_step(preprocessing, model))
-                node.end(lambda: self)
-        return self
+    @property
+    def penalty(self) -> str:
+        """The penalty of the best classifier, which `SelectFromModel` reads."""
+        return final_step(self._best())[1].penalty
 
     def predict(self, X: Any) -> ndarray:
         """The predictions of `best_estimator_`."""
@@ -273,9 +211,6 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
             return BaseEstimator.get_metadata_routing(self)
         return with_callback_routing(self, self._router_with_estimator())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({"selection": "best"} | state)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
@@ -300,19 +235,22 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         # The first step of a pipeline may need the tensor.
         return X if transforms_features(self.estimator) else super()._converted(X)
 
-    def _checked_classifier(self) -> Any:
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    _scored_model = _best
+
+    def _check_parameters(self) -> None:
         classifier = final_step(self.estimator)[1]
         is_ours = isinstance(classifier, BaseSurrogateClassifier)
         expected = "an skspw classifier, or a Pipeline that ends in one"
         require(is_ours, "estimator", self.estimator, expected)
         check_parameters(classifier)
-        is_known = isinstance(self.selection, str) and self.selection in SELECTIONS
-        require(is_known, "selection", self.selection, f"one of {list(SELECTIONS)}")
+        check_weight_decays(self.weight_decays)
+        is_known = isinstance(self.selection, str) and self.selection in _SELECTIONS
+        require(is_known, "selection", self.selection, f"one of {_SELECTIONS}")
         self._scoring()
-        return clone(classifier)
-
-    def _chosen(self, trials: list[Trial]) -> float:
-        return trials[SELECTIONS[self.selection](trials)].weight_decay
 
     def _scoring(self) -> Scoring:
         is_accuracy = (
@@ -322,79 +260,26 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         )
         return Scoring(self.estimator, "accuracy" if is_accuracy else self.scoring)
 
-    def _route(self, params: Mapping[str, Any]) -> Metadata:
-        if is_routing():
-            routed = process_routing(self, "fit", **params)
-            parts = routed.estimator.fit, routed.scorer.score, routed.splitter.split
-            return Metadata(*parts)
-        score, params = weighting(params), dict(params)
-        groups, weights = params.pop("groups", None), params.pop("sample_weight", None)
+    def _fit_params(self, routed: Any, params: dict[str, Any]) -> Mapping[str, Any]:
+        if routed is not None:
+            return routed.estimator.fit
+        weights = params.pop("sample_weight", None)
         names = [] if weights is None else weight_parameters(self.estimator)
-        fit = dict.fromkeys(names, weights) | params
-        return Metadata(fit, score, {"groups": groups})
+        return dict.fromkeys(names, weights) | params
 
-    def _search(
-        self,
-        inputs: Inputs,
-        path: list[float],
-        freeing: list[float] | None,
-        node: CallbackNode,
-        so_far: Callable[[list[Trial]], Any],
-    ) -> tuple[list[Trial], bool]:
-        """Give the trials, and say whether the callbacks let them all be made."""
-        from .._fit import with_index
+    def _tuner(self, inputs: Inputs) -> "DecaySearch":
+        from .strategy import DecaySearch
 
-        estimator = clone(self.estimator)
-        last = final_step(estimator)[1]
-        last.device = with_index(last.device)  # Jobs run in other threads.
-        make_fold: Any = partial(PipelineFold, inputs, estimator)
-        if not isinstance(estimator, Pipeline):
-            data = shared_data(last, [last], inputs.X, inputs.y, inputs.classes)
-            make_fold = partial(Fold, inputs, data)
-        shares_X = estimator is last or is_dask(inputs.X)
-        n_decays = len(path) if freeing is None else None
-        with (
-            CrossValidator(make_fold, inputs.splits(self.cv), self.n_jobs) as cv,
-            node.steps("search", n_decays, "model", so_far) as steps,
-        ):
-            select = SELECTIONS[self.selection]
-            search = PathSearch(last, cv, self._scoring(), shares_X, select)
-            units = (
-                ("model", n_decays) if steps.are_watched else ("fold", len(cv.splits))
-            )
-            with self._progress(*units) as count:
-                search.run(path, freeing, steps, count)
-        return search.trials, not steps.is_stopped
+        X, y, _, metadata = inputs
+        whole = fit_preprocessing(self.estimator, X, y, metadata.fit)
+        if inputs.is_lazy and not is_dask(whole.X):
+            warnings.warn(_GATHERED, stacklevel=3)
+        decays = check_weight_decays(self.weight_decays)
+        return DecaySearch(self, inputs, self._scoring(), whole, decays)
 
-    def _record(self, trials: list[Trial], grid: ndarray | None, best: Any) -> Self:
-        prefix, classifier = final_step(best)
-        tried = {trial.weight_decay: trial for trial in trials}
-        decays = (
-            list(tried) if grid is None else [d for d in grid.tolist() if d in tried]
-        )
-        self.cv_results_ = tabulate(
-            [tried[decay] for decay in decays],
-            [{f"{prefix}weight_decay": decay} for decay in decays],
-            [classifier],
-        )
-        self.weight_decay_, self.n_splits_ = (
-            classifier.weight_decay_,
-            len(trials[0].scores),
-        )
-        self.best_index_ = decays.index(self.weight_decay_)
-        self.best_params_ = self.cv_results_["params"][self.best_index_]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-        self.best_estimator_ = best
-        return self
-
-
-def _decays(
-    classifier: Any, arrays: Sequence[Any], grid: ndarray | None
-) -> tuple[list[float], list[float] | None]:
-    """Give the falling path, and unless it is the user's, the `freeing_decays`."""
-    data = clone(classifier)._training_data(*arrays)
-    classifier._rules(data)  # A pipeline's folds pass over names that they lack.
-    path = np.unique(default_grid(classifier, data) if grid is None else grid)[
-        ::-1
-    ].tolist()
-    return path, freeing_decays(classifier, data, path[-1]) if grid is None else None
+    def _refit(self, tuner: Any, outcome: "Outcome", node: CallbackNode | None) -> None:
+        preprocessing, *data = tuner.whole
+        model, result = refit(outcome, final_step(self.estimator)[1], data, node)
+        if node is not None:
+            model._warn(result, stacklevel=5)
+        self._set_best(outcome, with_final_step(preprocessing, model))

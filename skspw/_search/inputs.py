@@ -37,6 +37,11 @@ class Split:
         if not np.array_equal(train, self.train):
             self._train = train
 
+    @classmethod
+    def whole(cls, n_rows: int) -> "Split":
+        """Make the split that trains on all the rows."""
+        return cls(np.arange(n_rows), np.arange(0), n_rows)
+
     @property
     def train(self) -> ndarray:
         if self._train is not None:
@@ -66,11 +71,15 @@ class Inputs(NamedTuple):
             train, test = (positions[part] for part in split)  # It may be a mask.
             has_rows = len(train) and len(test)
             require(has_rows, "cv", cv, "a source of splits with rows on both sides")
-            if is_dask(self.X):  # Any other order would send rows between the workers.
+            if self.is_lazy:  # Any other order would send rows between the workers.
                 train, test = np.sort(train), np.sort(test)
             splits.append(Split(train, test, len(positions)))
         require(splits, "cv", cv, "a source of at least one split")
         return splits
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_dask(self.X)
 
     @property
     def sample_weight(self) -> Any:
@@ -85,7 +94,7 @@ class Inputs(NamedTuple):
         return np.bincount(labels, weights, len(self.classes))
 
     def features(self, rows: ndarray) -> Any:
-        if not is_dask(self.X):
+        if not self.is_lazy:
             return _safe_indexing(self.X, rows)
         from .._validation.dask_blocks import take_rows
 

@@ -1,39 +1,34 @@
 """`LinearClassifierCV`, a logistic model that blends tuned linear classifiers."""
 
-import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
-from scipy.special import log_softmax
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, process_routing
+from sklearn.utils.validation import check_is_fitted
 
+from .._base import BaseSurrogateClassifier
 from .._classifiers import SurrogateLinearClassifier
 from .._linear_model import LinearModel
-from .._persistence import stored_version
-from .._utils.callbacks import watched
-from .._utils.compat import with_callback_routing
+from .._persistence import Softmax
+from .._utils.callbacks import CallbackNode
 from .._validation.coef import check_coef
-from .._validation.params import check_parameters, explains_foreign_names, require
-from .base import BaseSearch, preview, refit
-from .blend import Term
-from .candidates import check_candidates, describe
-from .grids import check_grid
-from .inputs import (
-    Inputs,
-    Metadata,
-    check_inputs,
-    is_routing,
-    refuse_unrouted,
-    weighting,
-    weights_for,
+from .._validation.params import (
+    check_parameters,
+    check_weight_decays,
+    explains_foreign_names,
+    require,
 )
-from .scoring import Scoring
-from .selection import Choice, MemberSearch
+from .._validation.rules import given_bounds
+from .base import BlendingSearch, refit
+from .inputs import Inputs, weights_for
+
+if TYPE_CHECKING:
+    from .strategy.selection import BlendSearch
+    from .strategy.tuning import Outcome
 
 _REMEDY = (
     "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
@@ -41,13 +36,16 @@ _REMEDY = (
 )
 
 
-class LinearClassifierCV(BaseSearch, LinearModel):
+class LinearClassifierCV(BlendingSearch, LinearModel):
     """A logistic model that is a blend of linear classifiers, by cross-validation.
 
     Each member of the blend takes the weight decay at which its out-of-fold
     probabilities are best. The blend is a non-negative sum of the members, and so is
     one linear model: `coef_` holds log odds, and `predict_proba` is the softmax of
-    `decision_function`, or for two classes its logistic function.
+    `decision_function`, or for two classes its logistic function. Where the folds give
+    little evidence, it stays near logistic regression.
+
+    X may be an array, a sparse matrix, a memmap or a Dask array, which the folds share.
 
     Parameters
     ----------
@@ -127,7 +125,8 @@ class LinearClassifierCV(BaseSearch, LinearModel):
     array([[1., 0., 0.]])
     """
 
-    __metadata_request__fit = {"groups": UNUSED}  # The splitter asks for them.
+    _softmax = Softmax()
+    """The link. The loader replaces it in a model that skspw 0.1 has fitted."""
 
     @explains_foreign_names
     def __init__(
@@ -151,69 +150,11 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        groups: Any = None,
-        **params: Any,
-    ) -> Self:
-        """Tune the members, choose their weights, and fit them to all the data.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            The folds share it. If it is in memory, a member with scaled columns copies
-            one fold's rows at a time.
-        y : array-like of shape (n_samples,)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Used by the fits, the probabilities and the scorer.
-        groups : array-like of shape (n_samples,), default=None
-            For a splitter such as `GroupKFold`.
-        **params : dict
-            With metadata routing on, these, the weights and the groups go to the
-            scorer and the splitter if they request them.
-
-        Returns
-        -------
-        self
-        """
-        check_parameters(SurrogateLinearClassifier(class_weight=self.class_weight))
-        is_valid = isinstance(self.blend, bool | np.bool_) or self.blend == "auto"
-        require(is_valid, "blend", self.blend, "'auto', True or False")
-        grid = None if self.weight_decays is None else check_grid(self.weight_decays)
-        own = [] if self.candidates is None else check_candidates(self.candidates)
-        params |= {"sample_weight": sample_weight, "groups": groups}
-        X, y, classes, params = check_inputs(self._converted(X), y, params)
-        inputs = Inputs(X, y, classes, self._route(params))
-        search = MemberSearch(self, inputs, own, grid)
-
-        def arguments(best: Term) -> tuple[Any, Any, float]:
-            weights = weights_for(best.member.classifier, inputs.sample_weight)
-            return (X, y, weights), best.member.classifier, best.trial.weight_decay
-
-        def so_far() -> Any:
-            choice = search.choose()
-            return copy.copy(self)._record(choice, preview(*arguments(choice.best)))
-
-        with (
-            watched(self, "fit", 2, X, y, **params) as node,
-            self._progress("member", len(search.members) + 1) as count,
-        ):
-            with search.cv, node.steps("search", None, "model", so_far) as steps:
-                search.tuner.run(search.members, steps, count)
-                choice = search.choose()
-                search.warn(choice.best, is_whole=not steps.is_stopped)
-            best, result = refit(*arguments(choice.best), node)
-            if choice.coef is not None:  # The best candidate is then not the model.
-                result = replace(result, message="", abandoned=choice.abandoned)
-            best._warn(result, _REMEDY)
-            self._record(choice, best)
-            count()
-            node.end(lambda: self)
-        return self
+    @property
+    def penalty(self) -> str:
+        """The penalty of the best classifier, which `SelectFromModel` reads."""
+        check_is_fitted(self)
+        return self.best_estimator_.penalty
 
     def to_linear_(self) -> LogisticRegression:
         """A `LogisticRegression` with the same probabilities, which needs no skspw.
@@ -225,61 +166,73 @@ class LinearClassifierCV(BaseSearch, LinearModel):
         -------
         model : LogisticRegression
         """
-        model = SurrogateLinearClassifier(fit_intercept=self._best().fit_intercept)
-        coef, intercept = (part / self.temperature_ for part in check_coef(self))
+        check_is_fitted(self)
+        fit_intercept = self.best_estimator_.fit_intercept
+        model = SurrogateLinearClassifier(fit_intercept=fit_intercept)
+        coef, intercept = map(self._softmax.log_odds, check_coef(self))
         _give(model, coef, intercept, self)
         return model.to_linear_()
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Take sample weights, and route metadata to the scorer and the splitter."""
-        scorer = None if self.scoring is None else self._scoring().scorer
-        return with_callback_routing(self, self._router(scorer).add_self_request(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if stored_version(state) < 3:
-            self.blend = "auto"
-            if best := state.get("best_estimator_"):
-                _give(self, best.coef_, best.intercept_, best)
-                self.blend_weights_ = {describe(best): 1.0}
-
     def _link(self) -> Callable[[ndarray], ndarray]:
-        return partial(_log_probabilities, self.temperature_, self.smoothing_)
+        return self._softmax.log_probabilities
 
-    def _scored_model(self) -> Any:
-        self._best()
-        return copy.copy(self).set_params(scoring=None)  # A scorer may call `score`.
+    def _check_parameters(self) -> None:
+        check_parameters(SurrogateLinearClassifier(class_weight=self.class_weight))
+        is_valid = isinstance(self.blend, bool | np.bool_) or self.blend == "auto"
+        require(is_valid, "blend", self.blend, "'auto', True or False")
+        check_weight_decays(self.weight_decays)
+        own = (
+            [SurrogateLinearClassifier()]
+            if self.candidates is None
+            else self.candidates
+        )
+        is_valid = isinstance(own, list | tuple) and len(own) > 0
+        is_valid = is_valid and all(isinstance(c, BaseSurrogateClassifier) for c in own)
+        require(is_valid, "candidates", own, "None or a list of skspw classifiers")
+        for candidate in own:
+            check_parameters(candidate)
+            if not given_bounds(candidate).are_signs:
+                raise ValueError(
+                    "LinearClassifierCV rescales its candidates to log odds, so it "
+                    "keeps only bounds of 0, which are signs. For others use "
+                    "WeightDecayCV."
+                )
 
-    def _scoring(self) -> Scoring:
-        return Scoring(self, "accuracy" if self.scoring is None else self.scoring)
+    def _tuner(self, inputs: Inputs) -> "BlendSearch":
+        from .strategy import linear_search
 
-    def _route(self, params: Mapping[str, Any]) -> Metadata:
-        if is_routing():
-            routed = process_routing(self, "fit", **params)
-            score, split = self._score_params(routed, params), routed.splitter.split
+        own = [clone(candidate) for candidate in self.candidates or []]
+        return linear_search(self, inputs, own, check_weight_decays(self.weight_decays))
+
+    def _refit(self, tuner: Any, outcome: "Outcome", node: CallbackNode | None) -> None:
+        from .._fit import abandoned_by
+
+        blend, classifier = tuner.blend(outcome), outcome.member.classifier
+        X, y, *_ = inputs = tuner.inputs
+        weights = weights_for(classifier, inputs.sample_weight)
+        coef = None
+        if tuner.blends and tuner.out_of_fold.is_informative:
+            coef = tuner.refit(blend)
+        if node is not None:
+            tuner.cv.kept.clear()  # The last fit may need the memory.
+        best, result = refit(outcome, classifier, (X, y, weights), node)
+        if coef is not None:
+            abandoned = abandoned_by(tuner.whole.training_data(classifier), coef)
+            result = replace(result, message="", abandoned=abandoned)
+            model = tuner.to_model(coef)
+            _give(self, model.coef_, model.intercept_, best)
         else:
-            refuse_unrouted(params, known=["sample_weight", "groups"])
-            score, split = weighting(params), {"groups": params.get("groups")}
-        return Metadata(weighting(params), score, split)
-
-    def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
-        # Its own accuracy takes its own weights.
-        return weighting(params) if self.scoring is None else routed.scorer.score
-
-    def _record(self, choice: Choice, best: Any) -> Self:
-        self.candidates_, self.cv_results_ = choice.candidates, choice.cv_results
-        self.best_index_ = index = choice.best_index
-        self.n_splits_ = len(choice.best.trial.scores)
-        self.best_params_ = self.cv_results_["params"][index]
-        self.best_score_ = float(self.cv_results_["mean_test_score"][index])
-        self.best_estimator_, self.weight_decay_ = best, best.weight_decay_
-        self.blend_weights_ = choice.weights
+            scale, offsets = outcome.best.calibration
+            intercept = (scale * best.intercept_ + offsets).astype(
+                best.intercept_.dtype
+            )
+            _give(self, scale * best.coef_, intercept, best)
+        if node is not None:
+            best._warn(result, _REMEDY, stacklevel=5)
+        self._set_best(outcome, best)
+        self.candidates_ = [m.classifier for m in tuner.members if m.is_candidate]
+        self.blend_weights_, self._softmax = blend.weights, Softmax()
         self.temperature_, self.smoothing_ = 1.0, 0.0
-        temperature = choice.best.trial.temperature
-        alone = best.coef_ / temperature, best.intercept_ / temperature
-        coef, intercept = choice.coef or alone
-        _give(self, coef, intercept, best)
-        return self
 
 
 def _give(model: Any, coef: Any, intercept: ndarray, source: Any) -> None:
@@ -287,12 +240,3 @@ def _give(model: Any, coef: Any, intercept: ndarray, source: Any) -> None:
     model.coef_, model.intercept_, model.classes_ = coef, intercept, source.classes_
     names = getattr(source, "feature_names_in_", None)
     model._set_features(source.n_features_in_, names)
-
-
-def _log_probabilities(temperature: float, smoothing: float, g: ndarray) -> ndarray:
-    g = np.hstack([np.zeros_like(g), g]) if g.shape[1] == 1 else g
-    # In float64, so that scores which differ do not tie.
-    sharp = log_softmax(g.astype(np.float64) / temperature, axis=1)
-    if not smoothing:
-        return sharp
-    return np.logaddexp(np.log1p(-smoothing) + sharp, np.log(smoothing / g.shape[1]))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from sklearn.base import BaseEstimator, clone
@@ -67,6 +68,20 @@ def weight_parameters(model: Any) -> list[str]:
         for name, step in model.steps
         for inner in weight_parameters(step)
     ]
+
+
+def names_out(preprocessing: Any, features: Any) -> list[str]:
+    """Name the `features` that some fitted steps make, or failing that number them."""
+    if features.names is not None:
+        return features.names.tolist()
+    with suppress(AttributeError):  # Not every transformer can tell.
+        names = None
+        while isinstance(preprocessing, Pipeline):
+            names = preprocessing[:-1].get_feature_names_out(names)
+            preprocessing = preprocessing[-1]
+        if names is not None:
+            return list(names)
+    return [f"x{position}" for position in range(features.n_features)]
 
 
 class _Tap(CallbackSupportMixin, BaseEstimator):

@@ -84,6 +84,16 @@ def check_parameters(classifier: Any) -> None:
     _check_penalty(classifier)
 
 
+def check_weight_decays(weight_decays: Any) -> np.ndarray | None:
+    """Check a search's `weight_decays`, and return them as an array unless None."""
+    if weight_decays is None:
+        return None
+    decays = np.asarray(weight_decays, dtype=object)
+    is_valid = decays.ndim == 1 and len(decays) and all(map(is_nonnegative, decays))
+    require(is_valid, "weight_decays", weight_decays, "a list of finite numbers >= 0")
+    return decays.astype(np.float64)
+
+
 def _check_penalty(classifier: Any) -> None:
     """Refuse a penalty of which a fit would ignore a part."""
     solver, remedy = SOLVERS[classifier.solver], solvers_that_are("takes_l1")

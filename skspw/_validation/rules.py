@@ -1,6 +1,6 @@
 """Check what a user knows of the features: their factors, bounds and groups."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,28 @@ def refuse_hidden_labels(classifier: Any, inputs: Features, outputs: Features) -
                     "so the classifier would read it as a position. Name the columns "
                     "with strings, and call set_output(transform='pandas') on the "
                     "pipeline."
+                )
+
+
+def refuse_positions(
+    classifier: Any, features: Features, names: Sequence[str], expected: Sequence[str]
+) -> None:
+    """Refuse a rule by position on a fold whose columns are not the `expected` ones."""
+    for name in RULES if names != expected else []:
+        value = getattr(classifier, name)
+        if (items := labelled_items(value)) is not None:
+            keys = [key for key, _ in items if features.takes_as_position(key)]
+        else:
+            keys = [*range(len(expected))] if np.ndim(value) else []
+        for key in keys:
+            # Columns that are only numbered may all have moved.
+            own = names[key : key + 1]
+            if own != expected[key : key + 1] or own == [f"x{key}"]:
+                raise ValueError(
+                    f"{name} refers to column {key} by its position, but the pipeline "
+                    "makes other columns on a fold than on all the rows, as an encoder "
+                    "does if the fold lacks a category. Call set_output(transform="
+                    "'pandas') on the pipeline, and give the rule by column name."
                 )
 
 

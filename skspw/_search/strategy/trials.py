@@ -5,18 +5,20 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 
-if TYPE_CHECKING:
-    from .._fit import FitResult
+from ..._fit import FitResult
+from .calibration import Calibration
 
 _DIGITS = 12
 """Means that agree so far differ only in the order of their terms."""
+_KEPT_SIGNAL = 0.7
+"""The fraction of the signal that a simpler model must keep."""
 _SLACK_SHARE = 0.01
 """A decay whose penalty is a smaller share of the objective is hardly felt."""
 
@@ -29,14 +31,14 @@ class FoldFit(NamedTuple):
     penalty_share: float
 
     @classmethod
-    def of(cls, result: "FitResult") -> Self:
+    def of(cls, result: FitResult) -> Self:
         share = result.penalty / result.objective if result.objective else 0.0
         return cls(
             result.message, int(np.count_nonzero(result.coef[:-1].any(1))), share
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Trial:
     """One model at one decay, on every fold."""
 
@@ -46,8 +48,12 @@ class Trial:
     loss: float
     """A loss of the held-out probabilities, which settles ties."""
     fits: Sequence[FoldFit] = ()
-    temperature: float = 1.0
-    """The number by which the linear scores were divided."""
+    signal: float = 0.0
+    """The held-out log-loss of the class frequencies, less that of the model. Without
+    probabilities it is the square of the Gini coefficient 2 AUC - 1."""
+    calibration: Calibration = Calibration()  # noqa: RUF009
+    preview: Any = None
+    """Its fit to all the rows, once a callback has asked for that."""
 
     @property
     def messages(self) -> set[str]:
@@ -100,24 +106,31 @@ def best_index(trials: Sequence[Trial]) -> int:
     )
 
 
-def one_error_index(trials: Sequence[Trial]) -> int:
-    """Find the strongest decay whose score is within a standard error of the best.
+def near_best(trials: Sequence[Trial]) -> list[Trial]:
+    """List the trials whose score is within a standard error of the best.
 
-    This is the rule of Breiman et al. (1984). The `trials` fall from strong to weak.
+    This is the rule of Breiman et al. (1984). Accuracy cannot tell a useful model from
+    an empty one if a class is rare, nor can AUC tell flat probabilities. So the trials
+    that have lost much of the signal are left out.
     """
-    best = best_index(trials)
-    least = trials[best].mean_score - _standard_error(trials[best].counted)
-    return next((at for at in range(best) if trials[at].mean_score >= least), best)
+    best = trials[best_index(trials)]
+    least = best.mean_score - _standard_error(best.counted)
+    near = [trial for trial in trials if trial is best or trial.mean_score >= least]
+    most = max(trial.signal for trial in near)
+    return [t for t in near if t.signal >= most - (1 - _KEPT_SIGNAL) * abs(most)]
 
 
-SELECTIONS = {"best": best_index, "one_standard_error": one_error_index}
+def warn_of_trials(
+    path: Sequence[Trial], exact: Iterable[Trial], best: Trial | None
+) -> None:
+    """Refuse a scorer of NaN, and warn of what may be amiss.
 
-
-def require_scores(trials: Sequence[Trial]) -> None:
-    """Warn of folds that could not be scored, and refuse a scorer of NaN."""
-    n_folds = len(trials[0].scores)
-    n_left_out = max(trial.scores.count(None) for trial in trials)
-    if n_left_out < n_folds and all(np.isnan(t.counted).any() for t in trials):
+    The `path` falls from strong decay to weak, and should not end at the `best`. The
+    `exact` trials should have converged.
+    """
+    n_folds = len(path[0].scores)
+    n_left_out = max(trial.scores.count(None) for trial in path)
+    if n_left_out < n_folds and all(np.isnan(t.counted).any() for t in path):
         raise ValueError(
             "Every weight decay scored NaN on some fold. Check cv and scoring."
         )
@@ -127,13 +140,21 @@ def require_scores(trials: Sequence[Trial]) -> None:
             f"scoring is undefined on {n_left_out} of {n_folds} folds, whose test rows "
             f"lack a class, so {rest}. Use fewer folds, or another score.",
             UndefinedMetricWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-
-
-def warn_of_convergence(trials: Iterable[Trial]) -> None:
-    for message in sorted(set().union(*(trial.messages for trial in trials))):
-        warnings.warn(f"In a fold: {message}", ConvergenceWarning, stacklevel=3)
+    for message in sorted(set().union(*(trial.messages for trial in exact))):
+        warnings.warn(f"In a fold: {message}", ConvergenceWarning, stacklevel=4)
+    # Nothing lies beyond a decay of zero, or beyond one that leaves no features.
+    if len(path) > 1 and best and best.weight_decay and best.n_features:
+        ends = (path[:2], "largest", "larger"), (path[:-3:-1], "smallest", "smaller")
+        for (last, before), end, more in ends:
+            if last is best and best.beats(before, n_errors=1):
+                warnings.warn(
+                    f"The best weight decay, {best.weight_decay:g}, is the {end} of "
+                    f"the grid, and the score is still rising there. Add {more} values "
+                    "to weight_decays.",
+                    stacklevel=4,
+                )
 
 
 def tabulate(

@@ -1,45 +1,53 @@
 """One split of the rows, which is prepared once and then fitted and scored often."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
 from sklearn.base import clone
 
-from .._base import may_skip_empty_columns
-from .._options import SOLVERS, SolverOptions
-from .._utils.callbacks import Cancellation, has_callbacks, watched
-from .._utils.pipelines import final_step, fit_preprocessing, with_final_step
-from .._validation.axes import Features, column_labels
-from .._validation.rules import refuse_hidden_labels
-from .inputs import Inputs, Split, weights_for
-from .scoring import Scoring, on_scores
-
-if TYPE_CHECKING:
-    from .._fit import FitResult, TrainingData
+from ..._base import fitted_copy, may_skip_empty_columns, solver_steps
+from ..._fit import (
+    FitResult,
+    TrainingData,
+    check_training_data,
+    fit_linear,
+    loss_of,
+    penalty_of,
+)
+from ..._options import SOLVERS, SolverOptions
+from ..._utils.callbacks import Cancellation, has_callbacks, watched
+from ..._utils.pipelines import (
+    Preprocessed,
+    final_step,
+    fit_preprocessing,
+    names_out,
+    with_final_step,
+)
+from ..._validation.axes import Features, column_labels
+from ..._validation.rules import refuse_hidden_labels, refuse_positions
+from ..inputs import Inputs, Split, weights_for
+from ..scoring import Scoring, on_scores
 
 
 def shared_data(
     owner: Any, classifiers: Sequence[Any], X: Any, y: Any, classes: ndarray
-) -> "TrainingData":
+) -> TrainingData:
     """Check X once, without weights, in a form that all the `classifiers` can use.
 
     Errors name the `owner`.
     """
-    from .._fit import check_training_data
-
     solvers = (SOLVERS[classifier.solver] for classifier in classifiers)
-    solver = min(solvers, key=lambda each: (each.minimises, each.distributed))
     data = check_training_data(
         clone(owner),
         X,
         y,
         None,
-        solver=solver,
+        solver=min(solvers, key=lambda each: (each.minimises, each.distributed)),
         class_weight=None,
         reset=True,
         classes=classes,
@@ -60,20 +68,24 @@ class Fold:
     def __init__(
         self,
         inputs: Inputs,
-        data: "TrainingData",
+        data: TrainingData,
         split: Split,
         cancellation: Cancellation,
     ) -> None:
-        self.inputs, self.data, self._split = inputs, data, split
+        self.inputs, self.data, self.split = inputs, data, split
         self.cancellation = cancellation
-        self.cache: defaultdict[Any, dict] = defaultdict(dict)
-        """What each member has computed on this fold."""
+        self.fits: defaultdict[Hashable, dict[float, FitResult]] = defaultdict(dict)
+        """The fits of each member, by decay."""
+        self.features: dict[Hashable, Any] = {}
+        """Each feature map, as fitted to the training rows."""
+        self.prepared: defaultdict[Hashable, dict] = defaultdict(dict)
+        """Large objects that members share, until the last of them has been tuned."""
         self._subsets: dict[str, TrainingData] = {}
         self.y_test = inputs.y[split.test]
         self.score_params = inputs.of_rows(inputs.metadata.score, split.test)
 
-    def training_data(self, classifier: Any) -> "TrainingData":
-        """Give the training rows, weighted as in the classifier's own `fit`."""
+    def training_data(self, classifier: Any) -> TrainingData:
+        """Return the training rows, weighted as in the classifier's own `fit`."""
         minimises = SOLVERS[classifier.solver].minimises
         key = repr((classifier.class_weight, minimises, weights_for(classifier, 1)))
         if key not in self._subsets:
@@ -86,47 +98,43 @@ class Fold:
             )
         return self._subsets[key]
 
-    def class_totals(self) -> ndarray:
-        """Add up the sample weights of each class in the training rows."""
-        return self.inputs.class_totals(self._split.train)
-
     def fit(
-        self, classifier: Any, data: "TrainingData", start: "FitResult | None"
-    ) -> "FitResult":
+        self, classifier: Any, data: TrainingData, start: FitResult | None
+    ) -> FitResult:
         """Fit a classifier to training rows of this fold, under its own callbacks."""
         seen: tuple = ()
         if has_callbacks(classifier):
             classifier, seen = clone(classifier), self._callback_data()
-        n_iterations = SolverOptions.of(classifier).n_iterations
-        with watched(classifier, "fit", n_iterations, *seen) as node:
+        loss, options = loss_of(classifier), SolverOptions.of(classifier)
+        penalty = penalty_of(classifier, data)
+        with watched(classifier, "fit", options.n_iterations, *seen) as node:
             node = replace(node, cancellation=self.cancellation)
-            result = classifier._solve(data, start, node)
-            node.end(lambda: classifier._fitted(result, data))
+            steps = solver_steps(classifier, data, node)
+            result = fit_linear(data, loss, penalty, options, start, steps)
+            node.end(lambda: fitted_copy(classifier, result, data))
         return result
 
-    def linear_scores(self, result: "FitResult") -> ndarray:
+    def linear_scores(self, coef: ndarray) -> ndarray:
         """Compute the linear scores of the test rows."""
         data, positions = self._test_rows
-        return data.scores(result.coef)[positions]
+        return data.scores(coef)[positions]
 
     def score(
-        self, scoring: Scoring, classifier: Any, result: "FitResult | None", g: ndarray
+        self, scoring: Scoring, classifier: Any, g: ndarray, model: Callable[[], Any]
     ) -> float | None:
-        """Score a fit whose linear scores on the test rows are g.
+        """Score a classifier whose linear scores on the test rows are g.
 
-        The `result` is read only if the scoring `needs_features`. The score is None if
-        it cannot be had without a class that those rows lack.
+        `model` returns the fitted one, for a scorer that needs X. The score is None if
+        it is undefined without a class that the test rows lack.
         """
         y, params = self.y_test, self.score_params
         try:
             if scoring.needs_features:
-                model = self._on_raw_rows(classifier._fitted(result, self.data))
-                score = scoring(
-                    model, self.inputs.features(self._split.test), y, params
-                )
+                X = self.inputs.features(self.split.test)
+                score = scoring(self._on_raw_rows(model()), X, y, params)
             else:
-                model = on_scores(classifier, self.data.classes, g.shape[1])
-                score = scoring.of_scores(model, g, y, params)
+                stand_in = on_scores(classifier, self.data.classes, g.shape[1])
+                score = scoring.of_scores(stand_in, g, y, params)
         except (ValueError, ZeroDivisionError):
             if self._lacks_a_class():
                 return None
@@ -134,11 +142,11 @@ class Fold:
         return None if np.isnan(score) and self._lacks_a_class() else score
 
     def _weighted_rows(self) -> tuple[ndarray | None, Any]:
-        return self._split.train, self.inputs.sample_weight
+        return self.split.train, self.inputs.sample_weight
 
     def _callback_data(self) -> tuple[Any, Any, Any]:
-        """Give X, y and the weights. X is copied only if a callback asks for it."""
-        inputs, rows = self.inputs, self._split.train
+        """Return X, y and the weights. X is copied only if a callback asks for it."""
+        inputs, rows = self.inputs, self.split.train
         weights = inputs.of_rows(inputs.metadata.fit, rows).get("sample_weight")
         return cache(partial(inputs.features, rows)), inputs.y[rows], weights
 
@@ -151,45 +159,56 @@ class Fold:
         return len(np.unique(y)) < len(self.inputs.classes)
 
     @cached_property
-    def _test_rows(self) -> tuple["TrainingData", ndarray]:
-        rows, positions = np.unique(self._split.test, return_inverse=True)
+    def _test_rows(self) -> tuple[TrainingData, ndarray]:
+        rows, positions = np.unique(self.split.test, return_inverse=True)
         return self.data.unweighted_subset(rows), positions
 
 
 class PipelineFold(Fold):
-    """A fold with data of its own: the training rows, as a pipeline transforms them."""
+    """A fold with data of its own: the training rows, as a pipeline transforms them.
+
+    `whole_names` are the names of the features that the pipeline makes of all the rows.
+    """
 
     def __init__(
-        self, inputs: Inputs, pipeline: Any, split: Split, cancellation: Cancellation
+        self,
+        inputs: Inputs,
+        pipeline: Any,
+        whole_names: Sequence[str] | None,
+        split: Split,
+        cancellation: Cancellation,
     ) -> None:
         cancellation.check()
         params = inputs.of_rows(inputs.metadata.fit, split.train)
-        self._preprocessing, X, self._y, self._sample_weight = fit_preprocessing(
+        own = fit_preprocessing(
             pipeline, inputs.features(split.train), inputs.y[split.train], params
         )
         self._classifier = last = final_step(pipeline)[1]
-        data = shared_data(last, [last], X, self._y, inputs.classes)
+        data = shared_data(last, [last], own.X, own.y, inputs.classes)
         data = replace(data, features=replace(data.features, is_of_a_fold=True))
         if labels := column_labels(inputs.X):
             given = Features(len(labels), labels)
             refuse_hidden_labels(last, given, data.features.axis)
+        if whole_names is not None:
+            names = names_out(own.preprocessing, data.features)
+            refuse_positions(last, data.features.axis, names, whole_names)
         super().__init__(inputs, data, split, cancellation)
         # The data may hold a copy of X, which is all that a fit needs.
-        self._X = X if has_callbacks(last) else None
+        self._own: Preprocessed = own if has_callbacks(last) else own._replace(X=None)
 
-    def linear_scores(self, result: "FitResult") -> ndarray:
-        model = self._classifier._fitted(result, self.data)
+    def linear_scores(self, coef: ndarray) -> ndarray:
+        model = fitted_copy(self._classifier, FitResult(coef), self.data)
         return np.asarray(model._map_scores(self._test_features, np.asarray))
 
     def _weighted_rows(self) -> tuple[ndarray | None, Any]:
-        return None, self._sample_weight
+        return None, self._own.sample_weight
 
     def _callback_data(self) -> tuple[Any, Any, Any]:
-        return self._X, self._y, self._sample_weight
+        return self._own[1:]
 
     def _on_raw_rows(self, model: Any) -> Any:
-        return with_final_step(self._preprocessing, model)
+        return with_final_step(self._own.preprocessing, model)
 
     @cached_property
     def _test_features(self) -> Any:
-        return self._preprocessing.predict(self.inputs.features(self._split.test))
+        return self._own.preprocessing.predict(self.inputs.features(self.split.test))

@@ -7,9 +7,9 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._utils.callbacks import Cancellation
+from ..._utils.callbacks import Cancellation
+from ..inputs import Split
 from .folds import Fold
-from .inputs import Split
 
 T = TypeVar("T")
 MakeFold = Callable[[Split, Cancellation], Fold]

@@ -1,0 +1,176 @@
+"""The members of `LinearClassifierCV`."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ... import _fit
+from ..._base import fitted_copy
+from ..._classifiers import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
+from ..._fit import FeatureMap, FitResult, TrainingData
+from ..._options import SolverOptions
+from ..._utils.names import describe
+from ..._validation.y import class_factors
+from ..inputs import Inputs
+from .folds import Fold, shared_data
+from .grids import Grid, climbing_grid
+from .members import ClosedForm, Features, Member
+from .selection import BlendSearch
+
+_MIN_TEXT_COLUMNS = 1000
+"""Sparse rows this wide can all be fitted, so a robust loss has nothing to give up."""
+_MAX_BALANCED_RATIO = 3
+"""Classes count as balanced if the largest is at most this many times the smallest."""
+_ROUGH = {"tol": 0.1, "max_iter": 50}
+"""This `tol` ranks the default members as well as the classifiers' default does. One
+that needs more iterations is judged, and blended, as it then stands."""
+_FINER = _ROUGH | {"max_iter": 200}
+"""For logistic regression, which the others start from and are measured against."""
+_SMOOTHINGS = Grid([10, 3, 1, 0.3, 0.1, 0.03, 0.01], first=[0.3])
+
+
+class ScaledColumns(Features):
+    """The columns of X, with scales that `rule` takes from a parent's best fit."""
+
+    def __init__(
+        self,
+        rule: Callable[[TrainingData, ndarray], ndarray],
+        parent: Member,
+        fold: Fold,
+        data: TrainingData,
+    ) -> None:
+        scales = rule(data, parent.function(fold))
+        self._map = FeatureMap(len(scales), scales=scales)
+
+    def transform(self, X: Any) -> Any:
+        return self._map.transform(X)
+
+    def function(self, coef: ndarray) -> ndarray:
+        return FitResult(coef).mapped(self._map.to_original).coef
+
+    def start(self, function: ndarray) -> ndarray:
+        return FitResult(function).mapped(self._map.from_original).coef
+
+
+def linear_search(
+    estimator: Any, inputs: Inputs, own: list[Any], decays: ndarray | None
+) -> BlendSearch:
+    """Set up the search of a `LinearClassifierCV`, over any `own` candidates."""
+    classes, classifiers = inputs.classes, own or [SurrogateLinearClassifier()]
+    for classifier in classifiers if estimator.class_weight is not None else []:
+        classifier.set_params(class_weight=copy.copy(estimator.class_weight))
+    data = shared_data(estimator, classifiers, inputs.X, inputs.y, classes)
+    # The probabilities are of the classes as weighted, if the candidates agree on that.
+    first, *others = (classifier.class_weight for classifier in classifiers)
+    class_weight = first if all(each == first for each in others) else None
+
+    def to_model(coef: ndarray) -> Any:
+        return fitted_copy(SurrogateLinearClassifier(), FitResult(coef), data)
+
+    splits = inputs.splits(estimator.cv)
+    search = BlendSearch(estimator, inputs, data, splits, class_weight, to_model)
+    search.blends = not own if estimator.blend == "auto" else estimator.blend
+    if not search.out_of_fold.is_informative:
+        own = classifiers[:1]
+        weighted, options = search.whole.training_data(own[0]), SolverOptions.of(own[0])
+        usual = _fit.default_decay(weighted, _fit.loss_of(own[0]), options)
+        decays = np.array([usual]) if decays is None else decays
+        decays = decays[[abs(decays - usual).argmin()]]
+    grid = None if decays is None else Grid.of(decays)
+    search.members = [_root(classifier, search.whole, grid) for classifier in own]
+    if not own:
+        may_favour = class_weight is None and search.scoring.may_favour_rare(classes)
+        extra = _reweighted(classes, inputs.class_totals()) if may_favour else []
+        members = _default_members(search.whole, grid, class_weight, extra)
+        search.members = [m for m in members if search.blends or m.is_candidate]
+    return search
+
+
+def _default_members(
+    whole: Fold, grid: Grid | None, class_weight: Any, extra: Sequence[Any]
+) -> list[Member]:
+    """List the members of a blend, in the order in which they are tuned.
+
+    Each candidate is tried on any `grid` that is given, and the `extra` ones join the
+    default ones.
+    """
+    linear = partial(SurrogateLinearClassifier, class_weight=class_weight)
+    root, data = _root(linear(), whole, grid, **_FINER), whole.data
+
+    def child(classifier: Any, ratio: float, after: Member | None = None) -> Member:
+        member = Member(
+            describe(classifier), classifier, grid, None, _ROUGH, root, ratio
+        )
+        if after and not grid:  # A more robust loss is tried only if the last gained.
+            member.is_promising = partial(_has_gained, after, root)
+        return member
+
+    def scaled(classifier: Any, ratio: float, columns: Any, by: str) -> Member:
+        name = f"{describe(classifier)}, scaled by {by}"
+        return Member(name, classifier, None, columns, _ROUGH, root, ratio)
+
+    def direct(name: str, decays: Grid, statistics: Any, formula: Any) -> Member:
+        return ClosedForm(
+            name, linear(), decays, statistics=statistics, formula=formula
+        )
+
+    if data.rows.is_sparse and data.rows.n_features >= _MIN_TEXT_COLUMNS:
+        bayes = _fit.ComplementNaiveBayes
+        closed = [direct("complement naive Bayes", _SMOOTHINGS, bayes, bayes.coef)]
+        losses = [child(linear("crammer_singer"), 10)]
+        relevant = partial(ScaledColumns, _fit.divergence_scales, root)
+        mapped = [
+            scaled(linear(), 1, relevant, "relevance"),
+            scaled(linear("ova_squared_hinge"), 10, relevant, "relevance"),
+        ]
+    else:
+        spectral, shrinkages = _fit.Discriminants, _shrinkages(data)
+        closed = [
+            direct("shrinkage LDA", shrinkages, spectral, spectral.lda),
+            direct("least squares", shrinkages, spectral, spectral.least_squares),
+        ]
+        mild = child(linear("generalized_cross_entropy", q=0.4), 0.3)
+        robust = child(linear("generalized_cross_entropy", q=0.9), 0.1, after=mild)
+        hinge = OvASharedPiecewiseClassifier("hinge", class_weight=class_weight)
+        losses = [mild, robust, child(hinge, 3, after=robust)]
+        rules = {"relevance": _fit.fisher_scales, "its weights": _fit.adaptive_scales}
+        mapped = [
+            scaled(linear(), 1, partial(ScaledColumns, rule, root), by)
+            for by, rule in rules.items()
+        ]
+    reweighted = [child(classifier, 1) for classifier in extra]
+    # Each scaled member copies the rows of a fold.
+    return [*closed, root, *losses, *reweighted, *(mapped if data.is_in_memory else [])]
+
+
+def _root(classifier: Any, whole: Fold, grid: Grid | None, **shortcuts: Any) -> Member:
+    """Make a member that starts from no other, on the `grid` or one for the data."""
+    grid = grid or climbing_grid(classifier, whole.training_data(classifier))
+    return Member(describe(classifier), classifier, grid, shortcuts=shortcuts)
+
+
+def _shrinkages(data: TrainingData) -> Grid:
+    """Make a grid that also tries its least, for a signal between two columns."""
+    powers = [10.0**power for power in range(3, -11, -1)]
+    shrinkages = [each for each in powers if each > data.least_relative_decay / 2]
+    return Grid(shrinkages, first=[shrinkages[4], shrinkages[6], shrinkages[-1]])
+
+
+def _has_gained(member: Member, over: Member) -> bool:
+    return bool(member.trials) and member.best.beats(over.best, n_errors=0.5)
+
+
+def _reweighted(classes: ndarray, totals: ndarray) -> list[Any]:
+    """List classifiers that favour the rare classes, if there are any.
+
+    Recall gains most from balanced classes, and F1 from going half way there.
+    """
+    if not (_MAX_BALANCED_RATIO * totals[totals > 0] < totals.max()).any():
+        return []
+    factors = np.sqrt(class_factors("balanced", classes, totals))
+    half_way = dict(zip(classes.tolist(), factors.tolist(), strict=True))
+    return [SurrogateLinearClassifier(class_weight=w) for w in (half_way, "balanced")]

@@ -1,0 +1,216 @@
+"""The models that a search tunes: a feature map, a loss and a grid of decays."""
+
+import copy
+import math
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from numpy import ndarray
+
+from ..._fit import FitResult, SquaredLossPath, TrainingData, is_exact, loss_of
+from ..._options import SOLVERS
+from ..._utils.callbacks import has_callbacks
+from ..._validation.rules import RULES
+from .folds import Fold
+from .grids import Grid
+from .trials import Trial
+
+if TYPE_CHECKING:
+    from .out_of_fold import Predictions
+
+
+class Features:
+    """A feature map that has been fitted to a fold. This class is the identity.
+
+    It turns a coef on its features into a *function* of the rows that the folds share.
+    The functions of a search's members can be added. A linear one is a coef.
+    """
+
+    rules: dict[str, Any] = {}
+    """Parameters of the classifier that refer to these features, such as bounds."""
+    is_expensive = False
+    """Whether transformed rows are worth keeping from one trial to the next."""
+
+    def transform(self, X: Any) -> Any:
+        """Map a copy of some rows, which may be overwritten."""
+        return X
+
+    def function(self, coef: ndarray) -> Any:
+        return coef
+
+    def start(self, function: Any) -> ndarray | None:
+        """Return the coef of a function, or None if that is not easily found."""
+        return function
+
+
+Map = Callable[[Fold, TrainingData], Features]
+"""Fits a feature map to the training rows of a fold. Members may share one."""
+
+
+@dataclass(eq=False)
+class Member:
+    """A classifier's fit to some features, with what a search has learnt of it."""
+
+    name: str
+    classifier: Any
+    """It sets the weights of the rows, the loss and the penalty."""
+    own_grid: Grid | None = None
+    """None for a grid around the parent's best decay."""
+    map: Map | None = None
+    shortcuts: dict[str, Any] = field(default_factory=dict)
+    """Parameters that make its fits quicker than the classifier's own."""
+    parent: "Member | None" = None
+    """An earlier member, near whose best model this one starts."""
+    decay_ratio: float = 1.0
+    """About how much stronger this one's best decay is than the parent's."""
+    is_promising: Callable[[], bool] | None = None
+    """Says from the earlier members' trials whether this one is worth tuning."""
+
+    trials: dict[float, Trial] = field(default_factory=dict, init=False)
+    """By decay."""
+    best: Trial = field(init=False)
+    predictions: "Predictions" = field(init=False)
+    """Those of the best trial, in a blend."""
+
+    @cached_property
+    def grid(self) -> Grid:
+        if self.own_grid is not None:
+            return self.own_grid
+        assert self.parent is not None
+        return self.parent.grid.near(self.parent.best.weight_decay, self.decay_ratio)
+
+    @cached_property
+    def is_convex(self) -> bool:
+        """Whether every start leads to the same model, so that any may be used."""
+        minimises = SOLVERS[self.classifier.solver].minimises
+        return minimises and loss_of(self.classifier).convex
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether its `classifier` alone gives this model, and so can be the best."""
+        return self.map is None
+
+    @property
+    def has_log_odds(self) -> bool:
+        """Whether its scores estimate log odds as they are."""
+        return self.classifier.loss == "multinomial"
+
+    @property
+    def shared(self) -> Hashable:
+        """The key of what it keeps in `Fold.prepared`."""
+        return self.map
+
+    def at(self, decay: float, **parameters: Any) -> Any:
+        """Copy the classifier as the folds fit it."""
+        classifier = copy.copy(self.classifier)
+        vars(classifier).update(self.shortcuts, weight_decay=decay, **parameters)
+        return classifier
+
+    def features(self, fold: Fold) -> Features:
+        if self.map is None:
+            return Features()
+        if self.map not in fold.features:
+            data = fold.training_data(self.classifier)
+            fold.features[self.map] = self.map(fold, data)
+        return fold.features[self.map]
+
+    def solution(self, fold: Fold, decay: float, guess: Any = None) -> FitResult:
+        """Return the fit to a fold's training rows, which the fold then remembers.
+
+        `guess` is a function that is thought to be near it.
+        """
+        if decay not in fold.fits[self]:
+            result = self._fit(fold, decay, guess)
+            fold.fits[self][decay] = result
+        return fold.fits[self][decay]
+
+    def function(self, fold: Fold, decay: float | None = None) -> Any:
+        """Return the function of a fit, by default at the best decay."""
+        decay = self.best.weight_decay if decay is None else decay
+        return self.features(fold).function(self.solution(fold, decay).coef)
+
+    def test_scores(self, fold: Fold, decay: float) -> ndarray:
+        coef = self.solution(fold, decay).coef
+        if self.map is None:
+            return fold.linear_scores(coef)
+        transform = self.features(fold).transform
+        X = self._mapped(fold, "test", lambda: transform(fold.data.X[fold.split.test]))
+        return X @ coef[:-1] + coef[-1]
+
+    def forget(self, fold: Fold, keep: Collection[float]) -> None:
+        """Free a fold's fits at other decays, as on wide data each is large."""
+        fold.fits[self] = {d: fit for d, fit in fold.fits[self].items() if d in keep}
+
+    def _fit(self, fold: Fold, decay: float, guess: Any) -> FitResult:
+        features, data = self.features(fold), fold.training_data(self.classifier)
+        if self.map is not None:
+            data = self._mapped(fold, id(data), lambda: data.mapped(features.transform))
+        classifier = self.at(decay, **features.rules)
+        return self._known_fit(fold, data, classifier) or fold.fit(
+            classifier, data, self._start(fold, decay, guess)
+        )
+
+    def _mapped(self, fold: Fold, key: Hashable, compute: Callable[[], Any]) -> Any:
+        kept = fold.prepared[self.map] if self.features(fold).is_expensive else {}
+        if key not in kept:
+            kept[key] = compute()
+        return kept[key]
+
+    def _known_fit(
+        self, fold: Fold, data: TrainingData, classifier: Any
+    ) -> FitResult | None:
+        """Return a fit that needs no iterations, if there is one."""
+        decay = classifier.weight_decay
+        if has_callbacks(classifier) or not SOLVERS[classifier.solver].minimises:
+            return None
+        # A fit with no loss left, as a hinge's may be, is as good at any weaker decay.
+        for stronger, fit in fold.fits[self].items():
+            if decay < stronger and fit.objective == fit.penalty and not fit.message:
+                value = fit.penalty * decay / stronger
+                return replace(fit, weight_decay=decay, objective=value, penalty=value)
+        if not (_is_ridge(classifier) and is_exact(data)):
+            return None
+        if self not in (kept := fold.prepared[self.map]):
+            kept[self] = SquaredLossPath(data)
+        return kept[self].fit(decay)
+
+    def _start(self, fold: Fold, decay: float, guess: Any) -> FitResult | None:
+        # A non-convex loss never wins back the classes that a stronger decay cost it.
+        if (known := fold.fits[self]) and self.is_convex:
+            return known[min(known, key=lambda d: abs(_log(d) - _log(decay)))]
+        if guess is None and self.parent and (self.map or not self.is_convex):
+            guess = self.parent.function(fold)
+        coef = None if guess is None else self.features(fold).start(guess)
+        return None if coef is None else FitResult(coef)
+
+
+@dataclass(eq=False, kw_only=True)
+class ClosedForm(Member):
+    """A model that follows from statistics of the rows. Its decay is a shrinkage."""
+
+    statistics: Callable[[TrainingData], Any]
+    formula: Callable[[Any, float], ndarray]
+    is_candidate = has_log_odds = False
+
+    @property
+    def shared(self) -> Hashable:
+        return self.statistics
+
+    def _fit(self, fold: Fold, decay: float, guess: Any) -> FitResult:
+        if not (kept := fold.prepared[self.statistics]):
+            kept[None] = self.statistics(fold.training_data(self.classifier))
+        fold.cancellation.check()
+        return FitResult(self.formula(kept[None], decay))
+
+
+def _is_ridge(classifier: Any) -> bool:
+    is_squared = (classifier.loss, classifier.solver) == ("ova_squared", "auto")
+    is_plain = all(getattr(classifier, name) is None for name in RULES)
+    is_plain = is_plain and classifier.fit_intercept and not classifier.l1_ratio
+    return is_squared and is_plain
+
+
+def _log(decay: float) -> float:
+    return math.log(max(decay, math.ulp(0)))

@@ -1,0 +1,259 @@
+"""The test rows of all folds as one sample, and how well a model predicts them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy import ndarray
+from scipy import sparse
+from scipy.special import softmax
+
+from ..._fit import TrainingData
+from ..._validation.y import check_sample_weight, class_factors, encode_labels
+from ..inputs import Inputs, Split
+from .calibration import (
+    LEAST_PROBABILITY,
+    OF_LOG_ODDS,
+    OF_OTHER_SCORES,
+    Calibration,
+    fit_scale,
+)
+
+if TYPE_CHECKING:
+    from .members import Member
+
+_MAX_SCORES, _MIN_ROWS = 2**20, 10_000
+"""A few weights need no more to be fitted. Rare classes keep their rows longest."""
+_TINY = 20
+"""A sample of so many rows counts half. Each test row is missing from its fold's
+training rows, which in a tiny sample tilts the model against it."""
+_FAR = 10
+"""A score or a weight that is this many times the typical one is an outlier."""
+_MAX_MEAN = 3
+"""In standard deviations. A larger mean of the scores is not scaled with them."""
+
+
+class OutOfFold:
+    """Pools the test rows that have weight, and whose class their fold was taught.
+
+    Their `weights` add up to the number of independent rows that they are worth. So
+    neither the units of the sample weights, nor a second test of a row, nor many rows
+    of a group that shares its label, add any confidence.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        splits: Sequence[Split],
+        data: TrainingData,
+        class_weight: Any,
+    ) -> None:
+        labels, totals = encode_labels(inputs.y, inputs.classes), inputs.class_totals()
+        factors = class_factors(class_weight, inputs.classes, totals)
+        weights = check_sample_weight(inputs.sample_weight, len(labels))
+        weights *= factors[labels]
+        if not any(weights[split.test].any() for split in splits):
+            raise ValueError("Every test row of every fold has a weight of zero.")
+        weights = _truncated(weights)
+        priors = np.bincount(labels, weights, len(totals)) / weights.sum()
+        self.null_brier_score, logs = 1 - priors @ priors, np.ma.log(priors)
+        self.log_priors = (logs - logs.mean()).filled(0)
+
+        n_tests = np.zeros(len(totals))
+        for split in splits:
+            np.add.at(n_tests, labels[split.test], weights[split.test] > 0)
+        chances = _sampling_rates(n_tests, max(_MIN_ROWS, _MAX_SCORES / len(totals)))
+        generator, self._positions, parts = np.random.default_rng(0), [], []
+        taught = [inputs.class_totals(split.train) > 0 for split in splits]
+        for split, is_taught in zip(splits, taught, strict=True):
+            rates = (chances * is_taught)[labels[split.test]]
+            is_drawn = generator.random(len(rates)) < rates
+            self._positions.append(np.flatnonzero(is_drawn & (weights[split.test] > 0)))
+            parts.append(split.test[self._positions[-1]])
+        # The score of a class that a fold lacks is arbitrary.
+        always = np.all(taught, axis=0)
+        self._known = always if always.sum() > 1 else np.ones_like(always)
+
+        rows = np.concatenate(parts)
+        weights /= chances[labels]
+        self.labels, self.weights = labels[rows], weights[rows]
+        self.class_weight = class_weight
+        self.is_informative = len(np.unique(self.labels)) > 1
+        if self.is_informative:
+            distinct = data.subset(np.unique(rows), weights, canonical=True)
+            clusters = [np.repeat(np.arange(len(parts)), list(map(len, parts)))]
+            if (groups := inputs.metadata.split.get("groups")) is not None:
+                clusters.append(np.unique(groups, return_inverse=True)[1].ravel()[rows])
+            size = min(distinct.effective_size(), *map(self._size_by, clusters))
+            self.weights *= size**2 / (size + _TINY) / self.weights.sum()
+
+    def calibrated(self, by_fold: Iterable[ndarray], member: "Member") -> "Predictions":
+        """Pool a member's linear scores from the folds, and turn them into log odds."""
+        g = np.vstack([g[at] for g, at in zip(by_fold, self._positions, strict=True)])
+        g = np.hstack([np.zeros_like(g), g]) if g.shape[1] == 1 else g
+        scores = np.array(g.T, np.float64, order="C")
+        scores -= scores[self._known].mean(0)
+        if member.has_log_odds or not self.is_informative:
+            return self.predictions(scores, 1.0)
+
+        means, deviations = self.deviations(scores)
+        spread = float(np.linalg.norm(deviations))
+        guess = np.log1p(len(scores)) / spread if spread else 1.0
+        direction = np.array([-1.0, 1.0]) if len(scores) == 2 else self.log_priors
+        direction = direction / (direction.std() or 1.0)
+        classifier = member.classifier
+        # An offset would undo other class weights.
+        direction *= (
+            classifier.fit_intercept and classifier.class_weight == self.class_weight
+        )
+        mean = means @ direction / len(direction)
+        excess = mean - np.clip(mean, -_MAX_MEAN * spread, _MAX_MEAN * spread)
+        shifted = guess * (scores - excess * direction[:, None])
+        a, c = fit_scale(shifted, direction, self.labels, self.weights, OF_OTHER_SCORES)
+        return self._predictions(
+            scores, a * guess, (c - a * guess * excess) * direction
+        )
+
+    def predictions(self, scores: ndarray, guess: float | None) -> "Predictions":
+        """Fit a temperature to scores that, times `guess`, should be log odds.
+
+        Without a guess, the scores stay as they are.
+        """
+        zeros, scale = np.zeros(len(scores)), 1.0
+        if guess is not None and self.is_informative:
+            rows = self.labels, self.weights
+            scale = guess * fit_scale(guess * scores, zeros, *rows, OF_LOG_ODDS)[0]
+        return self._predictions(scores, scale, zeros)
+
+    def deviations(self, scores: ndarray) -> tuple[ndarray, ndarray]:
+        """Return the classes' mean scores, and a vector whose norm is their spread."""
+        sizes = abs(scores[self._known]).max(0)
+        order = np.argsort(sizes)
+        totals = self.weights[order].cumsum()
+        # The factor keeps rounding from settling an even split.
+        limit = _FAR * sizes[order[totals.searchsorted(0.499999 * totals[-1])]] or 1.0
+        scores, shares = (
+            scores * (limit / np.maximum(sizes, limit)),
+            self.weights / totals[-1],
+        )
+        means = scores @ shares * self._known
+        deviations = (scores - means[:, None])[self._known]
+        return means, (deviations * np.sqrt(shares / len(deviations))).ravel()
+
+    @staticmethod
+    def per_score(offsets: ndarray) -> ndarray:
+        """Turn offsets of the classes into those of a model's scores."""
+        return np.diff(offsets) if len(offsets) == 2 else offsets
+
+    def _predictions(
+        self, scores: ndarray, scale: float, offsets: ndarray
+    ) -> "Predictions":
+        calibration = Calibration(float(scale), self.per_score(offsets))
+        log_odds = scale * scores + offsets[:, None]
+        return Predictions(log_odds, calibration, self.labels, self.weights)
+
+    def _size_by(self, clusters: ndarray) -> float:
+        """Count the independent rows whose class frequencies would be as uncertain.
+
+        This is the design effect of Kish (1965), with a cluster-robust variance.
+        """
+        shares = self.weights / self.weights.sum()
+        table = sparse.coo_array((shares, (clusters, self.labels))).toarray()
+        priors = table.sum(0)
+        variance = np.square(table - np.outer(table.sum(1), priors)).sum()
+        return (1 - priors @ priors) / variance if variance else np.inf
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A model's out-of-fold log odds, with the metrics that it is judged by.
+
+    scikit-learn's own would take as long as the fits on a small table.
+    """
+
+    log_odds: ndarray
+    """Of shape (n_classes, n_rows)."""
+    calibration: Calibration
+    """What made them of the linear scores."""
+    labels: ndarray
+    weights: ndarray
+
+    @cached_property
+    def brier_score(self) -> float:
+        errors = softmax(self.log_odds, 0)
+        errors[self._own] -= 1
+        return self._mean(np.einsum("ij,ij->j", errors, errors))
+
+    @cached_property
+    def log_loss(self) -> float:
+        chances = softmax(self.log_odds, 0)[self._own]
+        return self._mean(-np.log(chances + LEAST_PROBABILITY))
+
+    @cached_property
+    def macro_f1(self) -> float:
+        size, weights = len(self.log_odds), self.weights
+        hits = np.bincount(self.labels, weights * self._is_right, size)
+        true, guessed = (
+            np.bincount(y, weights, size) for y in (self.labels, self._guesses)
+        )
+        return float(np.mean(2 * hits[true > 0] / (true + guessed)[true > 0]))
+
+    @cached_property
+    def auc(self) -> float:
+        return mean_auc(softmax(self.log_odds, 0), self.labels, self.weights)
+
+    def is_more_accurate(self, other: "Predictions") -> bool:
+        """Say whether it leads in accuracy by more than a paired standard error."""
+        gains = self._is_right - other._is_right.astype(float)
+        lead = self._mean(gains)
+        return lead > np.sqrt(self._mean(np.square(gains - lead)) / self.weights.sum())
+
+    @cached_property
+    def _guesses(self) -> ndarray:
+        return self.log_odds.argmax(0)
+
+    @property
+    def _is_right(self) -> ndarray:
+        return self._guesses == self.labels
+
+    @property
+    def _own(self) -> tuple[ndarray, ndarray]:
+        return self.labels, np.arange(len(self.labels))
+
+    def _mean(self, values: ndarray) -> float:
+        return (
+            float(self.weights @ values / self.weights.sum()) if len(values) else np.nan
+        )
+
+
+def _truncated(weights: ndarray) -> ndarray:
+    """Cap the weights, so that no single row outvotes the rest (Ionides, 2008)."""
+    positive = weights[weights > 0]
+    typical = np.exp(np.log(positive).mean())
+    return np.minimum(weights, typical * max(_FAR, np.sqrt(len(positive))))
+
+
+def _sampling_rates(counts: ndarray, room: float) -> ndarray:
+    """Give the share of each class to keep, if the largest are cut to fit in `room`."""
+    ordered = np.sort(counts)
+    n_larger = np.arange(len(counts), 0, -1)
+    cap = ((room - ordered.cumsum() + ordered) / n_larger).max()
+    return np.minimum(1, cap / np.maximum(counts, 1))
+
+
+def mean_auc(scores: ndarray, labels: ndarray, weights: ndarray) -> float:
+    """Average the one-vs-rest area under the ROC curve over the classes with weight."""
+    classes = np.unique(labels[weights > 0])
+    return float(np.mean([_auc(scores[k], labels == k, weights) for k in classes]))
+
+
+def _auc(scores: ndarray, is_positive: ndarray, weights: ndarray) -> float:
+    order = np.flatnonzero(~is_positive)[np.argsort(scores[~is_positive])]
+    below = np.append(0, weights[order].cumsum())
+    ends = [
+        scores[order].searchsorted(scores[is_positive], side)
+        for side in ("left", "right")
+    ]
+    return np.average(below[ends].mean(0), weights=weights[is_positive]) / below[-1]
