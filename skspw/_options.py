@@ -51,6 +51,9 @@ class SolverOptions:
     random_state: Any
     verbose: int
 
+    max_gap: float | None = None
+    """A relative duality gap that replaces the accuracy which `tol` would set, however
+    few the rows. It is for fits that a search only compares and blends."""
     method: str = "auto"
     """One of the solver's methods, to be run alone: "lbfgs", "newton" or "sdca".
     SDCA still falls back where its steps cannot work."""

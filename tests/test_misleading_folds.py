@@ -10,7 +10,12 @@ from scipy.special import expit
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    ShuffleSplit,
+    StratifiedGroupKFold,
+    TimeSeriesSplit,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -97,6 +102,44 @@ def test_a_blend_keeps_the_class_weights_of_its_candidates():
         recall_score(y, m.fit(X[:2000], y[:2000]).predict(X)) for m in models
     )
     assert ours == pytest.approx(alone, abs=0.05)
+
+
+@pytest.mark.parametrize("way", ["class_weight", "sample_weight"])
+def test_the_weight_of_a_very_rare_class_is_not_capped(way):
+    y = np.arange(20_000) % 100 == 0
+    X = np.random.default_rng(0).normal(size=(20_000, 3)) + np.outer(y, [1.5, 0, 0])
+    weights = {False: 1, True: 99}
+    if way == "class_weight":
+        search = LinearClassifierCV(class_weight=weights).fit(X[:3000], y[:3000])
+    else:
+        search = LinearClassifierCV().fit(X[:3000], y[:3000], 1 + 98 * y[:3000])
+    peer = LogisticRegression(class_weight=weights).fit(X[:3000], y[:3000])
+    assert recall_score(y, search.predict(X)) > recall_score(y, peer.predict(X)) - 0.06
+
+
+@pytest.mark.parametrize("cause", ["groups", "repeats"])
+def test_little_evidence_does_not_leave_a_lasso_empty(cause):
+    y, groups = np.arange(960) // 160 % 2, np.arange(960) // 160
+    X = np.random.default_rng(0).normal(size=(960, 2)) + y[:, None]
+    X, cv = (X, StratifiedGroupKFold(3)) if cause == "groups" else (X > 0.5, None)
+    search = LinearClassifierCV([make("multinomial", l1_ratio=1)], cv=cv)
+    search.fit(X, y, groups=groups if cv else None)
+    assert search.score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.02
+
+
+@pytest.mark.parametrize("scale", [0, 1])
+def test_nearly_constant_scores_give_the_class_frequencies(scale):
+    random, shares = np.random.default_rng(0), [0.55, 0.25, 0.15, 0.05]
+    X, y = scale * random.normal(size=(600, 3)), random.choice(4, 600, p=shares)
+    search = LinearClassifierCV([make("ova_squared")], [1e6]).fit(X, y)
+    assert log_loss(y, search.predict_proba(X)) < 1.1 * log_loss(y, [shares] * 600)
+
+
+def test_float32_keeps_a_signal_far_above_its_rounding():
+    y = np.arange(2000) % 2
+    z, a, b = np.random.default_rng(0).normal(size=(3, 2000))
+    X = np.c_[z, z + 1e-3 * (a + 2 * y), b + 0.7 * y].astype(np.float32)
+    assert LinearClassifierCV().fit(X[:1000], y[:1000]).score(X, y) > 0.83
 
 
 def test_a_hinge_on_a_rare_class_is_as_good_as_platt_scaling():

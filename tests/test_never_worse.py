@@ -56,7 +56,7 @@ def draw(seed):
 
     groups = None
     if splitter == "grouped":  # The rows of a group share a label and an offset.
-        groups = y[:n] + n_classes * (np.arange(n) // n_classes % 5)
+        groups = 5 * y[:n] + np.arange(n) // n_classes % 5
         X[:n] += 0.3 * random.normal(size=(5 * n_classes, width))[groups]
         X[n:] += 0.3 * random.normal(size=(N_TEST, width))
     if oddity == "late column":

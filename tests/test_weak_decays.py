@@ -1,5 +1,7 @@
 """The dual solver on separable dense rows under a weak decay, as with embeddings."""
 
+import warnings
+
 import numpy as np
 import pytest
 from models import LOSSES, accuracy_of, fit_with, make
@@ -34,7 +36,8 @@ def hard_margin(medium):
     """Half the squared norm of liblinear's weights, scaled to separate the rows."""
     X, y = medium
     peer = LinearSVC(multi_class="crammer_singer", C=100, tol=1e-2, random_state=0)
-    scores = peer.set_params(intercept_scaling=3).fit(X, y).decision_function(X)
+    with warnings.catch_warnings(action="ignore"):  # Any separating weights will do.
+        scores = peer.set_params(intercept_scaling=3).fit(X, y).decision_function(X)
     rivals = np.where(np.eye(30, dtype=bool)[y], -np.inf, scores).max(axis=1)
     margin = (scores[np.arange(len(y)), y] - rivals).min()
     assert margin > 0.9

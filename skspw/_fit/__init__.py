@@ -5,6 +5,8 @@ or numba, so a stored model predicts without them.
 """
 
 from .._engines import with_index
+from .._engines.device.backend import Backend
+from .._problem.memory import free_memory
 from .closed_forms import ComplementNaiveBayes, Discriminants, SquaredLossPath
 from .data import TrainingData
 from .decays import all_zero_decay, default_decay
@@ -17,6 +19,7 @@ from .relevance import adaptive_scales, divergence_scales, fisher_scales
 from .spectrum import is_exact
 
 __all__ = [
+    "Backend",
     "ComplementNaiveBayes",
     "Discriminants",
     "FeatureMap",
@@ -32,6 +35,7 @@ __all__ = [
     "fisher_scales",
     "fit_linear",
     "fit_one_pass",
+    "free_memory",
     "is_exact",
     "loss_of",
     "penalty_of",

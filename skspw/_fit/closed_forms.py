@@ -69,7 +69,7 @@ class SquaredLossPath:
         """Return the fit, or None if rounding error would outweigh the decay."""
         spectrum, data = self._spectrum, self._spectrum.data
         shift = weight_decay / (2 * data.total_weight)
-        if shift <= data.least_relative_decay * spectrum.values[-1]:
+        if shift <= 1000 * data.least_relative_decay * spectrum.values[-1]:
             return None
         # The targets are 2 Y - 1, and two classes have only the second's.
         in_basis, priors = spectrum.ridge(shift), spectrum.priors

@@ -75,14 +75,20 @@ class TrainingData:
 
         Along a direction in which X does not vary, such as the sum of a category's
         one-hot columns, the gradient is about the dtype's epsilon. A weight there is
-        that over this ratio, and so stays negligible.
+        that over this ratio, and so stays small.
         """
-        return 100 * float(np.finfo(self.rows.dtype).eps)
+        return 10 * float(np.finfo(self.rows.dtype).eps)
 
     @property
     def is_in_memory(self) -> bool:
         """Whether X is an array of this process, and so small enough to be copied."""
         return isinstance(self.rows, MemoryRows) and not is_memmap(self.X)
+
+    @property
+    def block(self) -> Block:
+        """The rows, if they are in this process."""
+        assert isinstance(self.rows, MemoryRows)
+        return self.rows.block
 
     @cached_property
     def stats(self) -> ColumnStats:
@@ -122,8 +128,7 @@ class TrainingData:
 
         `transform` is given a copy of the rows, which it may overwrite.
         """
-        assert isinstance(self.rows, MemoryRows)
-        X, labels, sample_weight, index = self.rows.block
+        X, labels, sample_weight, index = self.block
         X = transform(X[index])
         block = Block(X, labels[index], sample_weight[index], np.arange(len(index)))
         rows = MemoryRows(block, self.n_scores, self.rows.threads)

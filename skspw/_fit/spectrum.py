@@ -7,13 +7,15 @@ from numpy import ndarray
 from scipy.linalg import orth
 
 from .._problem.statistics import class_sums, gram_matrix
-from .._rows.base import Block, Rows
+from .._rows.base import Rows
 from .._rows.memory import MemoryRows
 from .._utils import CHUNK_VALUES
 from .data import TrainingData
 
 _N_KRYLOV_STEPS = 8
 """Each takes a pass over X, and adds one direction for each class."""
+_ROUNDING_ERRORS = 100
+"""A direction is null if its deviation is under so many epsilons of the typical."""
 _READ_COST, _EIGH_COST, _NEGLIGIBLE_COST = 200, 10, 2e9
 """In multiplications: to read a value of X, to decompose a matrix per cube of its
 order, and an amount that is always worth an exact answer."""
@@ -44,6 +46,9 @@ class Spectrum:
                 self._decompose_gram(sums)
         order = rows.n_rows if _is_wide(rows) else rows.n_features
         self.mean_eigenvalue = data.column_variances() @ np.square(scales) / order
+        # Where X varies by rounding error alone, any correlation with Y is noise.
+        noise = (_ROUNDING_ERRORS * np.finfo(rows.dtype).eps) ** 2
+        self._targets[self.values < noise * self.mean_eigenvalue] = 0
 
     def ridge(self, shift: float) -> ndarray:
         """Return (ZᵀZ + shift · I)⁻¹ ZᵀY, in the basis of the eigenvectors."""
@@ -92,7 +97,7 @@ class Spectrum:
         return product * self._scales.T if vectors is None else product
 
     def _decompose_kernel(self) -> None:
-        block = self._block
+        block = self.data.block
         kernel = sum(Z @ Z.T for Z in self._scaled_columns())
         self.values, self._vectors = np.linalg.eigh(kernel)
         Y = block.labels[block.index, None] == np.flatnonzero(self.is_present)
@@ -100,7 +105,11 @@ class Spectrum:
         self.moments = self.values[:, None] * self._targets
 
     def _scaled_columns(self) -> Iterator[ndarray]:
-        X, index, center = self._block.X, self._block.index, self.data.stats.center
+        X, index, center = (
+            self.data.block.X,
+            self.data.block.index,
+            self.data.stats.center,
+        )
         size, roots = CHUNK_VALUES // len(index), self._roots
         for start in range(0, len(center), size):
             part = slice(start, start + size)
@@ -110,13 +119,8 @@ class Spectrum:
             yield Z
 
     @property
-    def _block(self) -> Block:
-        assert isinstance(self.data.rows, MemoryRows)
-        return self.data.rows.block
-
-    @property
     def _roots(self) -> ndarray:
-        weights = self._block.sample_weight[self._block.index, None]
+        weights = self.data.block.sample_weight[self.data.block.index, None]
         return np.sqrt(weights / self.data.total_weight)
 
 

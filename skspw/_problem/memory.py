@@ -40,7 +40,7 @@ _CGROUP_V2 = _CgroupNames(
 def check_capacity(n_features: int, n_scores: int, n_copies: float) -> None:
     """Raise unless there is room for `n_copies` of the weights in float64."""
     needed = 8 * (n_features + 1) * n_scores * n_copies
-    if needed > _ALWAYS_FITS and needed > (free := _free_memory()):
+    if needed > _ALWAYS_FITS and needed > (free := free_memory()):
         raise _refusal(
             n_features,
             n_scores,
@@ -70,7 +70,7 @@ def _refusal(n_features: int, n_scores: int, need: str) -> ValueError:
     )
 
 
-def _free_memory() -> float:
+def free_memory() -> float:
     """Find the least that the machine, the process's limits and its cgroups leave."""
     if sys.platform == "win32":  # It raises MemoryError itself.
         return math.inf

@@ -9,10 +9,12 @@ import numpy as np
 from numpy import ndarray
 from sklearn.utils.validation import check_is_fitted
 
+from .._utils.imports import pyplot
 from .._utils.names import describe
 from .._utils.pipelines import final_step, with_final_step
 from .._validation.params import require
-from .base import BaseSearch
+from .estimator import WeightDecayCV
+from .linear_classifier import LinearClassifierCV
 
 _N_NAMED, _MAX_LINES = 10, 300
 """The features that get a colour, of which there are ten, and those drawn at all."""
@@ -130,7 +132,12 @@ class WeightDecayDisplay:
         """
         search = final_step(estimator)[1]
         expected = "LinearClassifierCV, WeightDecayCV, or a Pipeline that ends in one"
-        require(isinstance(search, BaseSearch), "estimator", estimator, expected)
+        require(
+            isinstance(search, LinearClassifierCV | WeightDecayCV),
+            "estimator",
+            estimator,
+            expected,
+        )
         check_is_fitted(search)
 
         results = search.cv_results_
@@ -166,7 +173,9 @@ class WeightDecayDisplay:
     ) -> Self:
         """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
         n_panels = bool(self.blend_weights) + (self.path is not None)
-        ax = _new_axes((6.4, 4.8 + 2.2 * n_panels)) if ax is None else ax
+        if ax is None:
+            plt, size = pyplot("WeightDecayDisplay"), (6.4, 4.8 + 2.2 * n_panels)
+            ax = plt.subplots(figsize=size, layout="tight")[1]
         names, decays = np.asarray(self.names), np.asarray(self.weight_decays, float)
         scores = np.ma.masked_invalid(self.scores)
         means = scores.mean(1).filled(np.nan)
@@ -250,13 +259,3 @@ def _draw_blend(panel: Any, weights: Mapping[str, float]) -> None:
     for row, name in enumerate(names):
         panel.text(0, row, f"  {weights[name]:.2f}  {name}", va="center")
     panel.set(title="weights in the blend", xticks=[], yticks=[])
-
-
-def _new_axes(size: tuple[float, float]) -> Any:
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            "WeightDecayDisplay needs matplotlib: pip install matplotlib"
-        ) from error
-    return plt.subplots(figsize=size, layout="tight")[1]

@@ -63,8 +63,9 @@ class Inputs(NamedTuple):
     classes: ndarray
     metadata: Metadata
 
-    def splits(self, cv: Any) -> list[Split]:
-        splitter = self._default_splitter() if cv is None else cv
+    def splits(self, cv: Any, shuffles: bool = False) -> list[Split]:
+        """Split the rows by `cv`. `shuffles` says whether the default splitter does."""
+        splitter = self._default_splitter(shuffles) if cv is None else cv
         splitter = check_cv(splitter, self.y, classifier=True)
         positions, splits = np.arange(len(self.y)), []
         for split in splitter.split(self.X, self.y, **self.metadata.split):
@@ -107,12 +108,14 @@ class Inputs(NamedTuple):
             for name, value in params.items()
         }
 
-    def _default_splitter(self) -> Any:
+    def _default_splitter(self, shuffles: bool) -> Any:
         """Make five stratified folds, or fewer if no class has a row for each."""
-        largest = np.unique(self.y, return_counts=True)[1].max()
-        if largest == 1:
-            return KFold(min(_N_FOLDS, len(self.y)))
-        return StratifiedKFold(min(_N_FOLDS, int(largest)))
+        largest = int(np.unique(self.y, return_counts=True)[1].max())
+        kind, limit = (
+            (StratifiedKFold, largest) if largest > 1 else (KFold, len(self.y))
+        )
+        order = {"shuffle": True, "random_state": 0} if shuffles else {}
+        return kind(min(_N_FOLDS, limit), **order)
 
 
 def check_inputs(

@@ -81,6 +81,8 @@ class Accuracy:
         power = 1.0 if is_smooth else 0.5 * (not _is_shared_hinge(loss))
         size = min(max(rows.n_rows, _FEW_ROWS) / _MANY_ROWS, 1.0)
         self._aim = self._asked * size ** (2 * power)
+        if task.options.max_gap is not None:
+            self._promised = self._asked = self._aim = task.options.max_gap
         self._caution = _EXACT_GAP_CAUTION**power if dual else 1.0
         rounding = _SINGLE_NOISE * (rows.dtype == np.float32)
         self._noise = max(rounding, dual.least_gap if dual else 0.0)

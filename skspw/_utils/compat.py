@@ -69,6 +69,12 @@ def explicit_requests_only() -> AbstractContextManager:
     return sklearn.config_context()
 
 
+def transform_output(transformer: Any) -> str:
+    """Return the container that `set_output` has chosen, which has no public getter."""
+    own = getattr(transformer, "_sklearn_output_config", {})
+    return own.get("transform", sklearn.get_config()["transform_output"])
+
+
 def allows_tf32() -> bool:
     """Return whether torch may round float32 matrix products on CUDA to TF32."""
     import torch

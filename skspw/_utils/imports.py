@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -25,3 +26,11 @@ def require_torch() -> None:
     """Import torch before a fit does any work, or say how to install it."""
     with importing_torch("Fitting"):
         importlib.import_module("torch")
+
+
+def pyplot(user: str) -> Any:
+    """Import matplotlib's pyplot for `user`, or say how to install it."""
+    try:
+        return importlib.import_module("matplotlib.pyplot")
+    except ImportError as error:
+        raise ImportError(f"{user} needs matplotlib: pip install matplotlib") from error

@@ -70,8 +70,8 @@ def weight_parameters(model: Any) -> list[str]:
     ]
 
 
-def names_out(preprocessing: Any, features: Any) -> list[str]:
-    """Name the `features` that some fitted steps make, or failing that number them."""
+def names_out(preprocessing: Any, features: Any) -> list[Any]:
+    """Name the `features` that some fitted steps make, or give None for each."""
     if features.names is not None:
         return features.names.tolist()
     with suppress(AttributeError):  # Not every transformer can tell.
@@ -81,7 +81,7 @@ def names_out(preprocessing: Any, features: Any) -> list[str]:
             preprocessing = preprocessing[-1]
         if names is not None:
             return list(names)
-    return [f"x{position}" for position in range(features.n_features)]
+    return [None] * features.n_features
 
 
 class _Tap(CallbackSupportMixin, BaseEstimator):

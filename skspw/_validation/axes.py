@@ -187,6 +187,12 @@ class Classes(Axis):
         return found[0]
 
 
+def is_missing(label: Any) -> bool:
+    # NaN differs from itself, and comparing pandas' NA gives NA.
+    is_equal = label == label
+    return label is None or not (isinstance(is_equal, bool | np.bool_) and is_equal)
+
+
 def _is_integer(key: Any) -> bool:
     return isinstance(key, Integral) and not isinstance(key, bool)
 

@@ -17,6 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from .._utils.pipelines import final_step, with_final_step
 from .dask_blocks import (
+    apply_to_rows,
     as_array,
     bounds_of,
     persist_columns,
@@ -39,7 +40,7 @@ def map_rows(
     blocks = checked_blocks(estimator, X, reset=False, to_fit=False)
     empty = function(np.zeros((1, X.shape[1]), precision_of(X)))[:0]
     once = delayed(function, traverse=False)  # It holds the weights.
-    results = [delayed(_apply)(once, empty, block) for block in blocks]
+    results = [delayed(apply_to_rows)(once, empty, block) for block in blocks]
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
     return as_array(results, sizes, empty.shape[1:], empty)
 
@@ -150,10 +151,6 @@ def _as_labels(y: Any) -> ndarray:
 
 def _as_weights(weights: Any) -> ndarray:
     return check_sample_weight(weights, len(weights)) if len(weights) else np.empty(0)
-
-
-def _apply(function: Callable[[Any], ndarray], empty: ndarray, X: Any) -> ndarray:
-    return function(X) if X.shape[0] else empty
 
 
 def _count_right(predictions: ndarray, y: ndarray, weights: ndarray) -> tuple:

@@ -1,6 +1,6 @@
 """Dask's arrays and frames as lists of blocks of rows, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice, pairwise
 from operator import getitem
 from typing import Any, NamedTuple
@@ -90,6 +90,37 @@ def take_rows(collection: Any, rows: ndarray) -> Any:
         if len(part)
     ]
     return _like(collection, blocks, [len(part) for part in parts if len(part)])
+
+
+def sample_rows(max_rows: int, X: Any, *vectors: Any) -> list[Any]:
+    """Bring at most `max_rows` random rows of X and of some vectors to this process."""
+    X, *others = persist_together(X, *vectors)
+    n_rows = sum(persist_columns(row_blocks(X))[0].sizes)
+    generator = np.random.default_rng(0)
+    rows = np.sort(generator.choice(n_rows, min(n_rows, max_rows), replace=False))
+    sample = []
+    for value in X, *others:
+        if value is not None and len(value) != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but a vector has {len(value)}.")
+        if is_dask(value):
+            sample.append(take_rows(value, rows).compute())
+        else:
+            sample.append(None if value is None else np.asarray(value)[rows])
+    return sample
+
+
+def map_blocks(function: Callable[[Any], ndarray], X: Any, width: int) -> da.Array:
+    """Apply a function lazily to each block of rows, for `width` float64 columns."""
+    empty, once = np.empty((0, width)), delayed(function, traverse=False)
+    blocks = [delayed(apply_to_rows)(once, empty, block) for block in row_blocks(X)]
+    sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
+    return as_array(blocks, sizes, [width], empty)
+
+
+def apply_to_rows(
+    function: Callable[[Any], ndarray], empty: ndarray, X: Any
+) -> ndarray:
+    return function(X) if X.shape[0] else empty
 
 
 def as_array(

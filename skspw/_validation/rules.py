@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from .._penalties import Bounds, FeatureRules
-from .axes import Classes, Features, labelled_items
+from .axes import Classes, Features, is_missing, labelled_items
 
 BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
 RULES = "penalty_factor", *BOUNDS, "feature_groups"
@@ -45,16 +45,18 @@ def refuse_positions(
     classifier: Any, features: Features, names: Sequence[str], expected: Sequence[str]
 ) -> None:
     """Refuse a rule by position on a fold whose columns are not the `expected` ones."""
-    for name in RULES if names != expected else []:
-        value = getattr(classifier, name)
+
+    def positions(value: Any) -> list[int]:
+        if _has_labelled_rows(value):
+            return [key for row in value for key in positions(row)]
         if (items := labelled_items(value)) is not None:
-            keys = [key for key, _ in items if features.takes_as_position(key)]
-        else:
-            keys = [*range(len(expected))] if np.ndim(value) else []
-        for key in keys:
-            # Columns that are only numbered may all have moved.
-            own = names[key : key + 1]
-            if own != expected[key : key + 1] or own == [f"x{key}"]:
+            return [key for key, _ in items if features.takes_as_position(key)]
+        return [*range(len(expected))] if np.ndim(value) else []
+
+    for name in RULES if names != expected else []:
+        for key in positions(getattr(classifier, name)):
+            # Columns without names may all have moved.
+            if names[key : key + 1] != expected[key : key + 1] or names[key] is None:
                 raise ValueError(
                     f"{name} refers to column {key} by its position, but the pipeline "
                     "makes other columns on a fold than on all the rows, as an encoder "
@@ -217,15 +219,9 @@ def _groups(value: Any, features: Features) -> ndarray:
                 "feature_groups must give each feature the label of its group, such as "
                 f"a string; got {label!r} for {features.describe(position)}."
             )
-        if not _is_missing(label):
+        if not is_missing(label):
             groups[position] = firsts.setdefault(label, position)
     return np.unique(groups, return_inverse=True)[1]
-
-
-def _is_missing(label: Any) -> bool:
-    # NaN differs from itself, and comparing pandas' NA gives NA.
-    is_equal = label == label
-    return label is None or not (isinstance(is_equal, bool | np.bool_) and is_equal)
 
 
 def _require_one_factor_a_group(

@@ -1,7 +1,7 @@
 """Choose the model of a `BlendSearch`: one member, or a weighted sum of them."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -47,11 +47,11 @@ class Blend(NamedTuple):
         """Add up the functions that the members have fitted on a fold."""
         parts: list[Any] = []
         for member, trial, weight in self.terms:
-            coef = trial.calibration.of_coef(
-                member.solution(fold, trial.weight_decay).coef
-            )
-            coef = Calibration(weight, 0.0 if parts else self.offsets).of_coef(coef)
-            parts.append(member.features(fold).function(coef))
+            scale, offsets = trial.calibration
+            offsets = weight * offsets + (0.0 if parts else self.offsets)
+            coef = member.solution(fold, trial.weight_decay).coef
+            calibration = Calibration(weight * scale, offsets)
+            parts.append(member.features(fold).function(coef, calibration))
         return reduce(operator.add, parts)
 
 
@@ -99,9 +99,12 @@ def best_blend(
 
 
 def stack(
-    members: Sequence[Member], out_of_fold: OutOfFold, robustnesses: Sequence[float]
+    members: Sequence[Member],
+    out_of_fold: OutOfFold,
+    robustnesses: Sequence[float],
+    excluded: Collection[Member] = (),
 ) -> list[tuple[Blend, Predictions]]:
-    """Fit a blend at each q of generalised cross-entropy.
+    """Fit a blend at each q of generalised cross-entropy, without the `excluded`.
 
     A higher q gives up more of the hard rows.
     """
@@ -116,7 +119,7 @@ def stack(
     w = np.append(np.full(len(members), 1 / len(members)), 0)
     sizes = _PRIOR_ROWS, out_of_fold.weights.sum()
     center = np.average([np.eye(len(w))[at], w], axis=0, weights=sizes)
-    prior = BlendPrior(center, covariance / variance)
+    prior = BlendPrior(center, covariance / variance, [m in excluded for m in members])
 
     rows, found = (out_of_fold.labels, out_of_fold.weights), []
     for q in robustnesses:

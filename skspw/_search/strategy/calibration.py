@@ -83,6 +83,8 @@ class BlendPrior(NamedTuple):
     """Those of the members, followed by 0 for the offset."""
     covariance: ndarray
     """Of the members' scores, over the variance that the blend's should have."""
+    are_excluded: list[bool]
+    """Whether each member's weight must be zero."""
 
 
 def fit_stacking(
@@ -126,6 +128,6 @@ def fit_stacking(
         value = weights @ losses + _RIDGE * change @ change + z**2 / 2
         return value, gradient + 2 * _RIDGE * change
 
-    bounds = [(0, None)] * len(members) + [(None, None)]
+    bounds = [(0, 0 if each else None) for each in prior.are_excluded] + [(None, None)]
     options = {"ftol": 1e-5}
     return minimize(objective, start, jac=True, bounds=bounds, options=options).x

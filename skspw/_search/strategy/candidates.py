@@ -16,6 +16,7 @@ from ..._options import SolverOptions
 from ..._utils.names import describe
 from ..._validation.y import class_factors
 from ..inputs import Inputs
+from .calibration import Calibration
 from .folds import Fold, shared_data
 from .grids import Grid, climbing_grid
 from .members import ClosedForm, Features, Member
@@ -25,11 +26,13 @@ _MIN_TEXT_COLUMNS = 1000
 """Sparse rows this wide can all be fitted, so a robust loss has nothing to give up."""
 _MAX_BALANCED_RATIO = 3
 """Classes count as balanced if the largest is at most this many times the smallest."""
-_ROUGH = {"tol": 0.1, "max_iter": 50}
-"""This `tol` ranks the default members as well as the classifiers' default does. One
+_ROUGH = {"max_gap": 0.02, "max_iter": 50}
+"""This gap ranks the default members as well as an exact fit does. One
 that needs more iterations is judged, and blended, as it then stands."""
 _FINER = _ROUGH | {"max_iter": 200}
 """For logistic regression, which the others start from and are measured against."""
+_SHRINKAGES = Grid([float(f"1e{n}") for n in range(3, -11, -1)], [0.1, 1e-3, 1e-10])
+"""The last is tried too, as the signal may lie in the difference of two columns."""
 _SMOOTHINGS = Grid([10, 3, 1, 0.3, 0.1, 0.03, 0.01], first=[0.3])
 
 
@@ -49,8 +52,8 @@ class ScaledColumns(Features):
     def transform(self, X: Any) -> Any:
         return self._map.transform(X)
 
-    def function(self, coef: ndarray) -> ndarray:
-        return FitResult(coef).mapped(self._map.to_original).coef
+    def function(self, coef: ndarray, calibration: Calibration) -> ndarray:
+        return FitResult(calibration.of_coef(coef)).mapped(self._map.to_original).coef
 
     def start(self, function: ndarray) -> ndarray:
         return FitResult(function).mapped(self._map.from_original).coef
@@ -128,10 +131,10 @@ def _default_members(
             scaled(linear("ova_squared_hinge"), 10, relevant, "relevance"),
         ]
     else:
-        spectral, shrinkages = _fit.Discriminants, _shrinkages(data)
+        spectral = _fit.Discriminants
         closed = [
-            direct("shrinkage LDA", shrinkages, spectral, spectral.lda),
-            direct("least squares", shrinkages, spectral, spectral.least_squares),
+            direct("shrinkage LDA", _SHRINKAGES, spectral, spectral.lda),
+            direct("least squares", _SHRINKAGES, spectral, spectral.least_squares),
         ]
         mild = child(linear("generalized_cross_entropy", q=0.4), 0.3)
         robust = child(linear("generalized_cross_entropy", q=0.9), 0.1, after=mild)
@@ -151,13 +154,6 @@ def _root(classifier: Any, whole: Fold, grid: Grid | None, **shortcuts: Any) -> 
     """Make a member that starts from no other, on the `grid` or one for the data."""
     grid = grid or climbing_grid(classifier, whole.training_data(classifier))
     return Member(describe(classifier), classifier, grid, shortcuts=shortcuts)
-
-
-def _shrinkages(data: TrainingData) -> Grid:
-    """Make a grid that also tries its least, for a signal between two columns."""
-    powers = [10.0**power for power in range(3, -11, -1)]
-    shrinkages = [each for each in powers if each > data.least_relative_decay / 2]
-    return Grid(shrinkages, first=[shrinkages[4], shrinkages[6], shrinkages[-1]])
 
 
 def _has_gained(member: Member, over: Member) -> bool:

@@ -36,5 +36,6 @@ def fit_path(
         member.forget(whole, keep=[decay])
         sizes = W if data.n_scores == 1 else np.linalg.norm(W, axis=1, keepdims=True)
         coefs.append(data.features.to_original(sizes)[:, 0])
-    labels = np.array(names_out(preprocessing, data.features))
+    found = enumerate(names_out(preprocessing, data.features))
+    labels = np.array([f"x{j}" if name is None else name for j, name in found])
     return falling, np.array(coefs), labels, data.n_scores == 1

@@ -78,8 +78,8 @@ class Fold:
         """The fits of each member, by decay."""
         self.features: dict[Hashable, Any] = {}
         """Each feature map, as fitted to the training rows."""
-        self.prepared: defaultdict[Hashable, dict] = defaultdict(dict)
-        """Large objects that members share, until the last of them has been tuned."""
+        self._owner: Hashable = None
+        self._shared: dict[Hashable, Any] = {}
         self._subsets: dict[str, TrainingData] = {}
         self.y_test = inputs.y[split.test]
         self.score_params = inputs.of_rows(inputs.metadata.score, split.test)
@@ -98,14 +98,31 @@ class Fold:
             )
         return self._subsets[key]
 
+    def shared(self, owner: Hashable, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Return a large object, which is kept until another owner asks for one.
+
+        Members that share an owner, such as a feature map, are tuned in succession.
+        """
+        if owner != self._owner:
+            self._owner, self._shared = owner, {}
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
+
     def fit(
-        self, classifier: Any, data: TrainingData, start: FitResult | None
+        self, classifier: Any, data: TrainingData, start: FitResult | None, **more: Any
     ) -> FitResult:
-        """Fit a classifier to training rows of this fold, under its own callbacks."""
+        """Fit a classifier to training rows of this fold, under its own callbacks.
+
+        `more` replaces some of its `SolverOptions`.
+        """
         seen: tuple = ()
         if has_callbacks(classifier):
             classifier, seen = clone(classifier), self._callback_data()
-        loss, options = loss_of(classifier), SolverOptions.of(classifier)
+        loss, options = (
+            loss_of(classifier),
+            replace(SolverOptions.of(classifier), **more),
+        )
         penalty = penalty_of(classifier, data)
         with watched(classifier, "fit", options.n_iterations, *seen) as node:
             node = replace(node, cancellation=self.cancellation)

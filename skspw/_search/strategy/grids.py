@@ -48,10 +48,6 @@ class Grid(NamedTuple):
         distinct = np.unique(decays)[::-1].tolist()
         return cls(distinct, distinct, given=decays.tolist())
 
-    @property
-    def is_exhaustive(self) -> bool:
-        return self.given is not None
-
     def near(self, decay: float, ratio: float) -> "Grid":
         """Multiply the decays by `ratio`, and start at the one that was `decay`."""
         decays = [rounded(ratio * each) for each in self.decays]
@@ -62,12 +58,14 @@ class Grid(NamedTuple):
         return [decay for decay in self.given or self.decays if decay in tried]
 
 
-def path_grid(classifier: Any, data: TrainingData) -> Grid:
+def path_grid(classifier: Any, data: TrainingData, may_strengthen: bool) -> Grid:
     """Make a grid that starts with a whole path, and may go on at either end."""
     path, n_more = _default_path(classifier, data), _N_ADDED * _MAX_EXTENSIONS
     # Stronger decays would flip AdamW's weights at each step, or leave no features.
     has_top = classifier.l1_ratio or not SOLVERS[classifier.solver].minimises
-    stronger = _continued(path[1], path[0], 0 if has_top else n_more)
+    stronger = _continued(
+        path[1], path[0], n_more if may_strengthen and not has_top else 0
+    )
     probes = _freeing_decays(classifier, data, path[-1])
     weaker = _continued(path[-2], path[-1], n_more)
     beyond = _continued(10 * probes[-1], probes[-1], _N_ADDED) if probes else []

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy import ndarray
 
 from ..._fit import FitResult, SquaredLossPath, TrainingData, is_exact, loss_of
 from ..._options import SOLVERS
 from ..._utils.callbacks import has_callbacks
 from ..._validation.rules import RULES
+from .calibration import Calibration
 from .folds import Fold
 from .grids import Grid
 from .trials import Trial
@@ -32,16 +34,18 @@ class Features:
     """Parameters of the classifier that refer to these features, such as bounds."""
     is_expensive = False
     """Whether transformed rows are worth keeping from one trial to the next."""
+    has_starts = True
+    """Whether a fit can start from another member's function."""
 
     def transform(self, X: Any) -> Any:
         """Map a copy of some rows, which may be overwritten."""
         return X
 
-    def function(self, coef: ndarray) -> Any:
-        return coef
+    def function(self, coef: ndarray, calibration: Calibration) -> Any:
+        return calibration.of_coef(coef)
 
-    def start(self, function: Any) -> ndarray | None:
-        """Return the coef of a function, or None if that is not easily found."""
+    def start(self, function: Any) -> ndarray:
+        """Return the coef of a function, if the map `has_starts`."""
         return function
 
 
@@ -60,7 +64,7 @@ class Member:
     """None for a grid around the parent's best decay."""
     map: Map | None = None
     shortcuts: dict[str, Any] = field(default_factory=dict)
-    """Parameters that make its fits quicker than the classifier's own."""
+    """`SolverOptions` that make its fits quicker than the classifier's own."""
     parent: "Member | None" = None
     """An earlier member, near whose best model this one starts."""
     decay_ratio: float = 1.0
@@ -97,15 +101,10 @@ class Member:
         """Whether its scores estimate log odds as they are."""
         return self.classifier.loss == "multinomial"
 
-    @property
-    def shared(self) -> Hashable:
-        """The key of what it keeps in `Fold.prepared`."""
-        return self.map
-
     def at(self, decay: float, **parameters: Any) -> Any:
         """Copy the classifier as the folds fit it."""
         classifier = copy.copy(self.classifier)
-        vars(classifier).update(self.shortcuts, weight_decay=decay, **parameters)
+        vars(classifier).update(parameters, weight_decay=decay)
         return classifier
 
     def features(self, fold: Fold) -> Features:
@@ -129,7 +128,9 @@ class Member:
     def function(self, fold: Fold, decay: float | None = None) -> Any:
         """Return the function of a fit, by default at the best decay."""
         decay = self.best.weight_decay if decay is None else decay
-        return self.features(fold).function(self.solution(fold, decay).coef)
+        return self.features(fold).function(
+            self.solution(fold, decay).coef, Calibration()
+        )
 
     def test_scores(self, fold: Fold, decay: float) -> ndarray:
         coef = self.solution(fold, decay).coef
@@ -137,7 +138,7 @@ class Member:
             return fold.linear_scores(coef)
         transform = self.features(fold).transform
         X = self._mapped(fold, "test", lambda: transform(fold.data.X[fold.split.test]))
-        return X @ coef[:-1] + coef[-1]
+        return X @ coef[:-1].astype(np.float64) + coef[-1]
 
     def forget(self, fold: Fold, keep: Collection[float]) -> None:
         """Free a fold's fits at other decays, as on wide data each is large."""
@@ -148,15 +149,19 @@ class Member:
         if self.map is not None:
             data = self._mapped(fold, id(data), lambda: data.mapped(features.transform))
         classifier = self.at(decay, **features.rules)
-        return self._known_fit(fold, data, classifier) or fold.fit(
-            classifier, data, self._start(fold, decay, guess)
-        )
+        if known := self._known_fit(fold, data, classifier):
+            return known
+        start, options = self._start(fold, decay, guess), dict(self.shortcuts)
+        if options and start is None and not len(fold.split.test):
+            # The folds have come to this decay through several warm starts.
+            options["max_iter"] *= 3
+        result = fold.fit(classifier, data, start, **options)
+        # Such a fit is meant to be cut short, which is no reason to end a climb.
+        return replace(result, message="") if "max_gap" in options else result
 
     def _mapped(self, fold: Fold, key: Hashable, compute: Callable[[], Any]) -> Any:
-        kept = fold.prepared[self.map] if self.features(fold).is_expensive else {}
-        if key not in kept:
-            kept[key] = compute()
-        return kept[key]
+        is_kept = self.features(fold).is_expensive
+        return fold.shared(self.map, key, compute) if is_kept else compute()
 
     def _known_fit(
         self, fold: Fold, data: TrainingData, classifier: Any
@@ -172,18 +177,16 @@ class Member:
                 return replace(fit, weight_decay=decay, objective=value, penalty=value)
         if not (_is_ridge(classifier) and is_exact(data)):
             return None
-        if self not in (kept := fold.prepared[self.map]):
-            kept[self] = SquaredLossPath(data)
-        return kept[self].fit(decay)
+        return fold.shared(self, None, lambda: SquaredLossPath(data)).fit(decay)
 
     def _start(self, fold: Fold, decay: float, guess: Any) -> FitResult | None:
         # A non-convex loss never wins back the classes that a stronger decay cost it.
         if (known := fold.fits[self]) and self.is_convex:
             return known[min(known, key=lambda d: abs(_log(d) - _log(decay)))]
-        if guess is None and self.parent and (self.map or not self.is_convex):
+        is_near = self.features(fold).has_starts and (self.map or not self.is_convex)
+        if guess is None and self.parent and is_near:
             guess = self.parent.function(fold)
-        coef = None if guess is None else self.features(fold).start(guess)
-        return None if coef is None else FitResult(coef)
+        return None if guess is None else FitResult(self.features(fold).start(guess))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -194,15 +197,11 @@ class ClosedForm(Member):
     formula: Callable[[Any, float], ndarray]
     is_candidate = has_log_odds = False
 
-    @property
-    def shared(self) -> Hashable:
-        return self.statistics
-
     def _fit(self, fold: Fold, decay: float, guess: Any) -> FitResult:
-        if not (kept := fold.prepared[self.statistics]):
-            kept[None] = self.statistics(fold.training_data(self.classifier))
+        data = fold.training_data(self.classifier)
+        shared = fold.shared(self.statistics, None, lambda: self.statistics(data))
         fold.cancellation.check()
-        return FitResult(self.formula(kept[None], decay))
+        return FitResult(self.formula(shared, decay))
 
 
 def _is_ridge(classifier: Any) -> bool:

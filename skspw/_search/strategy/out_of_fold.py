@@ -50,13 +50,13 @@ class OutOfFold:
         data: TrainingData,
         class_weight: Any,
     ) -> None:
-        labels, totals = encode_labels(inputs.y, inputs.classes), inputs.class_totals()
-        factors = class_factors(class_weight, inputs.classes, totals)
+        labels = encode_labels(inputs.y, inputs.classes)
         weights = check_sample_weight(inputs.sample_weight, len(labels))
-        weights *= factors[labels]
+        weights = _truncated(weights, labels)
+        totals = np.bincount(labels, weights)
+        weights *= class_factors(class_weight, inputs.classes, totals)[labels]
         if not any(weights[split.test].any() for split in splits):
             raise ValueError("Every test row of every fold has a weight of zero.")
-        weights = _truncated(weights)
         priors = np.bincount(labels, weights, len(totals)) / weights.sum()
         self.null_brier_score, logs = 1 - priors @ priors, np.ma.log(priors)
         self.log_priors = (logs - logs.mean()).filled(0)
@@ -81,13 +81,24 @@ class OutOfFold:
         self.labels, self.weights = labels[rows], weights[rows]
         self.class_weight = class_weight
         self.is_informative = len(np.unique(self.labels)) > 1
+        self.n_rows = 0.0
+        """The number of rows that the weights are worth, if those are independent."""
         if self.is_informative:
-            distinct = data.subset(np.unique(rows), weights, canonical=True)
+            # A few repeats of a row count as a weight does, and many as a sample.
+            merged, apart = (
+                data.subset(np.unique(rows), weights, canonical=merges).effective_size()
+                for merges in (True, False)
+            )
+            size = max(merged, apart / _FAR)
+            self.n_rows = _discounted(size)
             clusters = [np.repeat(np.arange(len(parts)), list(map(len, parts)))]
             if (groups := inputs.metadata.split.get("groups")) is not None:
-                clusters.append(np.unique(groups, return_inverse=True)[1].ravel()[rows])
-            size = min(distinct.effective_size(), *map(self._size_by, clusters))
-            self.weights *= size**2 / (size + _TINY) / self.weights.sum()
+                keys, numbers = np.ravel(groups)[rows].tolist(), dict[Any, int]()
+                clusters.append(
+                    np.array([numbers.setdefault(k, len(numbers)) for k in keys])
+                )
+            size = min(size, *map(self._size_by, clusters))
+            self.weights *= _discounted(size) / self.weights.sum()
 
     def calibrated(self, by_fold: Iterable[ndarray], member: "Member") -> "Predictions":
         """Pool a member's linear scores from the folds, and turn them into log odds."""
@@ -99,22 +110,18 @@ class OutOfFold:
             return self.predictions(scores, 1.0)
 
         means, deviations = self.deviations(scores)
-        spread = float(np.linalg.norm(deviations))
+        # Scores that vary by rounding alone must not be scaled up.
+        spread = max(float(np.linalg.norm(deviations)), 1e-6 * means.std())
         guess = np.log1p(len(scores)) / spread if spread else 1.0
         direction = np.array([-1.0, 1.0]) if len(scores) == 2 else self.log_priors
-        direction = direction / (direction.std() or 1.0)
-        classifier = member.classifier
         # An offset would undo other class weights.
-        direction *= (
-            classifier.fit_intercept and classifier.class_weight == self.class_weight
-        )
-        mean = means @ direction / len(direction)
-        excess = mean - np.clip(mean, -_MAX_MEAN * spread, _MAX_MEAN * spread)
-        shifted = guess * (scores - excess * direction[:, None])
+        weighs_alike = member.classifier.class_weight == self.class_weight
+        may_shift = member.classifier.fit_intercept and weighs_alike
+        direction = may_shift * direction / (direction.std() or 1.0)
+        excess = may_shift * means * max(0, 1 - _MAX_MEAN * spread / (means.std() or 1))
+        shifted = guess * (scores - excess[:, None])
         a, c = fit_scale(shifted, direction, self.labels, self.weights, OF_OTHER_SCORES)
-        return self._predictions(
-            scores, a * guess, (c - a * guess * excess) * direction
-        )
+        return self._predictions(scores, a * guess, c * direction - a * guess * excess)
 
     def predictions(self, scores: ndarray, guess: float | None) -> "Predictions":
         """Fit a temperature to scores that, times `guess`, should be log odds.
@@ -160,10 +167,12 @@ class OutOfFold:
         This is the design effect of Kish (1965), with a cluster-robust variance.
         """
         shares = self.weights / self.weights.sum()
-        table = sparse.coo_array((shares, (clusters, self.labels))).toarray()
-        priors = table.sum(0)
-        variance = np.square(table - np.outer(table.sum(1), priors)).sum()
-        return (1 - priors @ priors) / variance if variance else np.inf
+        table = sparse.csr_array((shares, (clusters, self.labels)))
+        priors, sizes = table.sum(0), table.sum(1)
+        # The squared norm of the table less the outer product of its margins.
+        variance = table.data @ table.data - 2 * sizes @ table @ priors
+        variance += (sizes @ sizes) * (priors @ priors)
+        return (1 - priors @ priors) / variance if variance > 0 else np.inf
 
 
 @dataclass(frozen=True)
@@ -228,11 +237,16 @@ class Predictions:
         )
 
 
-def _truncated(weights: ndarray) -> ndarray:
-    """Cap the weights, so that no single row outvotes the rest (Ionides, 2008)."""
-    positive = weights[weights > 0]
-    typical = np.exp(np.log(positive).mean())
-    return np.minimum(weights, typical * max(_FAR, np.sqrt(len(positive))))
+def _discounted(size: float) -> float:
+    return size**2 / (size + _TINY)
+
+
+def _truncated(weights: ndarray, labels: ndarray) -> ndarray:
+    """Cap the weights, so that no row outvotes its whole class (Ionides, 2008)."""
+    has_weight = weights > 0
+    logs = np.bincount(labels, np.log(np.where(has_weight, weights, 1)))
+    typical = np.exp(logs / np.maximum(np.bincount(labels, has_weight), 1))
+    return np.minimum(weights, typical[labels] * max(_FAR, has_weight.sum() ** 0.5))
 
 
 def _sampling_rates(counts: ndarray, room: float) -> ndarray:

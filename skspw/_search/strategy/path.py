@@ -39,7 +39,7 @@ class DecaySearch(Tuner):
     `whole` is what reaches the classifier from all the rows.
     """
 
-    by_score = True
+    by_score, least_gain = True, 0.01
 
     def __init__(
         self,
@@ -58,7 +58,9 @@ class DecaySearch(Tuner):
         rules_of(last, data)  # A pipeline's folds pass over names that they lack.
         if decays is None:
             weighted = data.subset(None, whole.sample_weight, last.class_weight)
-            grid = path_grid(last, weighted)
+            # Without probabilities, the rule cannot see the weights shrink to nothing.
+            is_blind = self._prefers_strong and not hasattr(last, "predict_proba")
+            grid = path_grid(last, weighted, may_strengthen=not is_blind)
         else:
             grid = Grid.of(decays)
             self.n_steps = len(grid.decays)
@@ -114,8 +116,7 @@ class DecaySearch(Tuner):
         member.best = self._path[best_index(self._path)]
 
     def _gain(self, new: Trial, old: Trial) -> float:
-        # The score decides, so the log-loss must fall by twice as much as in a blend.
-        return (old.loss - new.loss) / max(old.loss, LEAST_STAKE) / 2
+        return (old.loss - new.loss) / max(old.loss, LEAST_STAKE)
 
     def _is_better(self, new: Trial, old: Trial, n_errors: float = 1) -> bool:
         if new.weight_decay > old.weight_decay and self._prefers_strong:

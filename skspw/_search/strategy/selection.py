@@ -18,7 +18,7 @@ from .folds import Fold
 from .members import ClosedForm, Member
 from .out_of_fold import OutOfFold
 from .trials import FoldFit, Trial, tabulate, warn_of_trials
-from .tuning import LEAST_GAIN, LEAST_STAKE, Outcome, Tuner
+from .tuning import LEAST_STAKE, Outcome, Tuner
 
 _UNTUNED = (
     "Nothing could be tuned, as the folds do not test two of the classes that they "
@@ -26,7 +26,7 @@ _UNTUNED = (
     "least two rows each, or change cv."
 )
 _LEAST_EVIDENCE = 0.25
-"""The fall in the Brier score, summed over independent rows, that a step must show."""
+"""The fall in the Brier score, summed over the test rows, that a step must show."""
 
 
 class BlendSearch(Tuner):
@@ -85,18 +85,13 @@ class BlendSearch(Tuner):
         """Fit a blend's members to all the rows, and return its function."""
         whole = self.cv.new_fold(self.whole.split)
         decays = {member: trial.weight_decay for member, trial, _ in blend.terms}
-        for member in self.tuned[::-1]:
-            if member in decays and member.parent:
-                decays.setdefault(member.parent, member.parent.best.weight_decay)
+        # A member fits whatever it needs of its parent, as it did on the folds.
         for member in filter(decays.__contains__, self.tuned):
-            # A non-convex member starts from its parent's fit, as it did on the folds.
             is_warm = member.is_convex and member.map is None
             guess = (
                 member.function(self.cv.fold(0), decays[member]) if is_warm else None
             )
             member.solution(whole, decays[member], guess)
-            for key in whole.prepared.keys() - {member.shared}:
-                del whole.prepared[key]
         return blend.function(whole)
 
     def warn(self, is_whole: bool) -> None:
@@ -104,7 +99,7 @@ class BlendSearch(Tuner):
         # A member with shortcuts may stop early, and is judged as it stands.
         exact = [t for m in self.members if not m.shortcuts for t in m.trials.values()]
         path = sorted(outcome.member.trials.values(), key=lambda t: -t.weight_decay)
-        is_given = is_whole and outcome.member.grid.is_exhaustive
+        is_given = is_whole and outcome.member.grid.given
         warn_of_trials(path, exact, outcome.best if is_given else None)
         if not self.out_of_fold.is_informative:
             warnings.warn(_UNTUNED, stacklevel=3)
@@ -118,12 +113,7 @@ class BlendSearch(Tuner):
             trial = Trial(decay, [], predictions.brier_score, fits, 0, calibration)
             log_odds = [calibration.scale * g + calibration.offsets for g in by_fold]
             trial.scores = self._score(Blend([Term(member, trial)]), log_odds)
-            # A step must earn its place, or a column of rounding could win by a hair.
-            if not member.trials or (
-                trial.loss < member.best.loss
-                if member.grid.is_exhaustive
-                else self._gain(trial, member.best) > LEAST_GAIN
-            ):
+            if not member.trials or self._replaces_best(member, trial):
                 member.best, member.predictions = trial, predictions
             member.trials[decay] = trial
             for fold in self.cv.kept.values():
@@ -154,12 +144,23 @@ class BlendSearch(Tuner):
 
         return self._score(blend, list(self.cv.map(log_odds)))
 
+    def _replaces_best(self, member: Member, trial: Trial) -> bool:
+        if member.grid.given or not member.best.n_features:
+            return trial.loss < member.best.loss
+        # A step must earn its place, or a column of rounding could win by a hair. Only
+        # the steps away from the first decays need evidence.
+        is_first = trial.weight_decay in member.grid.first
+        gain = (self._relative_fall if is_first else self._gain)(trial, member.best)
+        return gain > self.least_gain
+
     def _gain(self, new: Trial, old: Trial) -> float:
+        is_evident = (old.loss - new.loss) * self.out_of_fold.n_rows > _LEAST_EVIDENCE
+        return is_evident * self._relative_fall(new, old)
+
+    def _relative_fall(self, new: Trial, old: Trial) -> float:
         # Under a weak signal only what the old trial has gained so far is at stake.
         stake = min(old.loss, self.out_of_fold.null_brier_score - old.loss)
-        fall = old.loss - new.loss
-        is_evident = fall * self.out_of_fold.weights.sum() > _LEAST_EVIDENCE
-        return is_evident * fall / max(stake, LEAST_STAKE)
+        return (old.loss - new.loss) / max(stake, LEAST_STAKE)
 
     def _may_hide_signal(self, member: Member) -> bool:
         # The closed forms see all directions, so they would then be ahead.

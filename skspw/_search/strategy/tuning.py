@@ -11,8 +11,6 @@ from .cross_validation import CrossValidator
 from .members import ClosedForm, Member
 from .trials import Trial
 
-LEAST_GAIN = 0.005
-"""The fraction of the held-out loss at stake that a step must save."""
 LEAST_STAKE = 0.05
 """Smaller losses count as this large, as a fraction of them is not worth a step."""
 _SEPARATED_PENALTY, _GAIN_IF_SEPARATED = 0.5, 0.05
@@ -42,6 +40,8 @@ class Tuner(ABC):
     members: Sequence[Member]
     by_score: bool
     """Whether a gain in the score counts, as well as one in the held-out loss."""
+    least_gain = 0.005
+    """The fraction of the held-out loss at stake that a step must save."""
     n_steps: int | None = None
     """The number of trials that callbacks will see, if it is known."""
     _count: Callable[[str], Any]
@@ -52,16 +52,12 @@ class Tuner(ABC):
         unit, total = self._progress_units(steps)
         with progress_bar(verbose, desc=title, unit=unit, total=total) as count:
             self._count = lambda done: count() if done == unit else None
-            for position, member in enumerate(self.members):
+            for member in self.members:
                 is_direct = isinstance(member, ClosedForm)
                 self._steps = Steps.unwatched() if is_direct else steps
                 is_promising = member.is_promising or (lambda: True)
                 if not steps.is_stopped and is_promising():
                     self._tune(member)
-                needed = {later.shared for later in self.members[position + 1 :]}
-                for fold in self.cv.kept.values():
-                    for key in fold.prepared.keys() - needed:
-                        del fold.prepared[key]
                 self._count("member")
 
     @property
@@ -94,7 +90,7 @@ class Tuner(ABC):
 
     def _is_better(self, new: Trial, old: Trial, n_errors: float = 1) -> bool:
         scores_more = self.by_score and new.beats(old, n_errors)
-        return scores_more or self._gain(new, old) > LEAST_GAIN
+        return scores_more or self._gain(new, old) > self.least_gain
 
     def _tune(self, member: Member) -> None:
         self._try(member, member.grid.first)
