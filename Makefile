@@ -7,6 +7,7 @@ PYTEST := -m pytest -q -n auto --dist worksteal
 NEWEST := .venv-newest/bin/python
 # The tests that rely on the interfaces of other libraries.
 LIBRARY_TESTS := $(patsubst %,tests/test_%.py, \
+	additive raw_tables \
 	both_searches bounded_steps callbacks dask dask_inputs device_faults display docs \
 	estimator_checks examples export export_wrappers guide labels migration \
 	model_tools multi_label nn rule_labels serving sparsify stored_models tensors)

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import (
     AdaBoostClassifier,
@@ -58,8 +59,9 @@ def to_linear(model: Any) -> Any:
     Returns
     -------
     model : estimator
-        A `LogisticRegression` or `LinearSVC` for a classifier, and the export of
-        `best_estimator_` for a search. For a wrapper, a copy of it that holds exports.
+        A `LogisticRegression` or `LinearSVC` for a linear classifier, a Pipeline for
+        `AdditiveClassifierCV`, and the export of `best_estimator_` for a search that
+        wraps a classifier. For a wrapper, a copy of it that holds exports.
         It shares no state with `model`.
 
     Raises
@@ -67,7 +69,8 @@ def to_linear(model: Any) -> Any:
     ValueError
         If a wrapper would predict differently around the exports. That is so if it
         predicts from the shared piecewise scores of three or more classes, as
-        `CalibratedClassifierCV` does.
+        `CalibratedClassifierCV` does. Also for `KernelClassifierCV`, which has no
+        linear export.
 
     Examples
     --------
@@ -87,7 +90,7 @@ def to_linear(model: Any) -> Any:
     last = final_step(model)[1]
     ours = _ours(model)
     is_exportable = any(map(_is_fitted, ours))
-    if ours and (not is_exportable or isinstance(last, VersionedEstimator)):
+    if ours and (not is_exportable or _is_ours(last)):
         check_is_fitted(last)
     if not is_exportable:
         raise ValueError(
@@ -95,7 +98,7 @@ def to_linear(model: Any) -> Any:
             f"one. A search needs refit=True; got {type(last).__name__}."
         )
     _refuse_shared_scores(model, None, set())
-    if isinstance(last, LinearModel):
+    if _is_model(last):
         model = with_final_step(model, last.to_linear_())
     return _with_exports(model)
 
@@ -125,7 +128,7 @@ def _export(part: Any) -> Any:
     """Return a plain estimator with the same methods, for use inside a wrapper."""
     if _is_search(part):
         return _with_exports(part.best_estimator_)
-    if not isinstance(part, LinearModel):  # An unfitted WeightDecayCV.
+    if not _is_model(part):  # An unfitted WeightDecayCV.
         return _with_exports(part.estimator)
     has_probabilities = hasattr(part, "predict_proba")
     if not _is_fitted(part):  # The template that a wrapper has cloned.
@@ -201,8 +204,8 @@ def _readers(part: Any, reader: Any) -> list[tuple[Any, Any]]:
 
 
 def _ours(model: Any) -> list[Any]:
-    """Return the skspw estimators that a model holds, fitted or not."""
-    return [part for part in _walk(model) if isinstance(part, VersionedEstimator)]
+    """Return the skspw classifiers that a model holds, fitted or not."""
+    return [part for part in _walk(model) if _is_ours(part)]
 
 
 def _walk(model: Any) -> Iterator[Any]:
@@ -218,7 +221,7 @@ def _walk(model: Any) -> Iterator[Any]:
 def _children(part: Any) -> list[Any]:
     """Return the objects that `part` holds directly, and that may hold estimators."""
     values: Any
-    if isinstance(part, LinearModel | type | ModuleType):
+    if _is_model(part) or isinstance(part, type | ModuleType):
         values = []
     elif _is_search(part):
         values = [part.best_estimator_]
@@ -234,7 +237,17 @@ def _children(part: Any) -> list[Any]:
 
 
 def _is_replaced(part: Any) -> bool:
-    return isinstance(part, VersionedEstimator) or _is_search(part)
+    return _is_ours(part) or _is_search(part)
+
+
+def _is_ours(part: Any) -> bool:
+    """Return whether it is an skspw classifier. Our transformers have no export."""
+    return isinstance(part, VersionedEstimator) and isinstance(part, ClassifierMixin)
+
+
+def _is_model(part: Any) -> bool:
+    """Return whether it is an skspw classifier that wraps no other."""
+    return _is_ours(part) and not isinstance(part, MetaEstimatorMixin)
 
 
 def _is_search(part: Any) -> bool:

@@ -4,7 +4,14 @@ import pytest
 from models import LOSSES, make
 from sklearn.utils.estimator_checks import check_estimator
 
-from skspw import LinearClassifierCV, WeightDecayCV
+from skspw import (
+    AdditiveClassifierCV,
+    AdditiveFeatures,
+    KernelClassifierCV,
+    KernelFeatures,
+    LinearClassifierCV,
+    WeightDecayCV,
+)
 
 BEYOND_ADAMW = {
     "check_sample_weight_equivalence_on_dense_data",
@@ -95,3 +102,10 @@ def test_weight_decay_cv():
 )
 def test_linear_classifier_cv(params):
     assert failures(LinearClassifierCV(**params)) == {}
+
+
+@pytest.mark.parametrize(
+    "kind", [AdditiveFeatures, KernelFeatures, AdditiveClassifierCV, KernelClassifierCV]
+)
+def test_the_estimators_for_tables(kind):
+    assert failures(kind()) == {}

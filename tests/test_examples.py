@@ -48,6 +48,16 @@ def test_known_features(example):
     np.testing.assert_allclose(found["served"].predict_proba(X), expected)
 
 
+def test_scorecard(example, tmp_path):
+    found = example("scorecard.py")
+    debt = found["scorecard"].query("term == 'debt'")
+    assert debt.points.is_monotonic_increasing
+    assert "region" not in found["reasons"]
+    served = found["served"].predict_proba(found["X_test"])[:, 1]
+    np.testing.assert_allclose(served, found["risks"], atol=1e-6)
+    assert (tmp_path / "scorecard.png").exists()
+
+
 def test_torch_loop(example):
     assert example("torch_loop.py")["accuracy"] > 0.88
 
@@ -73,9 +83,10 @@ def test_psi(example):
     assert [name for name in verdicts if not verdicts[name]] == ["perceptron"]
 
 
+@pytest.mark.slow
 def test_kernel_regret(example):
-    for curve in example("consistency/kernel_regret.py")["regrets"].values():
-        assert curve[-1] < 0.005 < 0.03 < curve[0]
+    linear, additive, kernel = example("consistency/kernel_regret.py")["regrets"][-1].T
+    assert 5 * kernel.mean() < additive.mean() < linear.mean()
 
 
 def test_surrogate_gap(example):

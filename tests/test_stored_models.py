@@ -18,7 +18,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss
 
-from skspw import LinearClassifierCV, WeightDecayCV
+from skspw import (
+    AdditiveClassifierCV,
+    KernelClassifierCV,
+    LinearClassifierCV,
+    WeightDecayCV,
+)
 from skspw._persistence import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "pickles"
@@ -29,6 +34,8 @@ MODELS = [
     WeightDecayCV(make("logistic"), [1], cv=2),
     LinearClassifierCV([make("hinge")], [1], cv=2),
     LinearClassifierCV(cv=2),
+    AdditiveClassifierCV(cv=2, interactions=[[0, 1]]),
+    KernelClassifierCV(cv=2),
 ]
 
 
@@ -40,10 +47,12 @@ def test_released_pickles(path):
         expected = dict(file)
     X = expected.pop("X")
     assert all(hasattr(model, name) for name in expected.pop("attributes"))
-    assert_array_equal(model.predict(X), expected.pop("predict"))
+    if "predict" in expected:
+        assert_array_equal(model.predict(X), expected.pop("predict"))
     for method, output in expected.items():
         assert_allclose(getattr(model, method)(X), output, rtol=1e-9, atol=1e-12)
-    assert_array_equal(model.to_linear_().predict(X), model.predict(X))
+    if hasattr(model, "predict") and path.stem != "kernel":
+        assert_array_equal(model.to_linear_().predict(X), model.predict(X))
     assert clone(model).fit(*load_iris(return_X_y=True)).n_features_in_ == 4
 
 
@@ -264,7 +273,10 @@ def test_loading_and_predicting_need_neither_torch_nor_numba():
         for path in sys.argv[1:]:
             model = pickle.load(open(path, "rb"))
             row = [list(range(model.n_features_in_))]
-            model.predict(row), model.decision_function(row), model.to_linear_()
+            for method in "predict", "decision_function", "transform":
+                getattr(model, method, len)(row)
+            if "kernel" not in path and hasattr(model, "to_linear_"):
+                model.to_linear_()
         print(sorted({"torch", "numba", "dask"} & sys.modules.keys()))
     """
     assert run_code(code, *FIXTURES) == "[]\n"
