@@ -9,7 +9,7 @@ from models import LOSSES, SOLVERS, blobs, documents, make, problem_of
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from skspw import WeightDecayCV
+from skspw import KernelClassifierCV, WeightDecayCV
 from skspw._engines.device.backend import Backend
 from skspw._fit import loss_of
 
@@ -187,3 +187,13 @@ def test_threads_keep_the_callers_device():
     with torch.cuda.device(1):
         WeightDecayCV(make("multinomial", device="cuda"), n_jobs=3).fit(*blobs())
     assert (n_allocations() > before).tolist() == [False, True]
+
+
+def test_the_kernel_model_is_that_of_the_cpu():
+    X = np.random.default_rng(0).normal(size=(3000, 4))
+    y = X[:, 0] * X[:, 1] > 0
+    on_cpu, on_gpu = (
+        KernelClassifierCV(device=device).fit(X[:2500], y[:2500]).predict(X[2500:])
+        for device in ("cpu", DEVICE)
+    )
+    assert np.mean(on_cpu == on_gpu) > 0.98

@@ -9,6 +9,7 @@ from loans import loans
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import expit, softmax
+from simulated_gpu import Gpu
 from sklearn.datasets import load_digits
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
@@ -158,3 +159,29 @@ def test_there_is_no_linear_export(model):
     for holder in model, make_pipeline(model):
         with pytest.raises(ValueError, match=r"no linear export.*Pickle"):
             to_linear(holder)
+
+
+def test_the_metric_of_a_wide_table_is_no_larger_than_the_table():
+    X = np.random.default_rng(0).normal(size=(60, 1500))
+    assert len(pickle.dumps(KernelFeatures().fit(X, X[:, 0] > 0))) < 4 * 1500**2 / 4
+
+
+@pytest.mark.parametrize("estimator", [AdditiveClassifierCV(), KernelClassifierCV()])
+def test_copies_of_rows_are_not_worth_remembering(estimator):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1100, 4)), random.random(1100) < 0.5
+    estimator.fit(np.repeat(X[:100], 8, axis=0), np.repeat(y[:100], 8))
+    assert log_loss(y[100:], estimator.predict_proba(X[100:])) < 1.05 * np.log(2)
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_a_simulated_gpu_gives_the_same_features_and_model(kind, model):
+    (X, y, _), gpu = checkers(600), Gpu(kind)
+    wide = np.random.default_rng(0).normal(size=(20, 30))
+    on_cpu = KernelFeatures().fit_transform(wide, y[:20])
+    with gpu.installed():
+        features = KernelFeatures(device=kind).fit_transform(wide, y[:20])
+        on_gpu = KernelClassifierCV(device=kind).fit(X, y)
+    assert gpu.traffic.operations
+    assert_allclose(features @ features.T, on_cpu @ on_cpu.T, atol=1e-3)
+    assert_allclose(on_gpu.predict_proba(X), model.predict_proba(X), atol=0.02)

@@ -244,6 +244,10 @@ def _learnt_metric(Z: Tensor, targets: Tensor, weights: Tensor) -> ndarray | Non
     # The kernel has no gradient between equal rows.
     slopes = torch.where(D[some] > 0.01, (-D[some]).exp() / D[some], 0)
     factor = _cholesky(D.neg_().exp_(), _RIDGE / weights)
+    span = None
+    if Z.shape[1] > len(Z):  # The gradients lie in the span of the rows.
+        span = np.linalg.qr(Z.numpy(force=True).T).Q
+        Z = Z @ torch.tensor(span, device=Z.device)
     outer = Z.new_zeros(Z.shape[1], Z.shape[1])
     for dual in torch.cholesky_solve(targets, factor).T[
         : 1 if targets.shape[1] == 2 else None
@@ -253,9 +257,8 @@ def _learnt_metric(Z: Tensor, targets: Tensor, weights: Tensor) -> ndarray | Non
     values, vectors = np.linalg.eigh(outer.numpy(force=True).astype(np.float64))
     if not values[-1] > 0:
         return None
-    return (vectors * np.sqrt(values.clip(0) / values[-1]) @ vectors.T).astype(
-        np.float32
-    )
+    root = vectors * np.sqrt(values.clip(0) / values[-1]) @ vectors.T
+    return (root if span is None else span @ root).astype(np.float32)
 
 
 def _cholesky(K: Tensor, ridge: Tensor) -> Tensor:

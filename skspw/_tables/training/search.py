@@ -26,6 +26,9 @@ _LEAST_GAIN, _LEAST_EVIDENCE = 0.003, 0.5
 """A gain in log-loss counts from this fraction, and from this sum over the rows."""
 _LEAST_WEIGHT = 0.08
 """A member with a smaller fraction of the blend is left out."""
+_FEW_REPEATS, _CHANCE_REPEATS = 0.05, 0.01
+"""Repeated rows matter from this fraction of the table. They are copies if independent
+columns would repeat them less than this many times."""
 
 
 class TableSearch(BlendSearch):
@@ -54,6 +57,7 @@ class TableSearch(BlendSearch):
         )
         splits = inputs.splits(estimator.cv, shuffles=True)
         if estimator.cv is None:
+            splits = _without_leaks(splits, table.positions)
             splits = _economical(splits, inputs, table.weights > 0, max_fold_rows)
         super().__init__(estimator, inputs, data, splits, self.class_weight, to_model)
         weighted = self.whole.training_data(logistic)
@@ -97,6 +101,32 @@ class TableSearch(BlendSearch):
         if not self.out_of_fold.is_informative:
             members[0].own_grid = Grid.of(np.array([self._unit]))
             self.members = members[:1]
+
+
+def _without_leaks(splits: list[Split], X: ndarray) -> list[Split]:
+    """Move the copies of a row, such as oversampling makes, into one fold.
+
+    A flexible model would be rewarded for remembering them. Rows that are equal by
+    chance, as in a table of a few categories, stay where they are.
+    """
+    keys = np.einsum("ij,j", X, np.random.default_rng(0).random(X.shape[1]))
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    if len(firsts) > (1 - _FEW_REPEATS) * len(X):
+        return splits
+    expected = np.full(len(firsts), float(len(X)))
+    for column in X.T:
+        _, values, counts = np.unique(
+            column[firsts], return_inverse=True, return_counts=True
+        )
+        expected *= counts[values] / len(firsts)
+    folds = np.empty(len(X), int)
+    for fold, split in enumerate(splits):
+        folds[split.test] = fold
+    folds = np.where(expected[groups] < _CHANCE_REPEATS, folds[firsts[groups]], folds)
+    tests = [folds == fold for fold in np.unique(folds)]
+    if len(tests) == 1:
+        return splits
+    return [Split(*map(np.flatnonzero, (~test, test)), len(X)) for test in tests]
 
 
 def _economical(
