@@ -31,7 +31,10 @@ autodoc_typehints = "none"  # The docstrings give the types, with shapes.
 autodoc_default_options = {
     "members": True,
     # The methods of these bases are scikit-learn's and torch's to document.
-    "inherited-members": "BaseEstimator, ClassifierMixin, _MetadataRequester, Module",
+    "inherited-members": (
+        "BaseEstimator, ClassifierMixin, TransformerMixin, _SetOutputMixin, "
+        "_MetadataRequester, Module"
+    ),
     "exclude-members": (
         "set_fit_request, set_partial_fit_request, set_score_request, "
         "coef_, intercept_, classes_"  # The classes' docstrings have these.

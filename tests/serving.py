@@ -6,6 +6,7 @@ As a script, this is that interpreter's side, so it imports only what serving ha
 import importlib
 import os
 import pickle
+import re
 import subprocess
 import sys
 import warnings
@@ -14,18 +15,19 @@ from pathlib import Path
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_iris
 from sklearn.feature_selection import SelectFromModel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_html_repr
 
-from skspw import LinearClassifierCV, WeightDecayCV, to_linear
+from skspw import AdditiveFeatures, LinearClassifierCV, WeightDecayCV, to_linear
 from skspw import OvASharedPiecewiseClassifier as Shared
 from skspw import SurrogateLinearClassifier as Linear
 
 METHODS = ["predict", "predict_proba", "predict_log_proba", "decision_function"]
+METHODS += ["transform"]
 X, y = load_iris(return_X_y=True)
 
 
@@ -56,18 +58,21 @@ def stored_models():
 def rows_for(model):
     """Iris, repeated to the model's width, with the model's own labels."""
     columns = np.arange(model.n_features_in_) % X.shape[1]
-    return X[:, columns], model.classes_[y % len(model.classes_)]
+    classes = getattr(model, "classes_", np.arange(3))
+    return X[:, columns], classes[y % len(classes)]
 
 
 def outputs(model):
     """All that a serving process may ask of a model."""
     rows, labels = rows_for(model)
     found = {m: getattr(model, m)(rows) for m in METHODS if hasattr(model, m)}
-    if "StandardScaler" not in repr(model):
+    if not re.search("StandardScaler|Additive|Kernel", repr(model)):
         found["sparse"] = model.decision_function(sparse.csr_array(rows))
+    if is_classifier(model):
+        found["score"] = model.score(rows, labels)
+    if is_classifier(model) and "Kernel" not in repr(model):
+        found["export"] = to_linear(model).decision_function(rows)
     return found | {
-        "score": model.score(rows, labels),
-        "export": to_linear(model).decision_function(rows),
         "repr": repr(model),
         "clone": repr(clone(model)),
         "params": repr(model.get_params()),
@@ -91,6 +96,8 @@ def serve(stored):
     for name, data in stored.items():
         model = pickle.loads(data)
         served[name], state = outputs(model), pickle.dumps(model)
+        if isinstance(model, AdditiveFeatures):  # It fits without torch.
+            continue
         complaints[name, "fit"] = complaint(model.fit, *rows_for(model))
         complaints[name, "first fit"] = complaint(clone(model).fit, *rows_for(model))
         if hasattr(model, "partial_fit"):

@@ -178,8 +178,8 @@ def test_folds_share_x_from_several_threads(kind, holds):
     single = sparse.csr_array(X, dtype=np.float32)
 
     def search(device):
-        weighted = make("ova_squared", device=device, class_weight={0: 3})
-        candidates = [make("ova_squared", device=device), weighted]
+        weighted = make("ova_logistic", device=device, class_weight={0: 3})
+        candidates = [make("ova_logistic", device=device), weighted]
         search = LinearClassifierCV(candidates, weight_decays=[30], cv=3, n_jobs=3)
         return search.fit(single, y, sample_weight=WEIGHTS)
 
@@ -195,7 +195,7 @@ def test_folds_share_x_from_several_threads(kind, holds):
 @pytest.mark.filterwarnings("ignore:The best weight decay")
 @pytest.mark.parametrize("wrap", ["path", "pipeline", "race"])
 def test_threads_of_a_search_keep_the_callers_device(wrap):
-    model, options = make("ova_squared", device="cuda"), {"cv": 2, "n_jobs": 2}
+    model, options = make("ova_logistic", device="cuda"), {"cv": 2, "n_jobs": 2}
     if wrap == "race":
         search = LinearClassifierCV([model], weight_decays=[1], **options)
     else:

@@ -150,7 +150,7 @@ def test_shards_are_for_the_host_alone(monkeypatch):
 def test_a_whole_search_uploads_x_once_and_each_folds_rows_once(convert):
     X, y = blobs(1500, 5)
     search = WeightDecayCV(
-        make("ova_squared", device="cuda"), weight_decays=[1, 100], cv=3
+        make("ova_logistic", device="cuda"), weight_decays=[1, 100], cv=3
     )
     large = [size for size in traffic_of(search, convert(X), y).uploads if size > 500]
     assert large.count(X.nbytes) == 2  # The final fit is a fit of its own.

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import skops.io
 import torch
+from loans import loans
 from models import blobs, make
 from numpy.testing import assert_allclose, assert_array_equal
 from processes import ROOT, run_code
@@ -37,6 +38,12 @@ MODELS = {
         ["`LinearClassifierCV`", SHARED, LINEAR],
     ),
 }
+FOR_TABLES = [
+    skspw.AdditiveClassifierCV,
+    skspw.AdditiveFeatures,
+    skspw.KernelClassifierCV,
+    skspw.KernelFeatures,
+]
 every_model = pytest.mark.parametrize("name", MODELS)
 dense_and_sparsified = pytest.mark.parametrize("sparsified", [False, True])
 
@@ -68,7 +75,17 @@ def assert_same_model(loaded, model, X):
 def test_every_public_estimator_is_tried():
     classes = filter(lambda value: isinstance(value, type), vars(skspw).values())
     public = {kind for kind in classes if issubclass(kind, BaseEstimator)}
-    assert {type(model) for model, _ in MODELS.values()} == public
+    assert {type(model) for model, _ in MODELS.values()} | {*FOR_TABLES} == public
+
+
+@pytest.mark.parametrize("kind", FOR_TABLES)
+def test_skops_stores_the_estimators_for_raw_tables(kind):
+    X, y = loans(200)
+    model, name = kind().fit(X, y), f"{kind.__module__}.{kind.__name__}"
+    assert f"`{name}`" in PAGE
+    loaded = skops.io.loads(skops.io.dumps(model), trusted=[name])
+    method = "transform" if hasattr(model, "transform") else "predict_proba"
+    assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
 
 
 @every_model

@@ -49,9 +49,7 @@ FORMS = {
     ),
     "table": pa.Table.from_pandas,
     "dictionary": lambda X: pa.Table.from_pandas(X.astype({"job": "category"})),
-    "csv": lambda X: pd.read_csv(
-        io.StringIO(X.to_csv(index=False)), float_precision="round_trip"
-    ),
+    "csv": lambda X: pd.read_csv(io.StringIO(X.to_csv(index=False)), engine="pyarrow"),
     "array": lambda X: X.to_numpy(),
     "list": lambda X: X.to_numpy().tolist(),
 }

@@ -15,7 +15,7 @@ from .trials import Trial, best_index
 
 _PRIOR_ROWS = 10
 """The number of independent rows that the preference for the reference is worth."""
-_LOG_LOSS_LIMIT = 1.08
+_LOG_LOSS_LIMIT = 1.1
 """As a multiple of logistic regression's."""
 _AUC_LIMIT = _F1_LIMIT = 0.01
 """How far these may fall short of logistic regression's."""
@@ -87,7 +87,17 @@ def best_blend(
     if score is None:
         reference = reference_of(members)
         at = _safest_accurate(predictions, reference.predictions)
-        return Blend([Term(reference, reference.best)]) if at is None else blends[at]
+        if at is None:
+            return Blend([Term(reference, reference.best)])
+        if at + 1 == len(blends) or not predictions[at + 1].is_more_accurate(
+            predictions[at]
+        ):
+            return blends[at]
+        # The next is more accurate but unsafe. Half way may keep most of its gain.
+        half_way = [float(np.mean(robustnesses[at : at + 2]))]
+        [(blend, between)] = stack(members, out_of_fold, half_way)
+        gains = _safest_accurate([predictions[at], between], reference.predictions)
+        return blend if gains else blends[at]
     trials = [
         Trial(np.nan, score(blend), each.brier_score)
         for blend, each in zip(blends, predictions, strict=True)

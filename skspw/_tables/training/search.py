@@ -126,7 +126,7 @@ def _without_leaks(splits: list[Split], X: ndarray) -> list[Split]:
     tests = [folds == fold for fold in np.unique(folds)]
     if len(tests) == 1:
         return splits
-    return [Split(*map(np.flatnonzero, (~test, test)), len(X)) for test in tests]
+    return [Split(np.flatnonzero(~t), np.flatnonzero(t), len(X)) for t in tests]
 
 
 def _economical(
