@@ -54,13 +54,6 @@ class SolverOptions:
     max_gap: float | None = None
     """A relative duality gap that replaces the accuracy which `tol` would set, however
     few the rows. It is for fits that a search only compares and blends."""
-    method: str = "auto"
-    """One of the solver's methods, to be run alone: "lbfgs", "newton" or "sdca".
-    SDCA still falls back where its steps cannot work."""
-    max_hessian_entries: int = 2**24
-    """The size of the largest Hessian under L2. The default takes 128 MB."""
-    shrink_factor: float = 0.7
-    """Shrinking keeps the rows that have a hinge loss at this multiple of the point."""
 
     @classmethod
     def of(cls, estimator: Any) -> Self:

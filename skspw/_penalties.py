@@ -1,7 +1,8 @@
 """Penalties on the weights W, with a row for each feature. None sees the intercept."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, TypeAlias
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -69,9 +70,37 @@ class FeatureRules(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Penalty:
+class Penalty:
+    """The elastic net Σ_g factor_g (l2 / 2 · ‖W_g‖² + l1 · √size_g ‖W_g‖), in bounds.
+
+    A *group* g is a set of weights that become zero together: a single weight, or if
+    `by_feature`, the rows of `size_g` features (Yuan and Lin, 2006). By default it is
+    the ridge penalty, weight_decay / 2 · ‖W‖².
+    """
+
     weight_decay: float
     rules: FeatureRules = field(default_factory=FeatureRules)
+    l1_ratio: float = 0.0
+    by_feature: bool = False
+
+    @property
+    def l1(self) -> float:
+        return self.weight_decay * self.l1_ratio
+
+    @property
+    def l2(self) -> float:
+        return self.weight_decay * (1 - self.l1_ratio)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the penalty has a gradient everywhere."""
+        return not self.l1_ratio and self.rules.bounds is None
+
+    @cached_property
+    def decays(self) -> ndarray:
+        """The L2 decay of each feature, or one for all, as a column."""
+        factors = np.ones(1) if self.factors is None else self.factors
+        return self.l2 * factors[:, None]
 
     @property
     def factors(self) -> ndarray | None:
@@ -99,77 +128,25 @@ class _Penalty:
             return float(values.sum())
         return float((values[self.factors > 0] / self.factors[self.factors > 0]).sum())
 
-    def _squares(self, W: ndarray) -> float:
-        if self.factors is None:
-            return float(np.vdot(W, W))
-        return float(self.factors @ np.einsum("ij,ij->i", W, W))
-
-
-@dataclass(frozen=True)
-class L2(_Penalty):
-    """The ridge penalty, weight_decay / 2 · Σ_j factor_j ‖W_j‖², in bounds."""
-
-    @property
-    def is_smooth(self) -> bool:
-        """Whether the penalty has a gradient everywhere. If not, it has a prox."""
-        return self.rules.bounds is None
-
-    @property
-    def is_isotropic(self) -> bool:
-        """Whether it treats all directions alike, which keeps W in the rows' span."""
-        return self.factors is None and self.is_smooth
-
-    @property
-    def l2(self) -> float:
-        return self.weight_decay
-
-    @property
-    def decays(self) -> ndarray:
-        """Each feature's own decay, or one for all, as a column."""
-        factors = np.ones(1) if self.factors is None else self.factors
-        return self.weight_decay * factors[:, None]
-
     def value(self, W: ndarray) -> float:
-        return self.weight_decay / 2 * self._squares(W)
+        if self.factors is None:
+            squares = float(np.vdot(W, W))
+        else:
+            squares = float(self.factors @ np.einsum("ij,ij->i", W, W))
+        return self.l2 / 2 * squares + (self.l1 and self.l1 * self._norms(W))
 
     def add_gradient(self, W: ndarray, gradient: ndarray) -> None:
-        """Add the penalty's gradient to `gradient`, in place."""
-        gradient += (self.weight_decay if self.factors is None else self.decays) * W
+        """Add the gradient of the L2 part to `gradient`, in place."""
+        gradient += (self.l2 if self.factors is None else self.decays) * W
 
-
-@dataclass(frozen=True)
-class ElasticNet(_Penalty):
-    """The elastic net, Σ_g factor_g (l2 / 2 · ‖W_g‖² + l1 · √size_g ‖W_g‖), in bounds.
-
-    A *group* g is a set of weights that vanish together: a single one, or `by_feature`
-    the rows of `size_g` features (Yuan and Lin, 2006). With bounds, l1 may be 0.
-    """
-
-    l1_ratio: float = 1.0
-    by_feature: bool = False
-
-    is_smooth = False
-
-    @property
-    def l1(self) -> float:
-        return self.weight_decay * self.l1_ratio
-
-    @property
-    def l2(self) -> float:
-        return self.weight_decay * (1 - self.l1_ratio)
-
-    def value(self, W: ndarray) -> float:
-        factors = 1.0 if self.factors is None else self.factors[:, None]
-        norms = np.abs(factors * W)
+    def _norms(self, W: ndarray) -> float:
+        norms = np.abs(W if self.factors is None else self.factors[:, None] * W)
         if self.by_feature:
             squares, rules = np.einsum("ij,ij->i", norms, norms), self.rules
             if rules.groups is not None:
                 squares = np.bincount(rules.groups, rules.group_sizes * squares)
             norms = np.sqrt(squares)
-        return self.l1 * float(norms.sum()) + self.l2 / 2 * self._squares(W)
-
-
-Penalty: TypeAlias = L2 | ElasticNet
+        return float(norms.sum())
 
 
 def make_penalty(
@@ -177,5 +154,5 @@ def make_penalty(
 ) -> Penalty:
     """Give the penalty that the estimators' parameters of these names ask for."""
     if weight_decay * l1_ratio:
-        return ElasticNet(weight_decay, rules, float(l1_ratio), group_lasso)
-    return L2(weight_decay, FeatureRules(rules.factors, rules.bounds))
+        return Penalty(weight_decay, rules, float(l1_ratio), group_lasso)
+    return Penalty(weight_decay, FeatureRules(rules.factors, rules.bounds))

@@ -25,8 +25,8 @@ _CLASSIFIERS = {
     for loss in kind._LOSSES
 }
 _WIDE, _TALL = (60, 3000, 0.03), (3000, 200, 0.5)
-"""Rows, columns and density. Two kernels run only on some shapes: that of L-BFGS in
-the span of wide rows, and that of the dual solver's working set on many classes."""
+"""Rows, columns and density. The kernel of the dual solver's working set runs only on
+a tall problem with many classes."""
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -1,7 +1,9 @@
 """Every loss by name, and small problems to fit."""
 
 import tracemalloc
+from contextlib import ExitStack
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +14,9 @@ from skspw import OvASharedPiecewiseClassifier, SurrogateLinearClassifier
 from skspw._base import fitted_copy
 from skspw._fit import fit_linear, loss_of, penalty_of
 from skspw._options import SolverOptions
+from skspw._solvers.dual import progress
+from skspw._solvers.proximal.step import ProximalStep
+from skspw._solvers.smooth import SmoothStep
 
 SHARED = ["logistic", "hinge", "squared_hinge", "exponential"]
 LINEAR = [
@@ -62,12 +67,32 @@ def peak_of_fit(model, X, y):
         tracemalloc.stop()
 
 
-def fit_with(model, X, y, sample_weight=None, **options):
-    """The model fitted under more `SolverOptions`, and the `FitResult`."""
+def fit_with(model, X, y, sample_weight=None, method=None, **options):
+    """The model fitted under more `SolverOptions`, and the `FitResult`.
+
+    `method` is "lbfgs" or "newton" for that part of the ladder alone, or "sdca" for a
+    dual solver that never gives up for being slow.
+    """
     data, loss = model._training_data(X, y, sample_weight), loss_of(model)
     options = replace(SolverOptions.of(model), **options)
-    result = fit_linear(data, loss, penalty_of(model, data), options)
+    with ExitStack() as stack:
+        if method == "sdca":
+            stack.enter_context(
+                patch.object(progress, "lbfgs_sweeps", lambda *_: np.inf)
+            )
+        for kind in [SmoothStep, ProximalStep] * (method in ("lbfgs", "newton")):
+            stack.enter_context(patch.object(kind, "rungs", _only(method, kind.rungs)))
+        result = fit_linear(data, loss, penalty_of(model, data), options)
     return fitted_copy(model, result, data), result
+
+
+def _only(method, rungs):
+    def kept(step):
+        if method == "newton":
+            step.move_to_double()
+        return [rung for rung in rungs(step) if rung.is_newton == (method == "newton")]
+
+    return kept
 
 
 def accuracy_of(loss):

@@ -7,7 +7,7 @@ import torch
 from models import LOSSES, blobs, make
 from numpy.testing import assert_allclose
 
-from skspw._solvers.stochastic.epochs import MeanLoss
+from skspw._solvers.stochastic.adamw import MeanLoss
 
 X, y = blobs(100)
 

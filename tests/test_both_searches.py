@@ -124,8 +124,6 @@ def test_an_overridden_score_that_takes_no_weights(weighted):
 
 def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
     advice = f"'Cs' for {type(search_of()).__name__}. Use .*weight_decays"
-    with pytest.raises(TypeError, match=advice):
-        search_of(Cs=10)
     with pytest.raises(ValueError, match=advice):
         search_of().set_params(Cs=10)
 
@@ -133,10 +131,8 @@ def test_the_arguments_of_logistic_regression_cv_get_advice(search_of):
 def test_the_advice_on_alpha_tells_its_meanings_apart(search_of):
     with pytest.raises(ValueError, match=r"LogisticRegression's alpha, SGD.* rows"):
         SurrogateLinearClassifier().set_params(alpha=1)
-    with pytest.raises(
-        TypeError, match="LogisticRegressionCV's alphas, or twice Ridge"
-    ):
-        search_of(alphas=[1])
+    with pytest.raises(ValueError, match="CV's alphas, or twice Ridge"):
+        search_of().set_params(alphas=[1])
 
 
 def test_a_subclass_may_have_a_parameter_of_such_a_name():

@@ -19,6 +19,7 @@ V2 = ("memory.max", "memory.current", "")
 def cgroup(path, version, limit, used, page_cache=0):
     limit_file, usage_file, prefix = version
     unlimited = "max" if version is V2 else 2**63 - 4096
+    path = path.replace("groups", "groups/memory") if version is V1 else path
     half = page_cache * GIB // 2
     return {
         f"{path}/{limit_file}": limit * GIB if limit else unlimited,
@@ -29,33 +30,24 @@ def cgroup(path, version, limit, used, page_cache=0):
     }
 
 
-def membership(version, path, root="/"):
-    line, mount = (
-        (f"0::{path}", "cgroup2 cgroup2 rw")
-        if version is V2
-        else (f"4:cpu,memory:{path}\n3:pids:/\n0::/", "cgroup cgroup rw,cpu,memory")
-    )
-    return {
-        "self/cgroup": line,
-        "self/mountinfo": (
-            "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n"
-            f"30 20 0:26 {root} {{tmp}}/groups rw shared:4 - {mount}\n"
-        ),
-    }
+def membership(version, path):
+    line = f"0::{path}" if version is V2 else f"4:cpu,memory:{path}\n3:pids:/\n0::/"
+    return {"self/cgroup": line}
 
 
 def assert_one_gib_is_left(files, tmp_path, monkeypatch):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(str(text).format(tmp=tmp_path))
+        (tmp_path / name).write_text(str(text))
     monkeypatch.setattr(capacity, "_PROC", tmp_path)
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path / "groups")
     capacity.check_capacity(2**20 - 1, 128, n_copies=0.99)
     with pytest.raises(ValueError, match=r"128 classes.*1\.01 GiB.*1\.00 GiB left"):
         capacity.check_capacity(2**20 - 1, 128, n_copies=1.01)
 
 
 @pytest.mark.parametrize("version", [V1, V2], ids=["v1", "v2"])
-@pytest.mark.parametrize("limited", ["own", "parent", "container", "in_container"])
+@pytest.mark.parametrize("limited", ["own", "parent", "container"])
 def test_cgroups(limited, version, tmp_path, monkeypatch):
     tight = {"version": version, "limit": 8, "used": 8, "page_cache": 1}
     loose = {"version": version, "limit": None, "used": 3}
@@ -67,11 +59,7 @@ def test_cgroups(limited, version, tmp_path, monkeypatch):
         "parent": membership(version, "/jobs/7")
         | cgroup("groups/jobs", **tight)
         | cgroup("groups/jobs/7", version, limit=6, used=3),
-        "container": membership(version, "/docker/a", root="/docker/a")
-        | cgroup("groups", **tight),
-        "in_container": membership(version, "/docker/a/job", root="/docker/a")
-        | cgroup("groups", **loose)
-        | cgroup("groups/job", **tight),
+        "container": membership(version, "/docker/a") | cgroup("groups", **tight),
     }
     assert_one_gib_is_left(files[limited], tmp_path, monkeypatch)
 

@@ -121,6 +121,7 @@ def test_a_card_that_torch_has_no_kernels_for():
         traffic_of(make("multinomial", device="cuda"), X, y, gpu)
 
 
+@pytest.mark.usefixtures("unchecked_device")
 def test_a_pluggable_allocator_has_no_statistics():
     gpu, model = Gpu(), make("ova_squared", device="cuda")
     gpu.has_pluggable_allocator = True

@@ -20,8 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from skspw import LinearClassifierCV, WeightDecayCV
 from skspw._fit import loss_of
 from skspw._options import SolverOptions
-from skspw._penalties import L2
-from skspw._rows.memory import MemoryRows
+from skspw._penalties import Penalty
 from skspw._solvers import solve
 from skspw._solvers.protocol import Task
 
@@ -107,7 +106,7 @@ def test_partial_fit_moves_between_devices(kind):
 def test_later_epochs_leave_a_solution_alone(device):
     model = make("multinomial", **RECIPES["adamw"], device=device)
     with Gpu().installed(), problem_of(model, X, y) as problem:
-        task = Task(problem, loss_of(model), L2(0.01), SolverOptions.of(model))
+        task = Task(problem, loss_of(model), Penalty(0.01), SolverOptions.of(model))
         epochs = solve(task)
         first = next(epochs).solution()
         stored = pickle.dumps(first)
@@ -130,51 +129,29 @@ def test_sparse_partial_fit_stays_on_the_cpu():
     assert not gpu.traffic.uploads
 
 
-@pytest.mark.parametrize("holds", ["all", pytest.param("none", marks=slow)])
-def test_text_in_the_span_of_its_rows(holds):
-    """The solver brings two other matrices: the identity, and the transpose."""
-    X, y = documents(n_rows=40, n_words=3000)
-    gpu, model = Gpu.that_holds(holds), make("ova_logistic", solver="lbfgs")
-    fit_on_both(model, gpu, X, y)
-    assert holds == "none" or len(gpu.traffic.uploads) < gpu.traffic.reads + 20
-
-
-@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
-def test_passes_over_a_copy_of_some_columns(convert, monkeypatch):
-    widths, with_block = [], MemoryRows.with_block
-
-    def spy(self, block):
-        widths.append(block.X.shape[1])
-        return with_block(self, block)
-
-    monkeypatch.setattr(MemoryRows, "with_block", spy)
-    noise = np.random.default_rng(0).normal(0, 0.01, (len(X), 2**18 // len(X)))
-    wide = np.c_[X, noise]
-    fit_on_both(make("ova_logistic", **RECIPES["l1"]), Gpu(), convert(wide), y)
-    assert min(widths) <= 4
-
-
-@slow
-@pytest.mark.parametrize("memory", [None, 2**21], ids=["ample", "scarce"])
-def test_rows_that_shrinking_leaves_out(memory, monkeypatch):
-    X, y = blobs(6000, 10, 6)
-    sizes, select = [], MemoryRows.select
-
-    def spy(*args):
-        sizes.append((rows := select(*args)).n_rows)
-        return rows
-
-    monkeypatch.setattr(MemoryRows, "select", spy)
-    model, gpu = make("weston_watkins", solver="lbfgs"), Gpu()
-    gpu.reported_memory = memory
-    fit_on_both(model, gpu, X, y, atol=1e-6)
-    assert min(sizes) < 0.7 * len(y)
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (make("ova_logistic", solver="lbfgs"), documents(n_rows=40, n_words=3000)),
+        (make("ova_logistic", **RECIPES["l1"]), blobs(90, 3000, spread=0.1)),
+        (make("weston_watkins", solver="lbfgs"), blobs(6000, 10, 6)),
+    ],
+    ids=["merged columns", "copied columns", "shrinking"],
+)
+@pytest.mark.usefixtures("unchecked_device")
+def test_a_device_keeps_all_of_x_where_the_cpu_works_on_a_part(model, data):
+    expected = clone(model).fit(*data).objective_
+    with Gpu().installed() as gpu:
+        on_gpu = clone(model).set_params(device="cuda").fit(*data)
+    assert on_gpu.objective_ == pytest.approx(expected, rel=2e-3)
+    size = getattr(data[0], "data", data[0]).nbytes
+    assert gpu.traffic.uploads.count(size) == 1
 
 
 @pytest.mark.filterwarnings("ignore:The best weight decay")
 @pytest.mark.parametrize("holds", ["all", pytest.param("none", marks=slow)])
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
-def test_folds_share_x_from_several_threads(kind, holds):
+def test_folds_on_several_threads(kind, holds):
     single = sparse.csr_array(X, dtype=np.float32)
 
     def search(device):

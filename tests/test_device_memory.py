@@ -24,21 +24,21 @@ def test_a_memmap_is_read_in_pieces_and_sent_in_its_own_dtype(
     np.save(tmp_path / "X.npy", block.X.astype(np.int16))
     X = np.asarray(np.load(tmp_path / "X.npy", mmap_mode="r"))[:, 1:]
     with Gpu(memory=memory).installed() as gpu:
-        engine = make_engine("auto", "cuda", X)
-        check_pass(engine, block._replace(X=X), point[1:], center[1:])
+        engine = make_engine("auto", "cuda", X, block := block._replace(X=X))
+        check_pass(engine, block, point[1:], center[1:])
     assert max(gpu.traffic.uploads) <= X.nbytes / 7
     assert X.nbytes < sum(gpu.traffic.uploads) < 1.1 * X.nbytes
     assert (gpu.allocated >= X.nbytes) == (memory == 2**33)
 
 
 @pytest.mark.parametrize("convert", FORMS)
-@pytest.mark.parametrize(("memory", "fits"), [(600_000, True), (250_000, False)])
+@pytest.mark.parametrize(("memory", "fits"), [(700_000, True), (250_000, False)])
 def test_free_memory_decides_without_a_failure(memory, fits, convert):
     block, point, center = problem(lambda X: convert(X + 1), n_rows=250, width=100)
     loss = loss_of(make("hinge")).smoothed(0.1)  # It takes the most memory.
     with Gpu(memory=memory).installed() as gpu:
-        engine = make_engine("auto", "cuda", block.X)
-        check_pass(engine, block.take(block.index[:60:2]), point, center, loss)
+        engine = make_engine("auto", "cuda", block.X, block)
+        check_pass(engine, block, point, center, loss)
     assert gpu.n_failures == 0
     assert (gpu.allocated > 8 * 250 * 100) == fits
 

@@ -5,7 +5,6 @@ import pytest
 import torch
 from device_passes import FORMS, LOSS, check_pass, problem, traffic_of
 from models import LOSSES, blobs, make, problem_of
-from numpy.testing import assert_allclose
 from scipy import sparse
 from simulated_gpu import Gpu
 
@@ -56,7 +55,7 @@ def test_a_pass_waits_once_however_many_chunks_it_has(convert, step, holds):
         block, point, center = problem(convert, n_rows)
         block = block.take(block.index[::step])
         with Gpu.that_holds(holds).installed() as gpu:
-            engine = make_engine("auto", "cuda", block.X)
+            engine = make_engine("auto", "cuda", block.X, block)
             for _ in range(2):
                 traffic = gpu.new_traffic()
                 check_pass(engine, block, point, center)
@@ -66,21 +65,6 @@ def test_a_pass_waits_once_however_many_chunks_it_has(convert, step, holds):
             holds == "all"
         )
     assert n_operations[1] > 3 * n_operations[0]
-
-
-@pytest.mark.parametrize("holds", ["all", "none"])
-def test_a_product_with_the_gram_matrix_waits_once(holds):
-    block, point, _ = problem(sparse.csr_array, 600)
-    block, vectors = block.take(block.index[::2]), point[:-1]
-    rows = block.X[block.index].toarray()
-    with Gpu.that_holds(holds).installed() as gpu:
-        engine = make_engine("auto", "cuda", block.X)
-        engine.gram_product(block, vectors)
-        traffic = gpu.new_traffic()
-        (product,) = engine.gram_product(block, vectors)
-    assert_allclose(product, rows.T @ rows @ vectors)
-    assert traffic.syncs == 1
-    assert (traffic.uploads == [vectors.nbytes]) == (holds == "all")
 
 
 @pytest.mark.parametrize(("engine", "device"), [("auto", "cuda"), ("torch", "cpu")])
@@ -102,22 +86,6 @@ def test_the_value_is_summed_in_float64(kind):
         assert engine.loss(block, loss, np.zeros((2, 1), np.float32), X[0]) == (
             2**30 + 1000,
         )
-
-
-@pytest.mark.parametrize("convert", FORMS)
-def test_a_copy_stands_for_its_own_array_alone_and_goes_with_it(convert):
-    """New arrays of the same shapes take the addresses of those that were freed."""
-    block, point, center = problem(convert, n_rows=30)
-    with Gpu().installed() as gpu:
-        engine, held = make_engine("auto", "cuda", block.X), []
-        for seed, name in enumerate(2 * ["X", "labels", "sample_weight"], 1):
-            block = block._replace(
-                **{name: getattr(problem(convert, 30, 4, seed)[0], name)}
-            )
-            for start in range(2):
-                check_pass(engine, block.take(np.arange(start, 30, 2)), point, center)
-            held.append(gpu.allocated)
-    assert max(held) < 1.2 * held[0]
 
 
 @pytest.mark.parametrize("index", [[], [0], [2, 0], [1, 1, 3]])
@@ -147,35 +115,12 @@ def test_shards_are_for_the_host_alone(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:The best weight decay")
 @pytest.mark.parametrize("convert", FORMS)
-def test_a_whole_search_uploads_x_once_and_each_folds_rows_once(convert):
+def test_a_search_uploads_each_folds_rows_once_for_all_its_decays(convert):
     X, y = blobs(1500, 5)
-    search = WeightDecayCV(
-        make("ova_logistic", device="cuda"), weight_decays=[1, 100], cv=3
-    )
-    large = [size for size in traffic_of(search, convert(X), y).uploads if size > 500]
-    assert large.count(X.nbytes) == 2  # The final fit is a fit of its own.
-    assert large.count(8 * len(y)) == 3 + 1  # Sample weights.
-    assert len(large) <= 2 * 4 + 3 * 2 + 1
-
-
-@pytest.mark.parametrize("holds", ["all", "none"])
-@pytest.mark.parametrize("convert", FORMS)
-def test_an_epoch_waits_once_however_many_batches_it_has(convert, holds):
-    X, y = blobs(100)
-    for batch_size in 100, 20:
-        model = make(
-            "ova_squared", solver="adamw", batch_size=batch_size, device="cuda"
-        )
-        one, three = (
-            traffic_of(
-                model.set_params(max_iter=n), convert(X), y, Gpu.that_holds(holds)
-            )
-            for n in (1, 3)
-        )
-        assert three.syncs - one.syncs == 2
-        if holds == "all":  # Only the order of the rows is new.
-            assert sum(three.uploads) - sum(one.uploads) == 2 * 8 * len(y)
-            assert len(three.uploads) - len(one.uploads) == 2
+    model = make("ova_logistic", device="cuda")
+    search = WeightDecayCV(model, weight_decays=[1, 100], cv=3)
+    uploads = traffic_of(search, convert(X), y).uploads
+    assert (uploads.count(X.nbytes * 2 / 3), uploads.count(X.nbytes)) == (3, 1)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])

@@ -128,7 +128,10 @@ def test_a_lead_too_wide_for_exp_has_no_slope(engine):
 
 @pytest.mark.parametrize("engine", ["kernels", "torch", "resident"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_float64_weights_compute_in_float64_without_copying_x(dtype, engine):
+def test_float64_weights_compute_in_float64_without_copying_x(
+    dtype, engine, monkeypatch
+):
+    monkeypatch.setattr("skspw._engines.device.backend.PIECE_VALUES", 2**17)
     block, weights = problem(20_000, 100, 3)
     random = np.random.default_rng(1)
     X = random.standard_normal(block.X.shape).astype(dtype)

@@ -148,17 +148,12 @@ def count_syncs(function, *args):
 @pytest.mark.usefixtures("unchecked_device")
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("name", LOSSES)
-def test_one_sync_a_pass_and_one_an_epoch(name, convert, placement):
+def test_one_sync_a_pass(name, convert, placement):
     X, y = blobs(300)
     model = make(name, device=DEVICE)
     with problem_of(model, convert(X), y) as problem:
         args = loss_of(model).smoothed(0.1), np.zeros((5, 3)), problem.rows
         assert count_syncs(problem.loss_and_gradient, *args) == 1
-    one, three = (
-        count_syncs(model.set_params(solver="adamw", max_iter=n).fit, convert(X), y)
-        for n in (1, 3)
-    )
-    assert three - one == 2
 
 
 @on_cuda

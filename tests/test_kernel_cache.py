@@ -4,7 +4,6 @@ import errno
 import os
 import runpy
 import sys
-import textwrap
 from pathlib import Path
 
 import numba
@@ -193,16 +192,16 @@ def test_precompiling_leaves_nothing_to_compile_and_changes_no_model(tmp_path):
         from skspw import SurrogateLinearClassifier
         X = np.random.default_rng(0).normal(size=(90, 120))
         for width in map(int, sys.argv[1:]):
-            model = SurrogateLinearClassifier(verbose=1).fit(X[:, :width], X[:, 0] > 0)
+            model = SurrogateLinearClassifier().fit(X[:, :width], X[:, 0] > 0)
             print(model.solver_, model.coef_.tobytes().hex())
     """
-    code = f"import sys; sys.stderr = sys.stdout\n{textwrap.dedent(code)}"
+
     cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
     cold = run_code(code, 5, **cache)
-    assert "compiling a kernel" in cold
     part = "--losses", "multinomial", "--dtypes", "float64", "--formats", "dense"
     run("-m", "skspw.precompile", *part, **cache)
+    stored = set(tmp_path.rglob("*"))
     warm = run_code(code, 120, 5, **cache)
-    assert "compiling" not in warm
-    assert "\ndual " in warm
+    assert set(tmp_path.rglob("*")) == stored
+    assert warm.startswith("dual ")
     assert warm.splitlines()[-1] == cold.splitlines()[-1]

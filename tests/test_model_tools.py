@@ -80,7 +80,7 @@ def test_every_public_estimator_is_tried():
 
 @pytest.mark.parametrize("kind", FOR_TABLES)
 def test_skops_stores_the_estimators_for_raw_tables(kind):
-    X, y = loans(200)
+    X, y, _ = loans(200)
     model, name = kind().fit(X, y), f"{kind.__module__}.{kind.__name__}"
     assert f"`{name}`" in PAGE
     loaded = skops.io.loads(skops.io.dumps(model), trusted=[name])

@@ -112,18 +112,17 @@ def test_an_engine_can_be_sent_to_a_worker_without_numba():
     code = """
         import pickle, sys
         import numpy as np
-        from scipy import sparse
 
         sys.modules["numba"] = None
+        from skspw._losses import multinomial
         from skspw._rows.base import Block
 
         engine = pickle.loads(bytes.fromhex(sys.argv[1]))
-        X, vectors = sparse.csr_array([[1.0, 2.0]]), np.ones((2, 1))
-        block = Block(X, None, None, np.arange(1))
-        print(engine.gram_product(block, vectors)[0].tolist())
+        block = Block(np.ones((1, 2)), np.zeros(1, int), np.ones(1), np.arange(1))
+        print(engine.loss(block, multinomial(), np.zeros((3, 4)), np.zeros(2))[0])
     """
     sent = pickle.dumps(make_engine("auto", "cpu", np.eye(2)))
-    assert run_code(code, sent.hex()) == "[[3.0], [6.0]]\n"
+    assert float(run_code(code, sent.hex())) == pytest.approx(np.log(4))
 
 
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])

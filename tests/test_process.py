@@ -47,7 +47,7 @@ def test_work_is_spread_over_the_threads_allowed(allowed, cores, monkeypatch):
 
     with threads.Threads() as pool:
         assert pool.sum(meet, range(16)) == (120,)
-        assert len(set(threading.enumerate()) - before) == expected - 1
+        assert len(set(threading.enumerate()) - before) == expected * (expected > 1)
 
 
 @on_linux
@@ -77,7 +77,7 @@ def test_thread_limits_and_a_fork_after_a_fit():
         torch.set_num_threads(1)
         print(forked == objective, n_helpers, fit() == (objective, 0))
     """
-    assert run_code(code, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2") == "True 1 True\n"
+    assert run_code(code, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2") == "True 2 True\n"
 
 
 @on_linux

@@ -11,7 +11,7 @@ from scipy.special import softmax, xlogy
 from sweep.check import excess
 
 from skspw._fit import loss_of
-from skspw._solvers.proximal.newton import MAX_IN_USE
+from skspw._solvers.proximal.step import MAX_IN_USE
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model has abandoned")
 
@@ -52,7 +52,7 @@ def test_a_sampled_hessian_grows_to_take_in_rare_levels(monkeypatch):
     X, y = X / X.std(0), (scores + random.gumbel(size=scores.shape)).argmax(1)
     model = make("multinomial", weight_decay=1, l1_ratio=1)
     _, on_more_rows = fit_with(model, X, y, method="newton")
-    monkeypatch.setattr("skspw._solvers.proximal.hessian._MIN_ROWS", 0)
+    monkeypatch.setattr("skspw._solvers.curvature.exact._MIN_ROWS", 0)
     _, result = fit_with(model, X, y, method="newton")
     assert len(result.history) < 18
     assert result.objective == pytest.approx(on_more_rows.objective, rel=1e-5)

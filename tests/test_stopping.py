@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from models import SMOOTH_CONVEX, accuracy_of, blobs, fit_with
+from models import SMOOTH_CONVEX, accuracy_of, blobs
 from models import make_lbfgs as make
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -115,16 +115,16 @@ def test_a_warm_start_that_overflows_is_dropped():
     assert excess(model.fit(X, y), X, y) < 1e-3
 
 
-def test_a_hinge_cut_off_by_max_iter_is_judged_on_all_rows():
+def test_a_hinge_cut_off_by_max_iter_is_judged_on_all_rows(monkeypatch):
+    # Shrinking this eagerly leaves out rows that the next steps get wrong.
+    monkeypatch.setattr("skspw._solvers.smooth._SHRINK_FACTOR", 3.0)
     X, y = blobs(6000, 10, 6)
 
     def fit(max_iter):
-        # Shrinking this eagerly leaves out rows that the next steps get wrong.
-        model = make("ova_hinge", max_iter=max_iter, tol=1e-9)
-        return fit_with(model, X, y, shrink_factor=3.0)[0]
+        return make("ova_hinge", max_iter=max_iter, tol=1e-9).fit(X, y)
 
-    first_check = fit(20).objective_
-    for model in map(fit, (23, 30, 39)):
+    first_check = fit(30).objective_
+    for model in map(fit, (33, 40, 49)):
         assert model.objective_ == pytest.approx(reference.objective(model, X, y))
         assert model.objective_ <= first_check
 

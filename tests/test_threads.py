@@ -28,17 +28,12 @@ def blas_counts():
 def test_the_error_of_a_helper_is_raised_and_no_thread_is_left(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     monkeypatch.setattr(threads, "_n_cores", lambda: 3)
-    caller, before = threading.current_thread(), set(threading.enumerate())
-    everyone = threading.Barrier(3, timeout=100)
-
-    def fail_in_a_helper(item):
-        everyone.wait()
-        return (1 / (threading.current_thread() is caller),)
-
+    before = set(threading.enumerate())
     with threads.Threads() as pool:
         with pytest.raises(ZeroDivisionError):
-            pool.sum(fail_in_a_helper, range(3))
-        assert pool.sum(lambda item: (item,), range(5)) == (10,)
+            pool.sum(lambda item: (1 / item,), range(3))
+        (workers,) = pool.sum(lambda item: ([threading.current_thread()],), range(5))
+    assert threading.current_thread() not in workers
     assert set(threading.enumerate()) <= before
 
 
@@ -96,6 +91,15 @@ def test_overlapping_fits_leave_blas_as_it_was(order, callers):
         assert caller.submit(counts_under_a_limit).result() == {2}
     assert counts_under_a_limit() == {2}
     assert all_counts(callers) == [{3}] * 4
+
+
+def test_a_nested_context_leaves_blas_as_it_was(callers):
+    pool = threads.Threads()
+    with pool:
+        with pool:
+            assert blas_counts() == {1}
+        assert blas_counts() == {1}
+    assert blas_counts() == {3}
 
 
 def test_blas_is_serial_in_a_fit_under_the_limit_of_another_thread(callers):

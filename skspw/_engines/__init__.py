@@ -35,39 +35,15 @@ class Engine(Protocol):
     ) -> ndarray:
         """Compute the loss's gradient in the scores, of shape (n_scores, n_rows)."""
 
-    def gram_product(self, block: Block, vectors: ndarray) -> tuple[ndarray]:
-        """Compute `X[index].T @ X[index] @ vectors` for a block of a CSR matrix."""
-
     def in_double(self) -> "Engine":
         """Give an engine that computes in float64, which may be this one."""
 
 
-class Engines:
-    """The engines of one X. Its fits share them, and so its copy on a device."""
+def make_engine(engine: str, device: str, X: Any, own: Block | None = None) -> Engine:
+    """Make the engine that the estimators' parameters of these names ask for.
 
-    def __init__(self) -> None:
-        self._devices: dict[str, str] = {}
-        self._made: dict[tuple[str, str], Engine] = {}
-
-    def pin(self, device: str) -> None:
-        """Fix the index of a device now, as other threads may ask for its engine."""
-        self._devices[device] = with_index(device)
-
-    def for_other_rows(self) -> "Engines":
-        """Return new engines for another X, on the same pinned devices."""
-        engines = Engines()
-        engines._devices = self._devices
-        return engines
-
-    def get(self, engine: str, device: str, X: Any) -> Engine:
-        if (key := (engine, self._devices.get(device, device))) not in self._made:
-            # Of threads that get here together, the first to finish wins.
-            self._made.setdefault(key, make_engine(*key, X))
-        return self._made[key]
-
-
-def make_engine(engine: str, device: str, X: Any) -> Engine:
-    """Make the engine that the estimators' parameters of these names ask for."""
+    A device keeps a copy of the rows of `own`, if it has room for them.
+    """
     backend = None if device == "cpu" else Backend.named(device)
     host = AutoEngine() if engine == "auto" else AutogradEngine()
     if backend is None or backend.device.type == "cpu":
@@ -77,7 +53,7 @@ def make_engine(engine: str, device: str, X: Any) -> Engine:
             f"device={device!r} has no float64, which X of dtype {X.dtype} needs. "
             "Convert X to float32, or use device='cpu'."
         )
-    return DeviceEngine(backend, host)
+    return DeviceEngine(backend, host, own)
 
 
 def with_index(device: str) -> str:

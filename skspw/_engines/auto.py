@@ -40,9 +40,6 @@ class AutoEngine:
     ) -> ndarray:
         return _delegate("score_grad", block, loss, coef, center)
 
-    def gram_product(self, block: Block, vectors: ndarray) -> tuple[ndarray]:
-        return _delegate("gram_product", block, vectors)
-
     def in_double(self) -> "AutoEngine":
         return self
 

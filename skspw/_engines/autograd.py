@@ -45,10 +45,6 @@ class AutogradEngine:
         parts = [losses_and_score_grad(loss, g, y, s)[1] for _, g, y, s in chunks]
         return torch.cat(parts).numpy().T
 
-    def gram_product(self, block: Block, vectors: ndarray) -> tuple[ndarray]:
-        X = block.X[block.index].astype(vectors.dtype, copy=False)
-        return (X.T @ (X @ vectors),)
-
     def in_double(self) -> "AutogradEngine":
         return self
 

@@ -10,7 +10,7 @@ from .._rows.base import Block, read_only
 from .guard import NoKernelError
 from .kernel_table import loss_routine, step_for, step_routine
 from .kernels.active_classes import ActiveClasses
-from .kernels.csr import Csr, gram_product
+from .kernels.csr import Csr
 from .kernels.dense import Dense
 from .kernels.driver import fused_pass
 from .kernels.dual_driver import dual_sweep
@@ -43,12 +43,6 @@ class FusedEngine:
         score_grad = np.empty((coef.shape[1], len(block.index)), coef.dtype)
         _run(block, loss, coef, center, coef[:0], score_grad)
         return score_grad
-
-    def gram_product(self, block: Block, vectors: ndarray) -> tuple[ndarray]:
-        _require_one_row_a_column(vectors, block.X)
-        product = np.empty(vectors.shape)
-        gram_product(_csr(block.X), block.index, vectors, product)
-        return (product,)
 
     def has_dual_step(self, loss: Loss) -> bool:
         try:

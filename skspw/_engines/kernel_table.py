@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,13 @@ KERNELS: dict[type, type] = {
 
 
 def loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
+    if type(loss) not in KERNELS:  # Such a loss need not be hashable.
+        raise NoKernelError(f"{type(loss).__name__} has no kernel.")
+    return _loss_routine(loss, dtype)
+
+
+@lru_cache(64)
+def _loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
     kernel, bind = kernel_for(loss), multiclass_kernels.differentiate_block
     return _bound(bind, kernel, kernel.margin, dtype)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from .._engines import Engines
+from .._engines import make_engine, with_index
 from .._options import SolverOptions
 from .._problem import Problem
 from .._problem.memory import check_capacity, refuse_if_out_of_memory
@@ -49,8 +49,8 @@ class TrainingData:
     classes: ndarray
     total_weight: float
     features: FeatureMap
-    engines: Engines = field(default_factory=Engines)
-    """Subsets share them, and with them the copy of X on a device."""
+    devices: dict[str, str] = field(default_factory=dict)
+    """The device that each name stands for, once it is pinned. Subsets share them."""
     _problems: dict[tuple, Problem] = field(default_factory=dict, init=False)
     _rescaled: dict[bytes, "TrainingData"] = field(default_factory=dict, init=False)
 
@@ -132,8 +132,10 @@ class TrainingData:
         X = transform(X[index])
         block = Block(X, labels[index], sample_weight[index], np.arange(len(index)))
         rows = MemoryRows(block, self.n_scores, self.rows.threads)
-        features, engines = FeatureMap(X.shape[1]), self.engines.for_other_rows()
-        return TrainingData(X, rows, self.classes, self.total_weight, features, engines)
+        features = FeatureMap(X.shape[1])
+        return TrainingData(
+            X, rows, self.classes, self.total_weight, features, self.devices
+        )
 
     def rescaled(self, scales: ndarray) -> "TrainingData":
         """Return a copy of the rows with their columns scaled, which is made once."""
@@ -155,6 +157,10 @@ class TrainingData:
                 check_capacity(width, self.n_scores, n_copies=3)
                 self._problems[key] = self._make_problem(*key)
             yield self._problems[key]
+
+    def pin(self, device: str) -> None:
+        """Fix the index of a device now, as other threads may fit these rows on it."""
+        self.devices[device] = with_index(device)
 
     def column_variances(self) -> ndarray:
         """Compute the weighted variance of each column of X."""
@@ -207,9 +213,10 @@ class TrainingData:
         return replace(self, rows=rows, total_weight=total_weight)
 
     def _make_problem(self, engine: str, device: str, fit_intercept: bool) -> Problem:
-        shared = self.engines.get(engine, device, self.X)
-        problem = Problem(self.rows, shared, self.n_scores, fit_intercept, self.dtype)
-        is_single = shared.in_double() is not shared
+        own = self.block if isinstance(self.rows, MemoryRows) else None
+        made = make_engine(engine, self.devices.get(device, device), self.X, own)
+        problem = Problem(self.rows, made, self.n_scores, fit_intercept, self.dtype)
+        is_single = made.in_double() is not made
         if is_single and self.rows.is_sparse and _has_far_offsets(problem.stats):
             return problem.in_double()
         return problem

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._losses import Loss
 from .._options import SolverOptions
-from .._penalties import L2, ElasticNet, FeatureRules, Penalty
+from .._penalties import FeatureRules, Penalty
 from .._problem.null_model import NullModel
 from .._solvers.proximal.grouping import Grouping
 from .data import TrainingData
@@ -67,7 +67,7 @@ def all_zero_decay(
     first. For a hinge it is an upper bound, which is close as a rule. A non-convex loss
     gets an estimate, which is no lower than that of its convex start.
     """
-    if not isinstance(penalty, ElasticNet):
+    if not penalty.l1_ratio:
         return math.inf
     loss = loss.binary() if data.n_scores == 1 else loss
     smoothed = loss.smoothed(_SMOOTHING) if loss.kinked else loss
@@ -88,10 +88,10 @@ def all_zero_decay(
     return _MARGIN * largest
 
 
-def _pinned(penalty: ElasticNet, data: TrainingData) -> L2 | None:
+def _pinned(penalty: Penalty, data: TrainingData) -> Penalty | None:
     """Pin all but the free weights nearest to 0, unless that leaves only zeros."""
     is_free, rules = penalty.are_free(data.rows.n_features), penalty.rules
     if not (is_free.any() or (rules.bounds and rules.bounds.exclude_zero.any())):
         return None
     bounds = rules.pinning(~is_free, data.n_scores)
-    return L2(0.0, FeatureRules(bounds=bounds))
+    return Penalty(0.0, FeatureRules(bounds=bounds))

@@ -1,9 +1,13 @@
-"""An L2 penalty's factors as scales of the columns, which the dual solver needs."""
+"""Rewrite a penalty as a simpler one that has the same models."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy import ndarray
 
-from .._penalties import L2, FeatureRules, Penalty
+from .._losses import Loss
+from .._penalties import Bounds, FeatureRules, Penalty
 from .data import TrainingData
 from .features import FeatureMap
 
@@ -12,6 +16,36 @@ _FACTOR_RANGE = 1e12
 _FREE_SHARE = 0.1
 """Of a typical ‖x‖², for all free columns. More slows the dual solver's other weights,
 and less these."""
+
+
+def without_idle_bounds(
+    loss: Loss, penalty: Penalty
+) -> tuple[Penalty, Callable[[ndarray], ndarray]]:
+    """Drop the bounds that a shift can meet, and return the function that shifts W.
+
+    If the loss depends only on differences of scores, a free feature's weights can all
+    move together at no cost. A bound on one side then changes no model, but it would
+    slow the solvers.
+    """
+    bounds = penalty.rules.bounds
+    if not (bounds and loss.shift_invariant and penalty.factors is not None):
+        return penalty, np.asarray
+    is_open = np.isinf(bounds.lower).all(1) | np.isinf(bounds.upper).all(1)
+    is_idle = (is_open & (penalty.factors == 0))[:, None]
+    kept = Bounds(
+        *(
+            np.where(is_idle, *pair)
+            for pair in zip((-np.inf, np.inf), bounds, strict=True)
+        )
+    )
+
+    def shifted(W: ndarray) -> ndarray:
+        least, most = (bounds.lower - W).max(1), (bounds.upper - W).min(1)
+        moved = W + is_idle * np.clip(0, least, most)[:, None]
+        return bounds.rounded(np.vstack([moved, moved[0]]), W.dtype)[:-1]
+
+    rules = penalty.rules._replace(bounds=kept if kept.are_finite.any() else None)
+    return replace(penalty, rules=rules), shifted
 
 
 def without_factors(
@@ -25,7 +59,8 @@ def without_factors(
     factors, bounds, *_ = penalty.rules
     if (
         factors is None
-        or not (isinstance(penalty, L2) and data.is_in_memory)
+        or penalty.l1_ratio
+        or not data.is_in_memory
         or (bounds and not bounds.are_signs)  # Scaled back, they would be inexact.
     ):
         return unchanged
@@ -36,10 +71,10 @@ def without_factors(
     if not 1 / _FACTOR_RANGE < factors.min() <= factors.max() < _FACTOR_RANGE:
         return unchanged
     scaled = data.rescaled(1 / np.sqrt(factors))
-    return scaled, L2(penalty.weight_decay, rules), scaled.features
+    return scaled, Penalty(penalty.weight_decay, rules), scaled.features
 
 
-def _stand_in_factors(data: TrainingData, penalty: L2) -> ndarray:
+def _stand_in_factors(data: TrainingData, penalty: Penalty) -> ndarray:
     """Give the factors whose scales bring free columns to their share of a row."""
     # The dual solver centres only dense rows.
     means = data.rows.is_sparse * data.stats.center.astype(np.float64)

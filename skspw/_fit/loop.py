@@ -20,8 +20,7 @@ from .._utils.callbacks import Steps
 from .._utils.progress import progress_bar
 from .data import TrainingData
 from .diagnostics import abandonment_message, convergence_message
-from .factors import without_factors
-from .features import FeatureMap
+from .factors import without_factors, without_idle_bounds
 
 
 @dataclass(frozen=True)
@@ -76,16 +75,21 @@ def fit_linear(
     """
     loss = loss.binary() if data.n_scores == 1 else loss
     callback = callback or Steps.unwatched()
+    penalty, shifted = without_idle_bounds(loss, penalty)
     data, penalty, features = without_factors(data, penalty)
+
+    def to_original(W: ndarray) -> ndarray:
+        return shifted(features.to_original(W))
+
     start = start and start.mapped(features.from_original)
     with data.problem(options) as problem:
         task = Task(problem, loss, penalty, options, start.coef if start else None)
         try:
-            run = _Run(task, start, features)
+            run = _Run(task, start, to_original)
             result = run.finish(callback)
         except NumbaUnusableError as error:  # It fails in a first step, if at all.
             give_up_kernels(error)
-            run = _Run(task, start, features)
+            run = _Run(task, start, to_original)
             result = run.finish(callback)
         # A model that has been stopped may not have come to every class yet.
         if check_classes and not callback.is_stopped:
@@ -122,9 +126,9 @@ class _Run:
         self,
         task: Task,
         start: FitResult | None = None,
-        features: FeatureMap | None = None,
+        to_original: Callable[[ndarray], ndarray] = np.asarray,
     ) -> None:
-        self._features = features or FeatureMap(task.problem.rows.n_features)
+        self._to_original = to_original
         solver = choose_solver(task)
         state = start.state if start and start.solver == solver else None
         options = replace(task.options, solver=solver)
@@ -169,7 +173,7 @@ class _Run:
             solution = best_of([solution, replace(self.best, state=None)])
         self.best = solution
         result = _result(self.task, solution, self._methods, self._history)
-        return result.mapped(self._features.to_original)
+        return result.mapped(self._to_original)
 
 
 def _result(

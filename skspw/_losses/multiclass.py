@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .curvature import Curvature
+from .hessians import RowHessians
 from .margins import Margin
 from .piecewise import shared_piecewise
 
@@ -24,7 +24,7 @@ class Loss(ABC):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+    def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         """Compute each row's Hessian in its scores, without any concave part of φ."""
 
     @property
@@ -59,9 +59,9 @@ class OneVsAll(Loss):
         is_true = _is_true_class(scores, labels)
         return self.margin(torch.where(is_true, scores, -scores)).sum(-1)
 
-    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+    def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         is_true = _is_true_class(scores, labels)
-        return Curvature(self.margin.curvature(torch.where(is_true, scores, -scores)))
+        return RowHessians(self.margin.curvature(torch.where(is_true, scores, -scores)))
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,10 @@ class AgainstEach(Loss):
         leads = scores.gather(-1, labels[:, None]) - scores
         return _sum_over_others(self.margin(leads), labels)
 
-    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+    def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         is_true = _is_true_class(scores, labels)
         leads = scores.gather(-1, labels[:, None]) - scores
-        return Curvature.of_leads(is_true, self.margin.curvature(leads))
+        return RowHessians.of_leads(is_true, self.margin.curvature(leads))
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,14 @@ class AgainstRival(Loss):
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
         return self.margin(self.lead(scores, labels))
 
-    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+    def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         """Compute the Hessians, which needs a positive `temperature`."""
         is_true, lead = _is_true_class(scores, labels), self.lead(scores, labels)
         parts = (scores.masked_fill(is_true, -torch.inf) / self.temperature).softmax(-1)
         along_lead = is_true.to(parts.dtype) - parts
         of_margin = self.margin.curvature(lead)[:, None] * along_lead
         of_max = -self.margin.slope(lead)[:, None] / self.temperature * parts
-        return Curvature(of_max, ((of_margin, along_lead), (-of_max, parts)))
+        return RowHessians(of_max, ((of_margin, along_lead), (-of_max, parts)))
 
     def lead(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Compute the margin of each row's true class over its strongest rival."""
@@ -148,7 +148,7 @@ class SharedPiecewise(AgainstRival):
         leads = shared_piecewise(scores).masked_fill(_is_true_class(scores, labels), 0)
         return true_term + self.share * _sum_over_others(self.margin(-leads), labels)
 
-    def curvature(self, scores: Tensor, labels: Tensor) -> Curvature:
+    def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         """Compute the Hessians, with each class's rival held fixed."""
         top_two = scores.topk(2).indices
         is_first, is_second = (_is_true_class(scores, at) for at in top_two.T)
@@ -157,7 +157,9 @@ class SharedPiecewise(AgainstRival):
         # The leader's own term is also a lead between it and the second.
         second = second + is_second * (is_first * second).sum(-1, keepdim=True)
         return (
-            super().curvature(scores, labels).plus(Curvature.of_leads(is_first, second))
+            super()
+            .curvature(scores, labels)
+            .plus(RowHessians.of_leads(is_first, second))
         )
 
     @property

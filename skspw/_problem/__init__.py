@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from numpy import ndarray
+from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from .._engines import Engine
+from .._engines import Engine, on_host
 from .._losses import Loss
 from .._penalties import Bounds
 from .._rows.base import Block, Rows
@@ -17,7 +18,6 @@ from .._validation.X import is_memmap
 from .derivatives import ScoreDerivatives
 from .gram import FullGram, LowRankGram, estimate_gram
 from .linalg import subtract_outer
-from .row_space import RowBasis, RowSpan
 from .statistics import ColumnStats, bulk_share, column_stats, outlier_ratio
 
 _MAX_CANCELLATION = 1e3
@@ -71,16 +71,17 @@ class Problem:
         return bulk_share(self.block, self.stats.center)
 
     @cached_property
-    def row_span(self) -> RowSpan:
-        return RowSpan.of(self.rows, self.stats)
-
-    @cached_property
-    def row_basis(self) -> RowBasis:
-        return RowBasis(self.rows, self.stats)
-
-    @cached_property
-    def in_row_basis(self) -> "Problem":
-        return replace(self, rows=self.row_basis.rows)
+    def merged(self) -> tuple["Problem", sparse.csr_array] | None:
+        """The problem in fewer columns, and the matrix that maps its W back, if any."""
+        if not (
+            isinstance(self.rows, MemoryRows)
+            and self.rows.is_sparse
+            and self.is_on_host
+        ):
+            return None
+        if (merged := self.rows.with_merged_columns()) is None:
+            return None
+        return replace(self, rows=merged[0]), merged[1]
 
     def in_double(self) -> "Problem":
         """Give the problem of the same X, multiplied in float64."""
@@ -96,6 +97,11 @@ class Problem:
         """Whether X is an array of this process. A mapped file may be far larger."""
         return isinstance(self.rows, MemoryRows) and not is_memmap(self.block.X)
 
+    @property
+    def is_on_host(self) -> bool:
+        """Whether passes run on the CPU. A device holds only the problem's own rows."""
+        return on_host(self.engine) is self.engine
+
     def with_columns(self, columns: ndarray) -> "Problem":
         """Give the problem of a copy of these columns, if X `is_in_memory`."""
         assert isinstance(self.rows, MemoryRows)
@@ -106,6 +112,7 @@ class Problem:
             scatter=scatter,
             total_scatter=float(scatter.sum()),
         )
+        vars(problem)["gram"] = self.gram.of_columns(columns)
         return problem
 
     def loss_and_gradient(

@@ -11,7 +11,7 @@ from torch import Tensor
 from .._engines import Engine
 from .._engines.autograd import centered_rows
 from .._losses import Loss
-from .._losses.curvature import Curvature
+from .._losses.hessians import RowHessians
 from .._rows.base import CACHED_VALUES, Block, Rows
 
 
@@ -40,10 +40,10 @@ class ScoreDerivatives:
         X = centered_rows(block, rows, self.center, coef.dtype)
         return torch.from_numpy(X @ coef[:-1] + coef[-1])
 
-    def hessians(self, block: Block, rows: ndarray) -> Curvature:
+    def hessians(self, block: Block, rows: ndarray) -> RowHessians:
         """Compute the exact Hessian of each row's unweighted loss in its scores."""
         labels = torch.from_numpy(block.labels[rows]).long()
-        return self.loss.curvature(self.scores(block, rows), labels)
+        return self.loss.curvature(self.scores(block, rows), labels).numpy()
 
     def curvatures(self, block: Block, rows: ndarray) -> ndarray:
         """Guess the weighted second derivatives from the first, shaped like `of`."""

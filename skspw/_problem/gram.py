@@ -14,20 +14,27 @@ import numpy as np
 from numpy import ndarray
 
 from .._rows.base import Rows
-from .linalg import cholesky, diagonals, invert, invert_lower, reciprocal
+from .linalg import (
+    cholesky,
+    diagonals,
+    invert,
+    invert_lower,
+    reciprocal,
+    rounding_ridge,
+)
 from .statistics import ColumnStats, gram_matrix
 
 Preconditioner: TypeAlias = Callable[[ndarray], ndarray]
 """The product of a guess at the inverse Hessian with a gradient, or with a stack."""
 Product: TypeAlias = Callable[[ndarray], ndarray]
 
-CURVATURE = 0.05
-"""κ, until a fit has measured it."""
 _MAX_FULL_WIDTH = 1024
 """Beyond it, building and inverting the matrix costs more than a typical fit."""
 _RANK = 256
 """Of the estimate for wider data. It takes in their strong correlations."""
-_RARE_COLUMN_FLOOR = 100
+_DOMINANT, _MAX_DOMINANT = 1000, 64
+"""A dominant column has this many times the scatter of all but this many columns."""
+_RARE_COLUMN_FLOOR = 10
 """In multiples of a rare column's scatter. Large texts take a fifth fewer steps."""
 _ROWS_PER_DIMENSION = 8
 """A sample of this size gets each eigenvalue within a factor of 2."""
@@ -37,31 +44,61 @@ _ROWS_PER_DIMENSION = 8
 class FullGram:
     matrix: ndarray
     ridge: float
-    """The share of the diagonal that is lost in rounding."""
+    """The fraction of the diagonal that is lost in rounding."""
+
+    is_diagonal = False
+
+    def of_columns(self, columns: ndarray) -> "FullGram":
+        return FullGram(self.dense(columns), self.ridge)
+
+    def dense(self, columns: ndarray) -> ndarray:
+        """Return the matrix of some sorted columns."""
+        is_all = len(columns) == len(self.matrix)
+        return self.matrix if is_all else self.matrix[np.ix_(columns, columns)]
 
     def inverse(self, curvatures: ndarray, decays: ndarray) -> Preconditioner:
         hessian = curvatures.mean() * self.matrix
         diagonals(hessian)[:] += decays[:, 0]
         return partial(np.matmul, invert(hessian, self.ridge))
 
-    def correlations(self, columns: ndarray) -> Product | None:
+    def correlations(self, columns: ndarray) -> Product:
         """Give the product with the correlation matrix of some columns."""
-        matrix = self.matrix[np.ix_(columns, columns)]
+        matrix = self.dense(columns)
         scale = np.sqrt(reciprocal(matrix.diagonal()))
         return (matrix * scale * scale[:, None]).dot
 
 
 @dataclass(frozen=True)
 class LowRankGram:
-    """diag(`diagonal`) + `factor` @ `factor`.T, where `factor` may have no columns."""
+    """diag(`diagonal`) + `factor` @ `factor`.T, where `factor` may have no columns.
+
+    The `dominant` columns have an exact `block` instead, and no part in `factor`.
+    """
 
     diagonal: ndarray
     factor: ndarray
+    dominant: ndarray
+    block: FullGram
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.factor.shape[1] == 0
+
+    def of_columns(self, columns: ndarray) -> "LowRankGram":
+        _, dominant, kept = np.intersect1d(columns, self.dominant, True, True)
+        parts = self.diagonal[columns], self.factor[columns]
+        return LowRankGram(*parts, dominant, self.block.of_columns(kept))
+
+    def dense(self, columns: ndarray) -> ndarray:
+        own = self.of_columns(columns)
+        matrix = np.diag(own.diagonal) + own.factor @ own.factor.T
+        matrix[np.ix_(own.dominant, own.dominant)] = own.block.matrix
+        return matrix
 
     def inverse(self, curvatures: ndarray, decays: ndarray) -> Preconditioner:
-        if self.factor.shape[1] == 0:
+        if self.is_diagonal:
             rates = reciprocal(np.outer(self.diagonal, curvatures) + decays)
-            return lambda g: rates * g
+            return self._with_block(partial(np.multiply, rates), curvatures, decays)
         # Woodbury's identity.
         curvature = curvatures.mean()
         base = reciprocal(curvature * self.diagonal[:, None] + decays)
@@ -69,37 +106,70 @@ class LowRankGram:
         core = self.factor.T @ scaled
         diagonals(core)[:] += 1 / curvature
         root = invert_lower(cholesky(core, ridge=0)) @ scaled.T
-        return lambda g: base * g - root.T @ (root @ g)
+        return self._with_block(
+            lambda g: base * g - root.T @ (root @ g), curvatures, decays
+        )
 
     def correlations(self, columns: ndarray) -> Product | None:
-        """Give the product with some columns' correlations, or None if unknown."""
-        if self.factor.shape[1] == 0:
+        """Return the product with some columns' correlations, or None if unknown."""
+        own = self.of_columns(columns)
+        if own.is_diagonal and len(own.dominant) < 2:
             return None
-        factor, own = self.factor[columns], self.diagonal[columns, None]
-        variances = own + np.square(factor).sum(1, keepdims=True)
-        precisions = reciprocal(variances)
-        factor, own = factor * np.sqrt(precisions), own * precisions
-        return lambda v: own * v + factor @ (factor.T @ v)
+        precisions = reciprocal(own.diagonal + np.square(own.factor).sum(1))[:, None]
+        factor, diagonal = (
+            own.factor * np.sqrt(precisions),
+            own.diagonal[:, None] * precisions,
+        )
+        in_block = own.block.correlations(np.arange(len(own.dominant)))
+
+        def times(vectors: ndarray) -> ndarray:
+            product = diagonal * vectors + factor @ (factor.T @ vectors)
+            product[own.dominant] = in_block(vectors[own.dominant])
+            return product
+
+        return times
+
+    def _with_block(
+        self, others: Preconditioner, curvatures: ndarray, decays: ndarray
+    ) -> Preconditioner:
+        if not len(at := self.dominant):
+            return others
+        in_block = self.block.inverse(curvatures, decays[at % len(decays)])
+
+        def solve(gradient: ndarray) -> ndarray:
+            product = others(gradient)
+            product[..., at, :] = in_block(gradient[..., at, :])
+            return product
+
+        return solve
 
 
 def estimate_gram(rows: Rows, stats: ColumnStats) -> FullGram | LowRankGram:
     """Make the best estimate that costs no more than a few passes over the rows."""
-    if has_full_gram(rows):
-        return _full(rows, stats)
-    if is_diagonal(rows):
-        return _diagonal(rows, stats)
-    return _low_rank(rows, stats)
-
-
-def has_full_gram(rows: Rows) -> bool:
     width = rows.n_features
     is_dense_enough = not rows.is_sparse or width**2 <= max(rows.n_values, 2**12)
-    return width <= _MAX_FULL_WIDTH and is_dense_enough
+    if width <= _MAX_FULL_WIDTH and is_dense_enough:
+        return _full(rows, stats)
+    diagonal, factor = (_diagonal if rows.is_sparse else _low_rank)(rows, stats)
+    dominant = dominant_columns(stats)
+    diagonal[dominant], factor[dominant] = stats.scatter[dominant], 0
+    matrix = (
+        gram_matrix(rows, stats, rows.n_rows, columns=dominant)
+        if len(dominant)
+        else np.empty((0, 0))
+    )
+    return LowRankGram(
+        diagonal, factor, dominant, FullGram(matrix, rounding_ridge(rows.dtype))
+    )
 
 
-def is_diagonal(rows: Rows) -> bool:
-    """Say whether the estimate is diagonal, so that each class can have its own κ."""
-    return rows.is_sparse and not has_full_gram(rows)
+def dominant_columns(stats: ColumnStats) -> ndarray:
+    """Find the few columns of a far larger scale, such as raw numbers beside text."""
+    scatter = stats.scatter
+    if len(scatter) <= _MAX_DOMINANT:
+        return np.empty(0, np.intp)
+    bulk = np.partition(scatter, -_MAX_DOMINANT - 1)[-_MAX_DOMINANT - 1]
+    return np.flatnonzero(scatter > _DOMINANT * bulk)
 
 
 def _full(rows: Rows, stats: ColumnStats) -> FullGram:
@@ -112,21 +182,21 @@ def _full(rows: Rows, stats: ColumnStats) -> FullGram:
     # errors too would hide how alike two columns are.
     diagonal = diagonals(matrix)
     np.copyto(diagonal, scatter, where=diagonal <= scatter / 2)
-    return FullGram(matrix, ridge=float(np.finfo(rows.dtype).eps) ** 0.67)
+    return FullGram(matrix, rounding_ridge(rows.dtype))
 
 
-def _diagonal(rows: Rows, stats: ColumnStats) -> LowRankGram:
-    diagonal = stats.scatter
+def _diagonal(rows: Rows, stats: ColumnStats) -> tuple[ndarray, ndarray]:
+    diagonal = stats.scatter.copy()
     used = diagonal[diagonal > 0]
     if len(used) > rows.n_rows:
         # Scaling up the rare columns would lead out of the span of the rows, where
         # nothing but the decay acts.
         floor = _RARE_COLUMN_FLOOR * len(used) / rows.n_rows * float(np.median(used))
         diagonal = np.maximum(diagonal, floor)
-    return LowRankGram(diagonal, np.empty((len(diagonal), 0)))
+    return diagonal, np.empty((len(diagonal), 0))
 
 
-def _low_rank(rows: Rows, stats: ColumnStats) -> LowRankGram:
+def _low_rank(rows: Rows, stats: ColumnStats) -> tuple[ndarray, ndarray]:
     """Make Nyström's approximation from a sketch, with the rest on the diagonal."""
     rank = max(1, min(_RANK, rows.n_rows // 32))
     scatter = stats.scatter
@@ -137,4 +207,4 @@ def _low_rank(rows: Rows, stats: ColumnStats) -> LowRankGram:
     kept = values > 1e-10 * values[-1]
     factor = product @ (vectors[:, kept] / np.sqrt(values[kept]))
     rest = scatter - np.square(factor).sum(1)
-    return LowRankGram(np.maximum(rest, 0.02 * scatter), factor)
+    return np.maximum(rest, 0.02 * scatter), factor

@@ -4,8 +4,6 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-_MAX_DIRECT_WIDTH = 20
-"""LAPACK inverts larger triangles more slowly than matrix products do."""
 _MAX_COPIED_ENTRIES = 2**21
 """Up to 16 MB, a temporary copy of the matrices costs less than it saves."""
 
@@ -45,14 +43,17 @@ def cholesky(matrices: ndarray, ridge: float) -> ndarray:
     """
     diagonal = diagonals(matrices)
     diagonal *= 1 + ridge
-    for power in range(8):
+    for power in range(10):
         roots, failures = torch.linalg.cholesky_ex(torch.from_numpy(matrices))
         if not failures.any():
-            break
+            return roots.numpy()
         share = max(ridge, np.finfo(float).eps) * 100.0**power
         # An entry of zero needs a share of the others.
         diagonal += share * (100 * diagonal + diagonal.max(-1, keepdims=True) / 100)
-    return roots.numpy()
+    raise ValueError(
+        "The Hessian of the loss is not finite. Scale X down, or narrow the range of "
+        "the sample weights."
+    )
 
 
 def invert(hessians: ndarray, ridge: float) -> ndarray:
@@ -69,12 +70,12 @@ def invert(hessians: ndarray, ridge: float) -> ndarray:
 
 
 def invert_lower(triangles: ndarray) -> ndarray:
-    """Invert lower triangular matrices in place."""
-    if triangles.shape[-1] <= _MAX_DIRECT_WIDTH:
-        triangles[:] = np.linalg.inv(triangles)
-        return triangles
-    half = triangles.shape[-1] // 2
-    first = invert_lower(triangles[..., :half, :half])
-    second = invert_lower(triangles[..., half:, half:])
-    triangles[..., half:, :half] = -second @ triangles[..., half:, :half] @ first
-    return triangles
+    """Invert lower triangular matrices."""
+    identity = torch.from_numpy(np.eye(triangles.shape[-1]))
+    lower = torch.from_numpy(triangles)
+    return torch.linalg.solve_triangular(lower, identity, upper=False).numpy()
+
+
+def rounding_ridge(dtype: np.dtype) -> float:
+    """Return the fraction of a diagonal that outweighs a gradient's rounding error."""
+    return float(np.finfo(dtype).eps) ** 0.67

@@ -6,14 +6,14 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 _ALWAYS_FITS = 2**26
 """Under 64 MB, to look up the free memory would cost more than it could save."""
-_PROC = Path("/proc")
+_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 # On the CPU, torch's allocator raises a plain RuntimeError.
 _ALLOCATOR_FAILURE = re.compile("DefaultCPUAllocator|bad_alloc|bad allocation")
 
@@ -103,27 +103,17 @@ def _free_in_cgroups() -> Iterator[float]:
 
 
 def _memory_cgroups() -> Iterator[tuple[Path, _CgroupNames]]:
-    """Yield the directories of this process's cgroup and of its ancestors."""
-    own: dict[str, PurePosixPath] = {}
+    """Yield the standard directories of this process's cgroup and of its ancestors.
+
+    A container mounts its own cgroup as the root, which is the last of them.
+    """
     for line in _read_lines(_PROC / "self/cgroup"):
         _, controllers, path = line.split(":", 2)
-        own |= dict.fromkeys(controllers.split(","), PurePosixPath(path))
-
-    for line in _read_lines(_PROC / "self/mountinfo"):
-        fields = line.split(" ")
-        root, mount_point = fields[3:5]
-        filesystem, _, options = fields[-3:]
-        if filesystem == "cgroup2":
-            group, names = own.get(""), _CGROUP_V2
-        elif filesystem == "cgroup" and "memory" in options.split(","):
-            group, names = own.get("memory"), _CGROUP_V1
-        else:
-            continue
-        # A container mounts only its own part of the tree.
-        if group and group.is_relative_to(root) and ".." not in group.parts:
-            below_root = group.relative_to(root)
-            for level in (below_root, *below_root.parents):
-                yield Path(mount_point, level), names
+        if not controllers or "memory" in controllers.split(","):
+            root = _CGROUPS / "memory" if controllers else _CGROUPS
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                yield root / level, _CGROUP_V1 if controllers else _CGROUP_V2
 
 
 def _read_sizes(path: Path) -> dict[str, int]:

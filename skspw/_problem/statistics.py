@@ -56,14 +56,19 @@ def column_stats(rows: Rows, centered: bool) -> ColumnStats:
 
 
 def gram_matrix(
-    rows: Rows, stats: ColumnStats, n_sampled: int, sketch: ndarray | None = None
+    rows: Rows,
+    stats: ColumnStats,
+    n_sampled: int,
+    sketch: ndarray | None = None,
+    columns: ndarray | None = None,
 ) -> ndarray:
-    """Compute Σ s_i (x_i - center)(x_i - center)ᵀ, times any `sketch`.
+    """Compute Σ s_i (x_i - center)(x_i - center)ᵀ in any `columns`, times any `sketch`.
 
     It is exact up to `n_sampled` rows, and beyond that estimated from so many.
     """
     rate = np.inf if rows.n_rows <= n_sampled else n_sampled / stats.total_weight
-    return rows.sum(_gram_product, stats.center, rate, sketch)[0]
+    center = stats.center if columns is None else stats.center[columns]
+    return rows.sum(_gram_product, center, rate, sketch, columns)[0]
 
 
 def class_sums(
@@ -178,24 +183,28 @@ def _deviations(
 
 
 def _gram_product(
-    block: Block, center: ndarray, rate: float, sketch: ndarray | None
+    block: Block,
+    center: ndarray,
+    rate: float,
+    sketch: ndarray | None,
+    columns: ndarray | None,
 ) -> tuple[ndarray]:
     width = len(center) if sketch is None else sketch.shape[1]
     product = np.zeros((len(center), width))
-    for X in _sample(block, center, rate, min_values=128 * len(center)):
+    for X in _sample(block, center, rate, columns):
         product += X.T @ (X if sketch is None else X @ sketch)
     return (product,)
 
 
 def _sample(
-    block: Block, center: ndarray, rate: float, min_values: int
+    block: Block, center: ndarray, rate: float, columns: ndarray | None
 ) -> Iterator[ndarray]:
     """Draw centred rows with the chance `rate` × weight, scaled to be unbiased."""
     drawn = block.index if rate == np.inf else _draw(block, rate)
-    size = max(1, max(CACHED_VALUES, min_values) // len(center))
+    size = max(128, CACHED_VALUES // len(center))
     for start in range(0, len(drawn), size):
         rows = drawn[start : start + size]
-        X = block.read(rows, center.dtype)
+        X = block.read(rows, center.dtype, columns)
         X -= center
         X = X.astype(np.float64, copy=False)
         X *= np.sqrt(np.maximum(block.sample_weight[rows], 1 / rate))[:, None]

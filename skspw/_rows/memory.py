@@ -14,6 +14,8 @@ _MAX_SHARDS = 16
 """Each shard adds a whole gradient, and more threads would wait on memory."""
 _MIN_SHARD_PRODUCTS = 750_000
 """A shard of fewer multiplications is done before another thread has woken."""
+_MAX_MERGED = 0.7
+"""Merging columns is worth a copy of X if it leaves at most this fraction of them."""
 
 
 class MemoryRows:
@@ -68,6 +70,33 @@ class MemoryRows:
             start += len(rows)
         every = np.arange(len(index))
         return self.with_block(Block(copy, labels[index], sample_weight[index], every))
+
+    def with_merged_columns(self) -> tuple["MemoryRows", sparse.csr_array] | None:
+        """Merge the sparse columns that only one row has into one column for that row.
+
+        Most n-grams of a text are such columns. Their weights are proportional to their
+        values under an L2 penalty, so the minimum stays the same. It returns the rows
+        X M and the matrix M, whose columns are orthonormal, or None if that saves little.
+        """
+        X, labels, sample_weight, index = block = self.block
+        counts = np.zeros(self.n_features, np.intp)
+        for rows in block.chunks(min_values=self.n_features):
+            counts += np.bincount(X[rows].indices, minlength=self.n_features)
+        shared = np.flatnonzero(counts > 1)
+        if len(shared) + self.n_rows > _MAX_MERGED * self.n_features:
+            return None
+        X = sparse.csr_array(X[index], dtype=np.float64)
+        owners, columns, values = sparse.find(X * (counts == 1))
+        values /= np.sqrt(np.bincount(owners, np.square(values)))[owners]
+        places = np.append(np.arange(len(shared)), len(shared) + owners)
+        entries = np.append(np.ones(len(shared)), values)
+        shape = self.n_features, len(shared) + self.n_rows
+        M = sparse.csr_array((entries, (np.append(shared, columns), places)), shape)
+        merged = X @ M
+        merged.indices = merged.indices.astype(X.indices.dtype)
+        merged.indptr = merged.indptr.astype(X.indptr.dtype)
+        parts = merged, labels[index], sample_weight[index], np.arange(len(index))
+        return self.with_block(Block(*parts)), M
 
     def labels(self) -> ndarray:
         return self.block.labels

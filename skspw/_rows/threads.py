@@ -3,10 +3,10 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from operator import iadd
-from queue import SimpleQueue
 from typing import Any, Self
 
 import joblib
@@ -22,111 +22,51 @@ if hasattr(os, "register_at_fork"):
 class Threads:
     """A context in which work can be spread over the cores that torch may use."""
 
+    def __init__(self) -> None:
+        self._stacks: list[ExitStack] = []
+        """What to undo, for each time that it has been entered."""
+
     def __enter__(self) -> Self:
-        # torch's count reflects OMP_NUM_THREADS, which joblib sets in its workers.
-        self._budget = min(torch.get_num_threads(), _n_cores())
-        self._stack = ExitStack()
-        self._stack.enter_context(serial_blas)
-        self._stack.enter_context(prepare_thread())
-        self._helpers = _Helpers()
-        self._stack.callback(self._helpers.dismiss)
-        _running.add(self)
+        stack = ExitStack()
+        if not self._stacks:
+            # torch's count reflects OMP_NUM_THREADS, which joblib sets in its workers.
+            self._budget = min(torch.get_num_threads(), _n_cores())
+            stack.enter_context(serial_blas)
+            stack.enter_context(prepare_thread())
+            self._pool: ThreadPoolExecutor | None = None
+            _running.add(self)
+            stack.callback(_running.discard, self)
+        self._stacks.append(stack)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _running.discard(self)
-        self._stack.close()
+        self._stacks.pop().close()
 
     def sum(self, function: Callable[[Any], tuple], items: Sequence[Any]) -> tuple:
         """Add up the tuples `function(item)` in order, whichever thread ran them."""
-        waiting = iter(list(enumerate(items)))
-        total = _OrderedSum()
+        parts = self._map(function, items)
+        return functools.reduce(lambda a, b: tuple(map(iadd, a, b)), parts)
 
-        def work() -> None:
-            try:
-                for position, item in waiting:
-                    total.add(position, function(item))
-            finally:
-                list(waiting)  # After an error or an interrupt, leave no more work.
-
+    def _map(self, function: Callable[[Any], tuple], items: Sequence[Any]) -> Iterable:
         # Fits that run side by side, as in a threaded search, share the budget.
-        n_threads = min(len(items), self._budget // max(1, len(_running)))
-        offers = self._helpers.offer(work, n_threads - 1)
-        work()
-        for offer in offers:
-            offer.close()
-        return total.value
+        n_threads = self._budget // max(1, len(_running))
+        if n_threads < 2:
+            return map(function, items)
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(n_threads, "skspw", _prepare_for_good)
+            self._stacks[0].callback(self._pool.shutdown, cancel_futures=True)
+        try:
+            return self._pool.map(function, items)
+        except RuntimeError:  # Python refuses new work once the main thread has ended.
+            return map(function, items)
 
 
-class _Offer:
-    """Work that a helper may join in. One that comes too late finds none left."""
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work, self._at_work = work, threading.Lock()
-        self._error: BaseException | None = None
-
-    def take_up(self) -> None:
-        with self._at_work:
-            try:
-                self._work()
-            except BaseException as error:
-                self._error = error
-
-    def close(self) -> None:
-        """Wait for the helper if it has begun, and raise its error."""
-        with self._at_work:
-            if self._error is not None:
-                raise self._error
+def _prepare_for_good() -> None:
+    """Make a worker's settings, which end with its thread."""
+    _settings.undo = prepare_thread()
 
 
-class _Helpers:
-    """Threads that start when first needed. Futures would add 0.1 ms to each pass."""
-
-    def __init__(self) -> None:
-        self._threads: list[threading.Thread] = []
-        self._offers: SimpleQueue[_Offer | None] = SimpleQueue()
-
-    def offer(self, work: Callable[[], None], n_helpers: int) -> list[_Offer]:
-        # Python 3.12 may refuse new threads once the main one has ended.
-        with suppress(RuntimeError):
-            while len(self._threads) < n_helpers:
-                thread = threading.Thread(target=self._serve, name="skspw", daemon=True)
-                thread.start()
-                self._threads.append(thread)
-        offers = [_Offer(work) for _ in self._threads[: max(0, n_helpers)]]
-        for offer in offers:
-            self._offers.put(offer)
-        return offers
-
-    def dismiss(self) -> None:
-        self._offers.put(None)
-        for thread in self._threads:
-            thread.join()
-
-    def _serve(self) -> None:
-        with prepare_thread():
-            while (offer := self._offers.get()) is not None:
-                offer.take_up()
-                del offer  # It holds a gradient.
-        self._offers.put(None)  # For the next helper.
-
-
-class _OrderedSum:
-    """Adds parts by position as soon as it can, so that few are held at a time."""
-
-    def __init__(self) -> None:
-        self.value: tuple = ()
-        self._early: dict[int, tuple] = {}
-        self._next = 0
-        self._lock = threading.Lock()
-
-    def add(self, position: int, part: tuple) -> None:
-        with self._lock:
-            self._early[position] = part
-            while self._next in self._early:
-                part = self._early.pop(self._next)
-                self.value = tuple(map(iadd, self.value, part)) if self._next else part
-                self._next += 1
+_settings = threading.local()
 
 
 @functools.cache

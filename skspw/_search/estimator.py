@@ -26,7 +26,6 @@ from .._utils.pipelines import (
 from .._validation.params import (
     check_parameters,
     check_weight_decays,
-    explains_foreign_names,
     require,
 )
 from .._validation.X import is_dask
@@ -154,7 +153,6 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         "feature_names_in_", if_transformed="pipeline"
     )
 
-    @explains_foreign_names
     def __init__(
         self,
         estimator: Any,

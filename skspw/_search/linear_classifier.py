@@ -19,7 +19,6 @@ from .._validation.coef import check_coef
 from .._validation.params import (
     check_parameters,
     check_weight_decays,
-    explains_foreign_names,
     require,
 )
 from .._validation.rules import given_bounds
@@ -128,7 +127,6 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
     _softmax = Softmax()
     """The link. The loader replaces it in a model that skspw 0.1 has fitted."""
 
-    @explains_foreign_names
     def __init__(
         self,
         candidates: Sequence[Any] | None = None,

@@ -1,9 +1,10 @@
 """The solvers. Each is a generator from a `Task` to `Iterate`s; see `protocol`."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from . import dual, primal
-from .choice import choose_solver
+from . import dual
+from .choice import choose_solver, solve_primal
 from .protocol import Iterate, Task
 from .stochastic import adamw
 from .stochastic.adagrad import one_pass
@@ -14,8 +15,8 @@ __all__ = ["choose_solver", "one_pass", "solve"]
 def solve(task: Task) -> Iterator[Iterate]:
     """Start the solver that a task's options name, once "auto" has been resolved."""
     solvers = {
-        "lbfgs": primal.solve,
-        "dual": dual.solve,
+        "lbfgs": solve_primal,
+        "dual": partial(dual.solve, fallback=solve_primal),
         "adamw": adamw.solve,
     }
     return solvers[task.options.solver](task)

@@ -1,18 +1,22 @@
-"""What `solver="auto"` stands for, and where `solver="dual"` cannot run.
+"""Choose the solver for `solver="auto"`, and the step rule for `solver="lbfgs"`.
 
 The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but hardly at all where there
 are weights enough to separate the rows.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy import ndarray
 
 from .._engines.auto import AutoEngine, fused_engine, kernels_are_usable
-from .._penalties import L2
 from .._rows.memory import MemoryRows
+from . import proximal, smooth
 from .accuracy import SMALL_Q_II
+from .curvature import MAX_ENTRIES
+from .curvature.ladder import pass_cost
 from .dual.variables import n_duals
-from .protocol import Task
+from .protocol import Iterate, Task
 
 _MIN_FEATURES = 100
 """With fewer, L-BFGS can afford nearly exact Hessians, and rows are too alike."""
@@ -29,6 +33,30 @@ _SPARE_VALUES, _DUALS_PER_VALUE = 2**26, 2
 """The dual variables may be so many, or this multiple of the size of X and W."""
 _MIN_WARM_ITERATIONS = 100
 """A loop of short fits needs each to end lower than it began, as L-BFGS's do."""
+_FACTORISING_PASSES, _READING_PASSES = 1000, 2
+"""Limits in passes on m³, and on m times the size of W, for m bounded weights. Beyond
+them, one exact step within the bounds costs more than many proximal steps."""
+_HINGE_FACTOR = 20
+"""Without shrinking, proximal steps are about this many times slower on a hinge."""
+
+
+def solve_primal(task: Task) -> Iterator[Iterate]:
+    """Minimise a task's objective by the smooth step or by the proximal one."""
+    return (smooth if _suits_smooth(task) else proximal).solve(task)
+
+
+def _suits_smooth(task: Task) -> bool:
+    problem, bounds = task.problem, task.penalty.rules.bounds
+    if task.penalty.l1_ratio or not bounds:
+        return task.penalty.is_smooth
+    is_bounded = bounds.are_finite
+    n_bounded, cost = int(is_bounded.sum()), pass_cost(problem.rows, problem.n_scores)
+    cost *= _HINGE_FACTOR if task.loss.margin.vanishes else 1
+    return (
+        n_bounded**2 <= MAX_ENTRIES
+        and n_bounded**3 <= _FACTORISING_PASSES * cost
+        and n_bounded * is_bounded.size <= _READING_PASSES * cost
+    )
 
 
 def choose_solver(task: Task) -> str:
@@ -51,7 +79,7 @@ def _dual_obstacle(task: Task) -> str:
         )
     if task.penalty.weight_decay == 0:
         return "needs a weight_decay above 0"
-    if not isinstance(task.penalty, L2):
+    if task.penalty.l1_ratio:
         return "needs l1_ratio=0"
     factors = task.penalty.factors
     if factors is not None and not np.isin(factors, (0, 1)).all():

@@ -44,6 +44,8 @@ class Stage(NamedTuple):
     smoothing: float = 0.0
     """The μ by which `loss` is a smoothing of the task's."""
     is_convex_start: bool = False
+    tolerance: float = 0.05
+    """A preliminary stage ends when this fraction of its value is left to gain."""
 
     @property
     def is_preliminary(self) -> bool:
@@ -51,7 +53,7 @@ class Stage(NamedTuple):
 
 
 def initial_stages(
-    task: Task, start: ndarray | None, n_convex_steps: int
+    task: Task, start: ndarray | None, n_convex_steps: int, tolerance: float = 0.05
 ) -> list[Stage]:
     """List the stages from a start, or from zero, to the task's loss."""
     loss, decay = task.loss, task.penalty.weight_decay
@@ -61,7 +63,7 @@ def initial_stages(
     ):
         return _smoothing_stages(loss, decay, _WARM_SMOOTHING)
     convex = [
-        Stage(each, decay, n_convex_steps, is_convex_start=True)
+        Stage(each, decay, n_convex_steps, is_convex_start=True, tolerance=tolerance)
         for each in loss.convex_starts()
     ]
     return convex + _smoothing_stages(loss, decay, _COLD_SMOOTHING)
@@ -75,11 +77,22 @@ def is_good_start(loss: Loss, value: float, value_at_zero: float) -> bool:
     return value < (_WORST_START if loss.convex else 1) * value_at_zero
 
 
-def remaining_stages(stages: list[Stage], reached: Stage) -> list[Stage]:
-    """List the stages that are left for a fallback after the stage `reached`."""
-    # The last method may have sharpened the loss long before it was near the minimum.
+def newton_stages(
+    stages: list[Stage], reached: Stage, mean_value: float
+) -> list[Stage]:
+    """List the stages for Newton's method, which takes over at the stage `reached`.
+
+    `mean_value` is the objective so far, divided by the total weight of the rows.
+    """
+    # L-BFGS may have sharpened the loss long before it was near the minimum.
     n_coarse = sum(s.is_preliminary or s.smoothing > _MILD_SMOOTHING for s in stages)
-    return stages[min(n_coarse, stages.index(reached)) :]
+    stages = stages[min(n_coarse, stages.index(reached) if reached in stages else 0) :]
+    margin = stages[0].loss.margin
+    if margin.kinked or not margin.vanishes or not mean_value > 0:
+        return stages
+    # Under a weak decay a squared hinge is a wall at the margin of each row, and Newton's
+    # method would meet the walls one by one. So it comes through stronger decays.
+    return decay_stages(stages[0], 1 / mean_value, ratio=10, max_steps=100) + stages
 
 
 def decay_stages(

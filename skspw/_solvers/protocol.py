@@ -7,14 +7,21 @@ import enum
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
+import numpy as np
 from numpy import ndarray
 
 from .._losses import Loss
 from .._options import SolverOptions
 from .._penalties import Penalty
 from .._problem import Problem
+from .certificate import State
+from .curvature import Curvature
+
+if TYPE_CHECKING:
+    from .continuation import Stage
+    from .curvature.ladder import Rung
 
 T = TypeVar("T")
 
@@ -78,6 +85,70 @@ class Iterate(NamedTuple):
     """Gives the best model so far, until the solver goes on. It costs some passes."""
     method: str
     """The name of the algorithm that took the step."""
+
+
+Snapshot: TypeAlias = Callable[[np.dtype | None], Solution]
+"""Turns a past point into a model, in a given dtype or else in the usual one."""
+
+
+class Step(Protocol):
+    """A rule that lowers a stage's objective, as `minimize` drives it.
+
+    It may work on a part of the problem: some of the rows, or some of the weights.
+    """
+
+    name: str
+    needs_build: bool
+    """Whether it needs a new curvature before its next step."""
+
+    @property
+    def value(self) -> float:
+        """The stage's objective at the present point."""
+
+    @property
+    def work(self) -> float:
+        """The multiplications that its steps have taken."""
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the last step found no lower point."""
+
+    def rungs(self) -> list["Rung"]:
+        """List the curvatures that it can use at present, from cheap to exact."""
+
+    def reset(self, stage: "Stage") -> None:
+        """Turn to this stage's objective."""
+
+    def build(self, rung: "Rung") -> Curvature:
+        """Build a rung's curvature at the present point, and use it from now on."""
+
+    def step(self) -> None:
+        """Lower the objective, if any step can."""
+
+    def state(self) -> State:
+        """Bound the gap on its own part of the problem, without a pass."""
+
+    def review(self) -> State:
+        """Bound the gap on the whole problem, and revise the part that it works on."""
+
+    def move_to_double(self) -> bool:
+        """Go on in float64, and return whether that is a change."""
+
+    def loss_value(self, loss: Loss) -> float:
+        """Compute any loss at the present point, without the penalty."""
+
+    def penalty_value(self) -> float: ...
+
+    def intercept(self) -> ndarray:
+        """Return the scores at the mean of X."""
+
+    def max_slope(self) -> float:
+        """Return the largest derivative of any row's unweighted loss in a score."""
+
+    def snapshot(self) -> Snapshot: ...
+
+    def final_solution(self, dtype: np.dtype | None) -> Solution:
+        """Return the model of a fit that has converged at the present point."""
 
 
 class Best(Generic[T]):

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_open_bars: list[Any] = []
-
 
 @contextmanager
 def progress_bar(verbose: int, **style: Any) -> Iterator[Callable[..., None]]:
@@ -21,15 +19,4 @@ def progress_bar(verbose: int, **style: Any) -> Iterator[Callable[..., None]]:
             bar.set_postfix({k: f"{v:.6g}" for k, v in numbers.items()}, refresh=False)
             bar.update()
 
-        _open_bars.append(bar)
-        try:
-            yield count
-        finally:
-            # Bars compare by position, so `remove` could take another.
-            _open_bars[:] = (each for each in _open_bars if each is not bar)
-
-
-def show_status(text: str) -> None:
-    """Put a text on each open bar, until that counts its next unit."""
-    for bar in list(_open_bars):
-        bar.set_postfix_str(text)
+        yield count

@@ -1,5 +1,6 @@
 """Check X, without copying what need not be copied."""
 
+import copy
 import mmap
 import sys
 from collections.abc import Callable
@@ -85,34 +86,17 @@ def check_sparse_structure(X: Any) -> Any:
         raise ValueError(f"Expected 2D input, but the sparse X has shape {X.shape}.")
     if X.format not in ("coo", "csr", "csc", "bsr"):
         X = X.tocsr()
-    if X.format == "coo":
-        for indices, size in zip(X.coords, X.shape, strict=True):
-            _require(indices.shape == X.data.shape, "its arrays differ in length")
-            _check_indices(indices, size)
-        return X
-
-    n_major, n_minor = X.shape[::-1] if X.format == "csc" else X.shape
-    if X.format == "bsr":
-        n_major, n_minor = n_major // X.blocksize[0], n_minor // X.blocksize[1]
-    else:
-        _require(X.data.ndim == 1, "its data is not a vector")
-    _require(X.indptr.shape == (n_major + 1,), "indptr does not match its shape")
-    _require(X.indices.shape == X.data.shape[:1], "indices and data differ in length")
-    _check_indices(X.indptr, len(X.data) + 1)
-    is_rising = X.indptr[0] == 0 and (X.indptr[1:] >= X.indptr[:-1]).all()
-    _require(is_rising, "indptr does not rise from 0")
-    _check_indices(X.indices[: X.indptr[-1]], n_minor)
+    try:
+        # SciPy would convert other indices, and passes over indptr if X has no values.
+        indices = X.coords if X.format == "coo" else (X.indices, X.indptr)
+        if any(each.dtype not in (np.int32, np.int64) for each in indices):
+            raise TypeError("its indices are not int32 or int64")
+        if X.format != "coo" and (np.diff(X.indptr) < 0).any():
+            raise ValueError("its indptr falls")
+        if X.format == "coo":  # Its constructor checks it, and copies nothing.
+            type(X)((X.data, X.coords), shape=X.shape)
+        else:  # The check may replace the arrays of the matrix that it is given.
+            copy.copy(X).check_format(full_check=True)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}.") from error
     return X
-
-
-def _check_indices(indices: np.ndarray, size: int) -> None:
-    _require(
-        indices.dtype in (np.int32, np.int64), "its indices are not int32 or int64"
-    )
-    in_range = indices.size == 0 or 0 <= indices.min() <= indices.max() < size
-    _require(in_range, f"an index lies outside [0, {size})")
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(f"X is a malformed sparse matrix: {fault}.")

@@ -1,8 +1,7 @@
 """Check the estimators' parameters."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, ParamSpec, Self
 
@@ -33,7 +32,7 @@ _COUNTERPARTS = {
 
 def check_parameters(classifier: Any) -> None:
     """Raise a ValueError that names the first bad parameter and its valid values."""
-    params = classifier.get_params(deep=False)
+    params = vars(classifier)
     losses, elsewhere = classifier._LOSSES, classifier._LOSSES_ELSEWHERE
     loss = params["loss"]
     if isinstance(loss, str) and loss in elsewhere:
@@ -114,13 +113,11 @@ def _check_penalty(classifier: Any) -> None:
         )
 
 
-def _refuse_foreign_names(
-    estimator: Any, names: Iterable[str], error: type[Exception] = ValueError
-) -> None:
+def _refuse_foreign_names(estimator: Any, names: Iterable[str]) -> None:
     """Say what to write in place of a parameter of scikit-learn's linear models."""
     for name in names:
         if name in _COUNTERPARTS:
-            raise error(
+            raise ValueError(
                 f"Invalid parameter {name!r} for {type(estimator).__name__}. Use "
                 f"{_COUNTERPARTS[name]}; see 'Coming from scikit-learn' in "
                 "docs/migration.md."
@@ -145,17 +142,6 @@ class ExplainsForeignNames(BaseEstimator):
         foreign = [name for name in params if name in _COUNTERPARTS]
         _refuse_foreign_names(self, (n for n in foreign if n not in self.get_params()))
         return super().set_params(**params)
-
-
-def explains_foreign_names(init: Callable[_P, None]) -> Callable[_P, None]:
-    """Make a constructor refuse scikit-learn's own parameters, with advice."""
-
-    @functools.wraps(init)
-    def checked(*args: _P.args, **kwargs: _P.kwargs) -> None:
-        _refuse_foreign_names(args[0], kwargs, TypeError)
-        init(*args, **kwargs)
-
-    return checked
 
 
 def require(condition: object, name: str, value: Any, expected: str) -> None:

@@ -75,17 +75,6 @@ class Backend:
         is_rounded = self.device.type == "cuda" and allows_tf32()
         return torch.float64 if is_rounded else dtype
 
-    def padded(self, n_values: int) -> int:
-        """Give the length of a tensor that is to hold so many sparse values.
-
-        Apple's backend compiles a graph for each new shape, and never frees one. It
-        gets four lengths to an octave, and rows by the octave.
-        """
-        if self.device.type != "mps":
-            return n_values
-        step = 2 ** max(0, n_values.bit_length() - 3)
-        return math.ceil(n_values / step) * step
-
     def trimmed(self, n_rows: int) -> int:
         """Give the length of a chunk that has room for so many sparse rows."""
         return 2 ** (n_rows.bit_length() - 1) if self.device.type == "mps" else n_rows
@@ -123,23 +112,30 @@ class Backend:
         if self.device.type in ("cuda", "mps"):
             getattr(torch, self.device.type).empty_cache()
 
-    def bytes_for(self, array: ndarray) -> int:
-        return array.size * self._dtype_for(array).itemsize
-
-    def upload(self, array: ndarray, length: int | None = None) -> Tensor:
-        """Make a contiguous copy on the device. CUDA does not wait for it.
-
-        A vector may be given a greater `length`, which zeros fill up.
-        """
-        shape = array.shape if length is None else (length,)
-        if math.prod(shape) <= PIECE_VALUES:
-            return self._send(array, shape)
-        copy = torch.empty(shape, dtype=self._dtype_for(array), device=self.device)
+    def upload(self, array: ndarray, rows: ndarray | None = None) -> Tensor:
+        """Copy an array, or some of its rows, to the device. CUDA does not wait."""
+        shape = len(array if rows is None else rows), *array.shape[1:]
         size = max(1, PIECE_VALUES // math.prod(shape[1:]))
+        if shape[0] <= size:
+            return self._send(array if rows is None else array[rows])
+        copy = torch.empty(shape, dtype=self.dtype_for(array.dtype), device=self.device)
         for start in range(0, len(copy), size):
-            piece = copy[start : start + size]
-            piece.copy_(self._send(array[start : start + size], piece.shape))
+            piece = slice(start, start + size)
+            copy[piece].copy_(self._send(array[piece if rows is None else rows[piece]]))
         return copy
+
+    def upload_padded(self, vector: ndarray) -> Tensor:
+        """Copy a vector of sparse entries to the device, perhaps with zeros after it.
+
+        Apple's backend compiles a graph for each new shape, and never frees one. So it
+        gets only four lengths between one power of two and the next.
+        """
+        step = (
+            2 ** max(0, len(vector).bit_length() - 3)
+            if self.device.type == "mps"
+            else 1
+        )
+        return self.upload(np.pad(vector, (0, -len(vector) % step)))
 
     def download(self, *tensors: Tensor) -> list[ndarray]:
         """Fetch tensors in the widest floats, and in one read, as each read waits."""
@@ -148,18 +144,16 @@ class Backend:
         pairs = zip(parts, tensors, strict=True)
         return [part.numpy().reshape(each.shape) for part, each in pairs]
 
-    def _send(self, array: ndarray, shape: tuple[int, ...]) -> Tensor:
-        # torch keeps pinned memory until it has been read. MPS has no such care, and
-        # without waiting would read what has been freed.
-        is_cuda, dtype = self.device.type == "cuda", self._dtype_for(array)
-        staged = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=is_cuda)
-        entries = staged.numpy().reshape(-1)
-        entries[: array.size].reshape(array.shape)[...] = array
-        entries[array.size :] = 0
-        return staged.to(self.device, non_blocking=is_cuda)
+    def dtype_for(self, dtype: np.dtype) -> torch.dtype:
+        return _SENT_AS_THEY_ARE.get(dtype, self.widest)
 
-    def _dtype_for(self, array: ndarray) -> torch.dtype:
-        return _SENT_AS_THEY_ARE.get(array.dtype, self.widest)
+    def _send(self, array: ndarray) -> Tensor:
+        # torch keeps pinned memory until it has been read. MPS does not, and without
+        # waiting would read memory that has been freed.
+        is_cuda, dtype = self.device.type == "cuda", self.dtype_for(array.dtype)
+        staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=is_cuda)
+        staged.numpy()[...] = array
+        return staged.to(self.device, non_blocking=is_cuda)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -1,177 +1,161 @@
 """Passes on a device, each of which waits for it once."""
 
 import functools
+import math
 import uuid
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy import ndarray
-from scipy import sparse
 from torch import Tensor
 
 from ..._losses import Loss
 from ..._rows.base import Block, unsharded
 from ..autograd import losses_and_score_grad
+from . import backend as _backend
 from .backend import Backend, is_out_of_memory, too_little_memory
 from .check import require_cpus_gradient
-from .feed import Feed
-from .matrices import Matrix
+from .chunks import Chunk, resident_bytes, upload_chunks
 
 if TYPE_CHECKING:
     from .. import Engine
 
-T = TypeVar("T")
-
-
-class Chunk(NamedTuple):
-    """Rows on the device, ready to be multiplied."""
-
-    X: Matrix
-    labels: Tensor
-    sample_weight: Tensor
-
-    def part(self, start: int, stop: int) -> "Chunk":
-        rows = slice(start, stop)
-        X = self.X.part(start, stop)
-        return Chunk(X, self.labels[rows], self.sample_weight[rows])
-
-    def losses(self, loss: Loss, coef: Tensor) -> Tensor:
-        """Compute the loss of each row, without its weight."""
-        return loss(self._scores(coef), self.labels)
-
-    def add_gradient(self, loss: Loss, coef: Tensor, gradient: Tensor) -> Tensor:
-        """Add the gradient of the weighted losses, and give the rows' losses."""
-        scores = self._scores(coef)
-        losses, score_grad = losses_and_score_grad(
-            loss, scores, self.labels, self.sample_weight
-        )
-        self.X.add_transposed_times(score_grad, gradient[:-1])
-        gradient[-1].add_(score_grad.sum(0))
-        return losses
-
-    def _scores(self, coef: Tensor) -> Tensor:
-        return self.X.times(coef[:-1]).add_(coef[-1])
+_WORK_FRACTION, _MIN_WORK_BYTES, _MAX_WORK_BYTES = 0.25, 2**16, 2**31
+"""The room for the work on one chunk: a fraction of the free memory, within limits.
+Chunks must be large, or launching their kernels takes most of the time."""
 
 
 class DeviceEngine:
-    """Leaves to the `host`'s engine what would only travel back, row by row.
+    """Keeps the fit's `own` rows on the device if they fit, and streams any others.
 
     Its passes take all the rows at once, so the threads of a fit never reach the
-    device. One without float64 computes in float32, whatever it is given.
+    device. A device without float64 computes in float32, whatever it is given.
     """
 
     def __init__(
-        self, backend: Backend, host: "Engine", copy_of: uuid.UUID | None = None
+        self,
+        backend: Backend,
+        host: "Engine",
+        own: Block | None = None,
+        identity: uuid.UUID | None = None,
     ) -> None:
-        self.backend, self.host = backend, host
-        self._feed = Feed(backend, keeps_copies=copy_of is None)
-        self._identity = copy_of or uuid.uuid4()
-        self._checked = _checked_losses(self._identity)
+        self.backend, self.host, self._own = backend, host, own
+        self._identity = identity or uuid.uuid4()
+        self._resident: list[Chunk] = []
+        self._work_bytes = 0
 
     def __reduce__(self) -> tuple:
-        """Pickle the engine without its copy of X, as Dask sends it with each pass."""
-        return type(self), (self.backend, self.host, self._identity)
+        """Pickle the engine without any rows, as Dask sends it with each pass."""
+        return type(self), (self.backend, self.host, None, self._identity)
 
     @unsharded
     def loss_and_gradient(
         self, block: Block, loss: Loss, coef: ndarray, center: ndarray
     ) -> tuple[float, ndarray]:
         self.check(block, loss, coef, center)
-        return self._loss_and_gradient(block, loss, coef, center)
-
-    def check(self, block: Block, loss: Loss, like: ndarray, center: ndarray) -> None:
-        """Refuse a device whose first gradient of this loss is not the CPU's."""
-        if len(block.index) and loss not in self._checked:
-            device, on_device = self.backend.device, self._loss_and_gradient
-            require_cpus_gradient(device, on_device, block, loss, like, center)
-            self._checked.append(loss)
-
-    def _loss_and_gradient(
-        self, block: Block, loss: Loss, coef: ndarray, center: ndarray
-    ) -> tuple[float, ndarray]:
-        def one_pass() -> list[ndarray]:
-            point = self.backend.upload(coef)
-            gradient = torch.zeros_like(point)
-            terms = [
-                self.terms(chunk, chunk.add_gradient(loss, point, gradient))
-                for chunk in self.chunks(block, point, center)
-            ]
-            return self.backend.download(gradient, *terms)
-
-        gradient, *terms = self.run(one_pass)
-        return add_up(terms), gradient.astype(coef.dtype, copy=False)
+        return self._run(block, loss, coef, center)
 
     @unsharded
     def loss(
         self, block: Block, loss: Loss, coef: ndarray, center: ndarray
     ) -> tuple[float]:
-        def one_pass() -> list[ndarray]:
-            point = self.backend.upload(coef)
-            chunks = self.chunks(block, point, center)
-            terms = [self.terms(chunk, chunk.losses(loss, point)) for chunk in chunks]
-            return self.backend.download(*terms) if terms else []
-
-        return (add_up(self.run(one_pass)),)
+        return self._run(block, loss, coef, center, with_gradient=False)[:1]
 
     def score_grad(
         self, block: Block, loss: Loss, coef: ndarray, center: ndarray
     ) -> ndarray:
+        """Use the host, as the result would have to travel back row by row."""
         return self.host.score_grad(block, loss, coef, center)
-
-    @unsharded
-    def gram_product(self, block: Block, vectors: ndarray) -> tuple[ndarray]:
-        def one_pass() -> list[ndarray]:
-            factors = self.backend.upload(vectors)
-            product = torch.zeros_like(factors)
-            for (X,) in self._feed.chunks(block.index, block.X, like=factors):
-                X.add_transposed_times(X.times(factors), product)
-            return self.backend.download(product)
-
-        return (self.run(one_pass)[0].astype(vectors.dtype, copy=False),)
 
     def in_double(self) -> "Engine":
         return self if self.backend.has_double else self.host
 
-    def run(self, work: Callable[[], T]) -> T:
-        """Call `work`, which ends in a download, and again if memory runs out."""
+    def check(self, block: Block, loss: Loss, like: ndarray, center: ndarray) -> None:
+        """Refuse a device whose first gradient of this loss is not the CPU's."""
+        if len(block.index) and loss not in (
+            checked := _checked_losses(self._identity)
+        ):
+            device = self.backend.device
+            require_cpus_gradient(device, self._run, block, loss, like, center)
+            checked.append(loss)
+
+    def _run(
+        self,
+        block: Block,
+        loss: Loss,
+        coef: ndarray,
+        center: ndarray,
+        with_gradient: bool = True,
+    ) -> tuple[float, ndarray]:
+        """Make a pass. If memory runs out, stream the rows in ever smaller chunks."""
         with self.backend.turn():
+            if not self._work_bytes:
+                room = _WORK_FRACTION * self.backend.free_memory()
+                self._work_bytes = int(np.clip(room, _MIN_WORK_BYTES, _MAX_WORK_BYTES))
             while True:
                 try:
-                    return work()
+                    return self._pass(block, loss, coef, center, with_gradient)
                 except RuntimeError as error:
                     if not is_out_of_memory(error):
                         raise
                     reason = str(error)
-                # Only here has the traceback let go of the failed work's tensors.
-                if not self._feed.make_room():
+                # Only here has the traceback let go of the failed pass's tensors.
+                self._work_bytes //= 1 if self._own else 4
+                self._own, self._resident = None, []
+                self.backend.release_cache()
+                if self._work_bytes < _MIN_WORK_BYTES / 4:
                     raise too_little_memory(self.backend.device, reason)
 
-    def chunks(
-        self, block: Block, coef: Tensor, center: ndarray | None = None
-    ) -> Iterator[Chunk]:
-        """Yield the block's rows on the device, in order. Call this within `run`."""
-        X, labels, sample_weight, index = block
-        offset = None
-        if center is not None and not sparse.issparse(X):
-            offset = self.backend.upload(center).to(coef.dtype)
-        for rows, y, s in self._feed.chunks(index, X, labels, sample_weight, like=coef):
-            yield Chunk(rows.prepared(coef.dtype, offset), y.values.long(), s.values)
+    def _pass(
+        self,
+        block: Block,
+        loss: Loss,
+        coef: ndarray,
+        center: ndarray,
+        with_gradient: bool,
+    ) -> tuple[float, ndarray]:
+        backend, point = self.backend, self.backend.upload(coef)
+        offset = backend.upload(center).to(point.dtype)
+        gradient, terms = torch.zeros_like(point[: len(point) * with_gradient]), []
+        for rows, labels, sample_weight in self._chunks(block, point):
+            X = rows.centred(offset)
+            scores = X.times(point[:-1]).add_(point[-1])
+            if with_gradient:
+                losses, slopes = losses_and_score_grad(
+                    loss, scores, labels, sample_weight
+                )
+                X.add_transposed_times(slopes, gradient[:-1])
+                gradient[-1].add_(slopes.sum(0))
+            else:
+                losses = loss(scores, labels)
+            # A line search needs the sum in float64, to see a small decrease.
+            products = losses * sample_weight
+            terms.append(products.sum() if backend.has_double else products)
+        on_host, *parts = backend.download(gradient, *terms)
+        with np.errstate(over="ignore"):  # The solver rejects an infinite loss.
+            value = float(sum(part.sum(dtype=np.float64) for part in parts))
+        return value, on_host.astype(coef.dtype, copy=False)
 
-    def terms(self, chunk: Chunk, losses: Tensor) -> Tensor:
-        """Give the weighted losses, added up if the device has float64."""
-        products = losses * chunk.sample_weight
-        return products.sum() if self.backend.has_double else products
+    def _chunks(self, block: Block, coef: Tensor) -> Iterable[Chunk]:
+        upload = functools.partial(
+            upload_chunks, self.backend, block, coef, self._work_bytes
+        )
+        if not (
+            self._own and all(a is b for a, b in zip(block, self._own, strict=True))
+        ):
+            return upload(_backend.PIECE_VALUES)
+        if not self._resident:
+            needed = resident_bytes(self.backend, block) + self._work_bytes
+            if needed > self.backend.free_memory():
+                self._own = None
+                return upload(_backend.PIECE_VALUES)
+            self._resident = list(upload(math.inf))
+        return self._resident
 
 
 @functools.lru_cache(64)
 def _checked_losses(engine: uuid.UUID) -> list[Loss]:
     """List the losses that an engine or a copy of it has checked in this process."""
     return []
-
-
-def add_up(terms: list[ndarray]) -> float:
-    """Add terms up in float64, which a line search needs to see a small decrease."""
-    with np.errstate(over="ignore"):  # The solver rejects an infinite loss.
-        return float(sum(part.sum(dtype=np.float64) for part in terms))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 
 from .buffers import aligned_zeros, round_up, transpose
-from .jit import inlined, kernel
+from .jit import inlined
 from .vectors import Vector, anywhere, full, lanes, load, load_within, store
 
 
@@ -98,43 +98,6 @@ class Csr(NamedTuple):
     ) -> None:
         for i in _stored(self, row):
             coef[np.uintp(self.indices[i]), np.uintp(k)] += factor * self.data[i]
-
-
-@kernel
-def gram_product(X: Csr, index: ndarray, vectors: ndarray, product: ndarray) -> None:
-    """Set `product` to `X[index].T @ X[index] @ vectors`.
-
-    It takes a few vectors' width of columns at a time: those stay in cache, and share
-    the cost of following the indices.
-    """
-    height, width = vectors.shape
-    step = lanes(vectors)
-    is_wide = width > step
-    tile = 3 * step if is_wide else step
-    source = aligned_zeros(vectors, (height, tile))
-    target = aligned_zeros(vectors, (height, tile))
-    for k in range(0, width, tile):
-        for j in range(height):
-            for at in range(0, tile, step):
-                store(source, j, at, load_within(vectors, j, k + at, width - k - at))
-                store(target, j, at, 0)
-        for row in index:
-            a = b = c = full(source, 0)
-            for i in _stored(X, row):
-                j, value = X.indices[i], X.data[i]
-                a += value * load(source, j, 0)
-                if is_wide:
-                    b += value * load(source, j, step)
-                    c += value * load(source, j, 2 * step)
-            for i in _stored(X, row):
-                j, value = X.indices[i], X.data[i]
-                store(target, j, 0, load(target, j, 0) + value * a)
-                if is_wide:
-                    store(target, j, step, load(target, j, step) + value * b)
-                    store(target, j, 2 * step, load(target, j, 2 * step) + value * c)
-        for j in range(height):
-            for at in range(min(tile, width - k)):
-                product[j, k + at] = target[j, at]
 
 
 @inlined

@@ -6,13 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 import numba
-from numba.core import event
 from numba.extending import overload, register_jitable
 
-from ..._utils.progress import show_status
 from ..guard import guarded
 from .cache import KernelCache
-from .inlining import InliningCompiler
 
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
@@ -21,25 +18,10 @@ _OPTIONS: dict[str, Any] = {
 }
 _INLINED: dict[str, Any] = {
     "forceinline": True,
-    "pipeline_class": InliningCompiler,
     **_OPTIONS,
 }
 BORROWS: dict[str, Any] = {"_nrt": False}
 """For code that makes no arrays. Counting references can cost more than its work."""
-
-
-class _Announcer(event.Listener):
-    """Says on the progress bars that a kernel was not in the cache."""
-
-    def on_start(self, started: Any) -> None:
-        if str(started.data["dispatcher"].py_func.__module__).startswith("skspw."):
-            show_status("compiling a kernel")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:

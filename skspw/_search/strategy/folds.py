@@ -55,7 +55,7 @@ def shared_data(
     )
     data.features.require_room(data.n_scores, data.dtype)
     for classifier in classifiers:
-        data.engines.pin(classifier.device)
+        data.pin(classifier.device)
     return data
 
 

@@ -31,16 +31,17 @@ Sources
     coordinate ascent methods for regularized loss minimization.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from .. import primal
 from ..protocol import Iterate, Solution, Status, Task, best_of
 from .run import DualRun
 
 
-def solve(task: Task) -> Iterator[Iterate]:
+def solve(
+    task: Task, fallback: Callable[[Task], Iterator[Iterate]]
+) -> Iterator[Iterate]:
     """Minimise a task's objective through its dual, or failing that by L-BFGS."""
     run = DualRun(task)
     if (yield from run.ascend()):
@@ -49,7 +50,7 @@ def solve(task: Task) -> Iterator[Iterate]:
     if run.is_good_start(best):
         task = replace(task, start=best.coef)
     del run  # L-BFGS needs the memory.
-    for iterate in primal.solve(replace(task, state=None)):
+    for iterate in fallback(replace(task, state=None)):
         if iterate.status is not Status.FINISHED:
             iterate = iterate._replace(solution=partial(_no_worse_than, best, iterate))
         yield iterate

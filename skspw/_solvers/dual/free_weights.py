@@ -7,8 +7,13 @@ penalises that weight's distance from an *anchor*, which then moves to it.
 import numpy as np
 from numpy import ndarray
 
-from ..free_columns import FreeColumns
+from ..._problem.linalg import reciprocal
+from ..._problem.whitening import FreeColumns
+from ..certificate import allowance
 from ..protocol import Task
+
+_GROWTH, _MAX_MOVE = 1.3, 0.5
+"""The growth of a drifting weight's step in a sweep, and the most it may move a score."""
 
 
 class FreeWeights:
@@ -19,10 +24,15 @@ class FreeWeights:
         self._problem, self._coef = task.problem, coef
         factors = task.penalty.factors
         self._free = (
-            None if factors is None else FreeColumns(task.problem, task.penalty)
+            None if factors is None else FreeColumns(task.problem, factors == 0)
         )
         self.features = np.flatnonzero([] if factors is None else factors == 0)
         self.anchor = np.zeros((len(self.features), coef.shape[1]))
+        self._last_residual, self._gains = self.anchor.copy(), np.ones_like(self.anchor)
+        if len(self.features):
+            block = task.problem.block
+            values = block.read(block.index, np.float64, self.features)
+            self._max_moves = _MAX_MOVE * reciprocal(np.ptp(values, axis=0))[:, None]
 
     @property
     def weights(self) -> ndarray:
@@ -39,8 +49,19 @@ class FreeWeights:
         self.anchor = self.weights - residual
 
     def move_anchor(self) -> None:
-        residual = self.residual
-        self.set(self.weights + residual, residual)
+        """Move the anchor by the residual, or further for a weight that keeps drifting.
+
+        A feature that a class never has sends that class's weight to minus infinity,
+        and plain steps shrink as fast as the gap does. So a step grows for as long as
+        its sign stays, as in Rprop (Riedmiller and Braun, 1993).
+        """
+        if not len(self.features):
+            return
+        residual, last = self.residual, self._last_residual
+        gains = np.where(residual * last > last**2 / 2, _GROWTH * self._gains, 1.0)
+        self._gains = np.minimum(gains, np.fmax(1, self._max_moves / abs(residual)))
+        self._last_residual = residual
+        self.set(self.weights + self._gains * residual, residual)
 
     def allowance(self, in_b: ndarray, mean_squared_norm: float) -> float:
         """Bound how far other free weights can lower the minorants, over λ.
@@ -52,7 +73,6 @@ class FreeWeights:
         free, residual = self._free, self.residual
         if self._problem.rows.is_sparse:
             residual -= np.outer(self._problem.stats.center[self.features], in_b)
-        slopes = free.slopes(residual[np.isin(self.features, free.columns)])
-        sizes = np.linalg.norm(slopes, axis=0)
-        distances = np.maximum(1, free.spreads(self._coef[free.columns]))
-        return float(sizes @ (mean_squared_norm * sizes / 2 + distances))
+        norms = free.norms(residual[np.isin(self.features, free.columns)])
+        radii = np.maximum(1, free.spreads(self._coef[free.columns]))
+        return allowance(norms, radii, mean_squared_norm)

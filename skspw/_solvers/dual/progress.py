@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..costs import lbfgs_sweeps
+from ..._rows.base import Rows
 from ..protocol import Task
 from .sdca import Sdca
 
@@ -18,6 +18,12 @@ _FIRST_VERDICT, _HORIZON = 0.25, 3
 and the most that the forecast may still need."""
 _MAX_ITERATIONS = 1500
 """L-BFGS must get its turn well before the default `max_iter`."""
+
+
+def lbfgs_sweeps(rows: Rows, is_kinked: bool) -> float:
+    """Estimate the cost of a whole fit by L-BFGS, in sweeps of the dual solver."""
+    # On sparse rows its vectors cost more than its passes.
+    return (200 if is_kinked else 40) * (3 if rows.is_sparse else 1)
 
 
 class _Mark(NamedTuple):
@@ -41,8 +47,6 @@ class Progress:
         self._power = 0.5 if task.loss.margin.kinked else 1.0
         self._last_gap, self._expected = math.nan, math.inf
         self._cost = lbfgs_sweeps(task.problem.rows, task.loss.kinked)
-        if task.options.method == "sdca":
-            self._cost = math.inf
         # L-BFGS also slows down under a weak decay, about as log Q_ii.
         self._horizon = _HORIZON * self._cost * max(1.0, math.log10(sdca.mean_q_ii))
 

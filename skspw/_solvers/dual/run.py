@@ -11,7 +11,7 @@ from numpy import ndarray
 
 from ..._losses import Loss, SharedPiecewise
 from ..._problem.predictions import unpredicted_shares
-from ..accuracy import AIM, finest_gap
+from ..accuracy import ROUNDING_MARGIN, finest_gap
 from ..protocol import Best, Iterate, Solution, Status, Task, best_of
 from .leaders import update_leaders
 from .progress import Progress
@@ -64,7 +64,7 @@ class DualRun:
         if self._task.loss.convex:
             return bool(best.coef.any()) and not self._may_tie()
         # Steps that stall far from a local minimum are a poor guide to one.
-        is_close = best.objective <= self._lower_bound * (1 + self._accuracy.promised)
+        is_close = best.objective <= self._lower_bound * (1 + self._accuracy.warn_tol)
         return is_close and not self._has_collapsed(best.coef)
 
     def _start_convex(self) -> Generator[Iterate, None, bool]:
@@ -131,7 +131,7 @@ class DualRun:
         last, self._lower_bound = self._lower_bound, self._duals.lower_bound()
         if self._task.loss.convex or not math.isfinite(self._lower_bound):
             return math.isfinite(self._lower_bound)
-        allowed = self._accuracy.wanted * self._lower_bound
+        allowed = self._accuracy.target_tol * self._lower_bound
         return abs(self._lower_bound - last) * n_iterations <= _DRIFT * allowed
 
     def _may_tie(self) -> bool:
@@ -162,10 +162,12 @@ class DualRun:
     def _wanted(self) -> float:
         # A tight `tol` ends at the precision of X, but a small gain does not.
         finest = finest_gap(self._task.problem.rows.dtype)
-        return max(self._accuracy.wanted, self._accuracy.share * finest)
+        return max(self._accuracy.target_tol, self._accuracy.scale * finest)
 
     def _is_converged(self) -> bool:
-        return self._best.value <= self._lower_bound * (1 + AIM * self._wanted)
+        return self._best.value <= self._lower_bound * (
+            1 + ROUNDING_MARGIN * self._wanted
+        )
 
     def _present_coef(self) -> ndarray:
         return self._duals.to_model(self._duals.coef, self._sdca.primal_scale)

@@ -175,7 +175,7 @@ class Sdca:
         suits_single = (
             task.problem.rows.is_sparse
             and (bounds is None or bounds.are_signs)
-            and self.accuracy.wanted >= _MIN_SINGLE_ACCURACY
+            and self.accuracy.target_tol >= _MIN_SINGLE_ACCURACY
             and (self._rates * self._squared_norms).max() < _MAX_SINGLE_Q_II
             and ((extremes > 1 / _SINGLE_RANGE) & (extremes < _SINGLE_RANGE)).all()
         )

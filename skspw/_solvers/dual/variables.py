@@ -8,6 +8,7 @@ from ..._engines.kernels.layout import ASCENT, DUALS, LABEL, OFFSET, WEIGHT
 from ..._losses import SharedPiecewise
 from ..._problem.memory import check_capacity
 from ..._rows.base import Block
+from ..certificate import allowance
 from ..protocol import Task
 from .bounds import BoundMultipliers
 from .free_weights import FreeWeights
@@ -155,9 +156,10 @@ class DualVariables:
         """
         if not self._task.problem.fit_intercept:
             return 0.0
-        with_weights = self._mean_squared_norm * (self.residual @ self.residual) / 2
-        alone = np.maximum(np.abs(self.residual), -self.residual * self.coef[-1])
-        return self.decay * float(with_weights + alone.sum())
+        radii = np.maximum(1, -np.sign(self.residual) * self.coef[-1])
+        return self.decay * allowance(
+            abs(self.residual), radii, self._mean_squared_norm
+        )
 
     def share_on_kinks(self) -> float:
         """Give the share of the rows that have a free dual variable, 0 < α < C."""

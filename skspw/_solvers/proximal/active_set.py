@@ -6,7 +6,6 @@ as in Lawson and Hanson's NNLS. To cut all those off at the end would ruin the s
 wherever two columns are alike.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +14,7 @@ from scipy.linalg import lapack
 
 from ..._problem.linalg import cholesky, diagonals
 from .face import Constraint, Face
-from .method import Evaluation
-from .terms import Terms
+from .terms import Evaluation, Terms
 
 _MAX_ROUNDS = 6
 """Later rounds add less than a step from a fresh Hessian does."""
@@ -26,41 +24,80 @@ _RIDGE = 1e-14
 """The share of the diagonal that is lost in rounding."""
 _ROUNDING = 1e-15
 """A pivot that has shrunk by this factor has no digits left."""
+_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-7, 1e3
+_LESS_DAMPING, _MORE_DAMPING, _FAIR_LENGTH = 0.3, 4, 0.6
+"""The factor after a whole step, the largest after a short one, and the length that it
+aims for. Larger factors make the damping swing, and hinges take a third more steps."""
+
+
+class Damping:
+    """The Levenberg-Marquardt damping of proximal Newton.
+
+    Without it, a step runs far past the kinks of the rows whose loss is flat now.
+    """
+
+    def __init__(self) -> None:
+        self.last, self._next = 0.0, _FIRST_DAMPING
+        self.oversampling = 1
+        """The multiple of the usual number of rows that the next Hessian samples."""
+
+    def trials(self) -> tuple[float, ...]:
+        """Return the dampings to try, until one gives a step."""
+        return self._next, 1.0, 1e-4, 0.0
+
+    def update(self, damping: float, length: float, has_kinks: bool) -> None:
+        """Learn from the fraction of its step that the line search accepted."""
+        self.last = self._next = damping
+        if length == 1:
+            self._next *= _LESS_DAMPING * (damping > _LEAST_DAMPING)
+        elif length:
+            factor = min(_MORE_DAMPING, _FAIR_LENGTH / length)
+            self._next = min(factor * max(damping, _LEAST_DAMPING), _MOST_DAMPING)
+            # Without a kink to blame, the sample may have missed a rare column's rows.
+            self.oversampling += not has_kinks
 
 
 def solve_subproblem(
     hessian: ndarray, start: Evaluation, terms: Terms
 ) -> tuple[ndarray, float]:
-    """Give the vector at which the model around `start` is least, and the decrease."""
+    """Return a vector near the minimum of the model around `start`, and the decrement.
+
+    The decrement is the model's decrease, plus its error wherever a round fell short.
+    """
     vector, gradient, total = start.vector, start.gradient, 0.0
-    is_face_solved = False
+    is_face_solved, error = False, 0.0
+
+    def decrease_to(target: ndarray) -> float:
+        step = target - vector
+        change = terms.value(target) - terms.value(vector)
+        return -float(change + step @ (gradient + hessian @ step / 2))
+
     for _ in range(_MAX_ROUNDS):
         face = Face(vector, gradient, terms)
         if not len(face.entries) or (is_face_solved and not face.is_growing):
             break
-        for target, is_minimum in _targets(face, hessian):
-            step = target - vector
-            change = hessian @ step
-            decrease = terms.value(vector) - terms.value(target)
-            decrease -= step @ (gradient + change / 2)
-            if decrease > 0:
-                vector, gradient = target, gradient + change
-                total += decrease
-                is_last = is_minimum and decrease < _SMALL_DECREASE * total
-                # The norm of several weights is not quadratic, even on a face.
-                is_face_solved = is_minimum and terms.groups.are_single
+        target, first_stop, snapped = _face_minimum(face, hessian)
+        decrease = decrease_to(target)
+        if not (is_minimum := decrease > 0):
+            # Rounding, or a group's norm that is far from quadratic, has misled it.
+            shorter = [vector + 0.5**n * (first_stop - vector) for n in range(8)]
+            target = max([snapped, *map(terms.clip, shorter)], key=decrease_to)
+            error, decrease = error - decrease, decrease_to(target)
+            if not decrease > 0:
                 break
-        else:
+        vector, gradient = target, gradient + hessian @ (target - vector)
+        total += decrease
+        if is_minimum and decrease < _SMALL_DECREASE * total:
             break
-        if is_last:
-            break
-    return vector, total
+        # The norm of several weights is not quadratic, even on a face.
+        is_face_solved = is_minimum and terms.groups.are_single
+    return vector, total + error
 
 
-def _targets(face: Face, hessian: ndarray) -> Iterator[tuple[ndarray, bool]]:
-    """Yield the face's minimum and then, against rounding, its first constraint.
+def _face_minimum(face: Face, hessian: ndarray) -> tuple[ndarray, ...]:
+    """Return the minimum on a face, and where the first constraint stops Newton's step.
 
-    Each comes with whether it is the minimum.
+    The last is returned twice: as it is, and moved exactly onto that constraint.
     """
     matrix, linear = face.quadratic(hessian)
     scale = 1 / np.sqrt(matrix.diagonal())  # An infinite diagonal keeps an axis still.
@@ -75,18 +112,18 @@ def _targets(face: Face, hessian: ndarray) -> Iterator[tuple[ndarray, bool]]:
         here = face.slacks(position)[crossing].clip(0)
         shares = here / (here - there[crossing])
         position += shares.min() * (goal - position)
-        if first_stop is None and position.any():
-            first_stop = position.copy()
         met = crossing[shares.argmin()]
         is_met[met] = True
+        if first_stop is None and position.any():
+            first_stop = position.copy(), is_met.copy()
         # Within one group, a constraint can follow from those before it.
         is_sound = [active.add(goal, each) for each in face.constraints(met)]
         if not (all(is_sound) or face.count_in_group(met, is_met) > 1):
             goal = position
             break
-    yield face.target(goal, is_met), True
-    if first_stop is not None:
-        yield face.target(first_stop, np.zeros_like(is_met)), False
+    position, is_first = first_stop or (goal, is_met)
+    on_the_way = face.target(position, np.zeros_like(is_met))
+    return face.target(goal, is_met), on_the_way, face.target(position, is_first)
 
 
 class _ActiveConstraints:

@@ -1,62 +1,22 @@
 """All the groups of a problem's weights: where they lie, and what lets them enter."""
 
 from functools import cached_property
-from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
 
-from ..._penalties import Bounds, ElasticNet
+from ..._penalties import Bounds, Penalty
 from ..._problem import Problem
-from ..free_columns import FreeColumns
+from ..._problem.whitening import FreeColumns
 from .terms import Segments, Terms
-
-_MAX_SCALING_STEPS = 50
-"""The best share is the root of a piecewise linear function, found in a few steps."""
-
-
-class Pulls(NamedTuple):
-    """The norms of the loss's gradient in some groups, and those groups' penalties."""
-
-    norms: ndarray = np.empty(0)
-    l1: ndarray = np.empty(0)
-    l2: ndarray = np.empty(0)
-
-    def joined(self, other: "Pulls") -> Self:
-        return type(self)(*map(np.append, self, other))
-
-    def where(self, mask: ndarray) -> Self:
-        return type(self)(*(each[mask] for each in self))
-
-    def dual_objective(self, offset: float) -> float:
-        """Bound the minimum from below, for a loss that is at least `offset` + ⟨G, W⟩.
-
-        No loss is negative, so any share of that linear function is below it too. The
-        result is the minimum over W of the function plus the penalty, at the best
-        share. For the lasso that is the usual rescaling of the dual point. Groups
-        without any penalty are left out.
-        """
-        pulls = self.where((self.norms > self.l1) & (self.l1 + self.l2 > 0))
-        if offset <= 0 or not len(pulls.norms):
-            return max(offset, 0.0)
-        if not pulls.l2.any():
-            return offset * float((pulls.l1 / pulls.norms).min())
-        for _ in range(_MAX_SCALING_STEPS):
-            rates = pulls.norms / pulls.l2
-            share = min(1.0, (offset + rates @ pulls.l1) / (rates @ pulls.norms))
-            pulls = pulls.where(share * pulls.norms > pulls.l1)
-            if len(pulls.norms) in (0, len(rates)):
-                break
-        excess = share * pulls.norms - pulls.l1
-        return float(share * offset - excess @ (excess / pulls.l2) / 2)
 
 
 class Grouping:
     """Numbers the groups, and holds their penalties at a decay of 1."""
 
-    def __init__(self, problem: Problem, penalty: ElasticNet) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
         self.problem, self._penalty, rules = problem, penalty, penalty.rules
-        self.free = FreeColumns(problem, penalty)
+        self.free = FreeColumns(problem, penalty.are_free(problem.rows.n_features))
         self._is_constant, width = problem.stats.scatter == 0, problem.rows.n_features
         self._order, sizes = np.arange(width), np.ones(width, np.intp)
         """The features in the order of their groups."""
@@ -103,10 +63,11 @@ class Grouping:
 
     def candidates(
         self, gradient: ndarray, weight_decay: float, share: float, besides: ndarray
-    ) -> tuple[ndarray, Pulls]:
+    ) -> tuple[ndarray, ndarray]:
         """Find the groups at zero whose gradient is over a `share` of their l1.
 
         `gradient` is that of the loss in a point. The groups `besides` are left out.
+        It returns their numbers, and rows with their gradient norms, l1 and l2.
         """
         G = gradient[:-1]
         if self.bounds is not None:
@@ -118,13 +79,12 @@ class Grouping:
         found = np.flatnonzero(norms.reshape(len(limits), -1) > limits[:, None])
         at = found // self._per_segment
         l1, l2 = weight_decay * self._l1[at], weight_decay * self._l2[at]
-        return found, Pulls(norms[found], l1, l2)
+        return found, np.array([norms[found], l1, l2])
 
     def entry_decay(self, gradient: ndarray) -> float:
         """Give the decay under which the first group with an L1 part would leave 0."""
-        _, pulls = self.candidates(gradient, 1.0, 0.0, besides=np.empty(0, np.intp))
-        pulls = pulls.where(pulls.l1 > 0)
-        return float((pulls.norms / pulls.l1).max(initial=0))
+        norms, l1, _ = self.candidates(gradient, 1.0, 0.0, np.empty(0, np.intp))[1]
+        return float((norms[l1 > 0] / l1[l1 > 0]).max(initial=0))
 
     def scatters(self, groups: ndarray) -> ndarray:
         """Give the mean scatter of the columns of each of these groups."""

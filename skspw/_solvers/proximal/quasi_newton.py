@@ -1,10 +1,11 @@
-"""The L-BFGS estimate B of the Hessian itself, which a proximal step needs."""
+"""Proximal L-BFGS: the estimate B of the Hessian itself, and the subproblem under it."""
 
 import numpy as np
 from numpy import ndarray
 
 from ..._problem.linalg import cholesky, invert_lower
-from .initial_hessian import InitialHessian
+from ..curvature import Curvature
+from .terms import Evaluation, Terms
 
 _MEMORY = 10
 """Twice as many pairs save a tenth of the steps, and make each one dearer."""
@@ -14,6 +15,8 @@ _RIDGE = 1e-9
 """Steps can repeat each other, which makes their products singular."""
 _N_SCALING = 3
 """The stiffest of so many last steps sets γ, so that few of the next overshoot."""
+_MAX_INNER_STEPS, _INNER_TOLERANCE = 30, 0.03
+"""B is only a guess, so solving the subproblem more closely saves no passes."""
 
 
 class LbfgsHessian:
@@ -27,7 +30,7 @@ class LbfgsHessian:
     """
 
     def __init__(self, state: dict[str, ndarray] | None) -> None:
-        state = state or {}
+        state, self.n_inner_steps = state or {}, 0
         self._positions = state.get("positions", np.zeros(0, np.intp))
         self._steps, self._changes = state.get("pairs", np.zeros((2, 0, 0)))
 
@@ -37,18 +40,49 @@ class LbfgsHessian:
     def __call__(self, vector: ndarray) -> ndarray:
         """Multiply a vector by B."""
         product = (self._signs * (self._factors @ vector)) @ self._factors
-        product += self._gamma * self._initial(vector)
+        product += self._gamma * self._initial.matvec(vector)
         return product
 
-    def diagonal(self) -> ndarray:
-        """Give the diagonal of γ B₀."""
-        return self._gamma * self._initial.diagonal
+    def solve_subproblem(self, start: Evaluation, terms: Terms, n_tied: int) -> ndarray:
+        """Return a vector near the minimum of the quadratic model plus the penalty.
+
+        This is SpaRSA (Wright, Nowak and Figueiredo, 2009): proximal gradient steps of
+        Barzilai and Borwein's lengths, which need not be monotone. Each `n_tied`
+        consecutive weights share a step length, which keeps a group's prox simple.
+        """
+        diagonal, n = self._gamma * self._initial.diagonal, len(terms)
+        if n_tied > 1:
+            diagonal[:n] = diagonal[:n].reshape(-1, n_tied).mean(1).repeat(n_tied)
+        (vector, value, loss, gradient), rates = start, 1 / diagonal
+        best, values, length, enough = vector, [value], 1.0, 0.0
+        for _ in range(_MAX_INNER_STEPS):
+            self.n_inner_steps += 1
+            trial = vector - length * rates * gradient
+            trial[:n] = terms.prox(trial[:n], length * rates[:n])
+            step = trial - vector
+            change = self(step)
+            curvature, size = step @ change, step @ (diagonal * step)
+            if not curvature > 0:
+                break
+            trial_loss = loss + gradient @ step + curvature / 2
+            value = trial_loss + terms.value(trial)
+            residual, length = size / length**2, size / curvature
+            if not value < max(values[-_MEMORY:]):
+                continue
+            enough = enough or _INNER_TOLERANCE * residual
+            if value < min(values):
+                best = trial
+                if residual < enough:
+                    break
+            vector, loss, gradient = trial, trial_loss, gradient + change
+            values.append(value)
+        return best
 
     def state(self) -> dict[str, ndarray]:
         pairs = np.stack([self._steps, self._changes])
         return {"positions": self._positions, "pairs": pairs}
 
-    def move_to(self, positions: ndarray, initial: InitialHessian) -> None:
+    def move_to(self, positions: ndarray, initial: Curvature) -> None:
         """Turn to another working set. The pairs keep their part in what stays."""
         _, old, new = np.intersect1d(self._positions, positions, True, True)
         pairs = np.zeros((2, len(self), len(positions)))
@@ -58,7 +92,9 @@ class LbfgsHessian:
         self._steps, self._changes = pairs[:, is_kept] / np.sqrt(
             products[is_kept, None]
         )
-        self._images = np.reshape([*map(initial, self._steps)], self._steps.shape)
+        self._images = np.reshape(
+            [*map(initial.matvec, self._steps)], self._steps.shape
+        )
         self._positions, self._initial = positions, initial
         self._factorise()
 
@@ -69,7 +105,9 @@ class LbfgsHessian:
         step, change = step / np.sqrt(product), change / np.sqrt(product)
         self._steps = np.vstack([self._steps[1 - _MEMORY :], step])
         self._changes = np.vstack([self._changes[1 - _MEMORY :], change])
-        self._images = np.vstack([self._images[1 - _MEMORY :], self._initial(step)])
+        self._images = np.vstack(
+            [self._images[1 - _MEMORY :], self._initial.matvec(step)]
+        )
         self._factorise()
 
     def forget(self) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy import ndarray
@@ -12,6 +12,17 @@ from ..._problem.linalg import reciprocal
 
 _MAX_ROOT_STEPS, _ROOT_ACCURACY = 30, 1e-10
 """Newton's method needs a few steps for a group's norm, and one under equal steps."""
+
+
+class Evaluation(NamedTuple):
+    """A vector, with what is known of the objective there."""
+
+    vector: ndarray
+    value: float
+    """The loss plus the penalty."""
+    loss: float
+    gradient: ndarray
+    """The gradient of the loss alone, in the entries of the vector."""
 
 
 class Segments:
@@ -62,6 +73,11 @@ class Terms:
         if self.bounds is None:
             return np.ones(len(self.l1), bool)
         return self.groups.norms(1.0 * self.bounds.exclude_zero) == 0
+
+    @cached_property
+    def is_penalised(self) -> ndarray:
+        """A mask of the weights that have any penalty."""
+        return self.groups.spread(self.l1 + self.l2 > 0)
 
     def norms(self, vector: ndarray) -> ndarray:
         return self.groups.norms(vector[: len(self)])

@@ -9,6 +9,7 @@ from numpy import ndarray
 
 from ..._losses import Loss
 from ..._problem import Problem
+from ..._problem.null_model import NullModel
 from ..protocol import Solution, Task
 from .grouping import Grouping
 from .terms import Terms
@@ -22,6 +23,10 @@ _MIN_VALUES_TO_COPY = 2**18
 _TIE_BREAK = 1e-30
 """It stands in for an intercept that is not fitted. Classes without weights would tie
 exactly, on a ridge of the shared losses."""
+_NEARLY_NULL = 1.01
+"""Weights that lower the objective by a smaller factor may be left over from the way."""
+_NULL_SMOOTHINGS = 1e-3, 1e-5
+"""The best intercept lies on a hinge's kink, and is approached through these."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,14 @@ class WorkingSet:
     ) -> Self:
         """Take the support of a vector, and up to `n_entering` other weights."""
         grouping, support = self.grouping, self.members[self.are_in_use(vector)]
-        others, pulls = grouping.candidates(gradient, weight_decay, _NEAR, support)
+        others, (norms, l1, _) = grouping.candidates(
+            gradient, weight_decay, _NEAR, support
+        )
         if not len(others) and len(support) == len(self.members):
             return self._on_few_columns()
         if (n_weights := grouping.sizes(others).sum()) > n_entering:
             # By the decrease that each would bring alone, whatever its column's scale.
-            priorities = (pulls.norms - pulls.l1) / np.sqrt(grouping.scatters(others))
+            priorities = (norms - l1) / np.sqrt(grouping.scatters(others))
             n_groups = max(1, n_entering * len(others) // n_weights)
             others = others[np.argpartition(-priorities, n_groups - 1)[:n_groups]]
         members = np.sort(np.concatenate([support, others]))
@@ -146,6 +153,20 @@ class WorkingSet:
     def loss(self, loss: Loss, vector: ndarray) -> float:
         return self.problem.loss(loss, self.to_local_point(vector), self.problem.rows)
 
+    def without_weights(
+        self, loss: Loss, vector: ndarray, objective: float
+    ) -> ndarray | None:
+        """Return the best vector without weights, if it may beat this `objective`."""
+        full, null = self.full, NullModel(self.full.rows, self.full.n_scores)
+        is_close = null.value(loss, self.intercept(vector)) <= _NEARLY_NULL * objective
+        if not (is_close and self.terms.may_vanish.all()):
+            return None
+        intercept = vector[self.n_coef :]
+        losses = map(loss.smoothed, _NULL_SMOOTHINGS) if loss.kinked else [loss]
+        for each in losses if full.fit_intercept else []:
+            intercept = null.best_intercept(each, intercept)
+        return np.append(np.zeros(self.n_coef), intercept)
+
     def solution(self, task: Task, point: ndarray, dtype: np.dtype | None) -> Solution:
         """Round a vector to a model, and evaluate the task's objective for that."""
         problem, terms = self.problem, self.terms.times(task.penalty.weight_decay)
@@ -190,7 +211,9 @@ class WorkingSet:
     def _on_few_columns(self) -> Self:
         """Move the passes to a copy of the set's columns, if those are few."""
         full, width = self.full, self.full.rows.n_features
-        if full.rows.n_values < _MIN_VALUES_TO_COPY or not full.is_in_memory:
+        if full.rows.n_values < _MIN_VALUES_TO_COPY or not (
+            full.is_in_memory and full.is_on_host
+        ):
             return self
         columns = self.columns
         if self.copied is not None and np.isin(columns, self.copied).all():

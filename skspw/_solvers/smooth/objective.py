@@ -1,21 +1,17 @@
 """The function that L-BFGS and Newton's method minimise."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy import ndarray
-from sklearn.utils.extmath import row_norms
 
 from ..._losses import Loss
-from ..._penalties import L2
+from ..._penalties import Penalty
 from ..._problem import Problem
-from ..._problem.derivatives import ScoreDerivatives
 from ..._problem.gram import Preconditioner
 from ..._problem.linalg import reciprocal
 from ..._rows.base import Rows
-from ..costs import pass_cost
-from ..line_search import dot
+from ..curvature.ladder import pass_cost
 from ..protocol import Solution, Task
 
 _LEAST_DECAY = 1e-9
@@ -29,7 +25,7 @@ class Objective:
 
     problem: Problem
     loss: Loss
-    penalty: L2
+    penalty: Penalty
     rows: Rows
     """The problem's rows, or those that shrinking has kept."""
 
@@ -39,37 +35,15 @@ class Objective:
         if self.has_shifts:  # They would follow the rounding in this mean.
             gradient -= gradient.mean(1, keepdims=True)
         self.penalty.add_gradient(point[:-1], gradient[:-1])
-        return value + self.penalty_at(point), gradient
+        return value + self.penalty.value(point[:-1]), gradient
 
     def value(self, point: ndarray) -> float:
         value = self.problem.loss(self.loss, point, self.rows)
-        return value + self.penalty_at(point)
-
-    @property
-    def weight_decay(self) -> float:
-        return self.penalty.weight_decay
+        return value + self.penalty.value(point[:-1])
 
     @property
     def pass_cost(self) -> float:
         return pass_cost(self.rows, self.problem.n_scores)
-
-    def gram_preconditioner(self, curvatures: ndarray) -> Preconditioner:
-        """Invert the Hessian of a loss with these constant second derivatives.
-
-        There is one for each score, or one for all.
-        """
-        problem = self.problem
-        inverse = problem.gram.inverse(curvatures, self.penalty.decays)
-        rates = problem.fit_intercept / (curvatures * problem.stats.total_weight)
-
-        def precondition(gradient: ndarray) -> ndarray:
-            in_W, in_b = gradient[..., :-1, :], gradient[..., -1:, :]
-            product = np.concatenate([inverse(in_W), rates * in_b], axis=-2)
-            if self.loss.shift_invariant and len(curvatures) > 1:
-                product -= product.mean(-1, keepdims=True)
-            return product
-
-        return precondition
 
     @property
     def has_shifts(self) -> bool:
@@ -100,17 +74,6 @@ class Objective:
         bounds = self.penalty.rules.bounds
         return bounds.clip_coef(point) if bounds else point
 
-    def squared_norm(
-        self, gradient: ndarray, preconditioned: ndarray, curvatures: ndarray
-    ) -> float:
-        """Compute Σ ‖∇F_j‖² / factor_j over W. The product with H₀ may save work."""
-        if self.penalty.factors is None:
-            return dot(gradient[:-1], gradient[:-1])
-        return self.penalty.over_factors(row_norms(gradient[:-1], squared=True))
-
-    def penalty_at(self, point: ndarray) -> float:
-        return self.penalty.value(point[:-1])
-
     @property
     def shape(self) -> tuple[int, int]:
         """The shape of a point."""
@@ -135,56 +98,7 @@ class Objective:
 
     def solution(self, task: Task, point: ndarray, dtype: np.dtype | None) -> Solution:
         """Round a point to a model, and evaluate the task's objective for that."""
-        problem, coef = self._in_all_features(), self.to_coef(point, dtype)
+        problem, coef = self.problem, self.to_coef(point, dtype)
         rounded = problem.to_point(coef)
         value = problem.loss(task.loss, rounded, problem.rows)
         return Solution(coef, value + task.penalty.value(rounded[:-1]))
-
-    def derivatives(self, point: ndarray) -> ScoreDerivatives:
-        return self.problem.derivatives(self.loss, point)
-
-    def max_slope(self, point: ndarray) -> float:
-        """Find the largest derivative of any row's unweighted loss in any score."""
-        derivatives, rows = self._derivatives_on(point)
-        return derivatives.max_slope(rows)
-
-    def class_curvatures(self, point: ndarray) -> ndarray:
-        """Guess the mean second derivative of the rows' losses in each score."""
-        derivatives, rows = self._derivatives_on(point)
-        return derivatives.class_curvatures(rows) / self.problem.stats.total_weight
-
-    def shrunk(self, point: ndarray, factor: float) -> Self:
-        """Keep only the rows that have a loss at `factor` times the point.
-
-        The result is a cheaper lower bound, which is exact near the point.
-        """
-        return replace(self, rows=self.derivatives(factor * point).nonzero(self.rows))
-
-    def _derivatives_on(self, point: ndarray) -> tuple[ScoreDerivatives, Rows]:
-        return self.derivatives(point), self.rows
-
-    def _in_all_features(self) -> Problem:
-        return self.problem
-
-
-@dataclass(frozen=True)
-class BasisObjective(Objective):
-    """The objective of `original`, with X written in a basis of its rows."""
-
-    original: Problem
-
-    @classmethod
-    def of(cls, original: Problem, loss: Loss, penalty: L2) -> Self:
-        problem = original.in_row_basis
-        return cls(problem, loss, penalty, problem.rows, original)
-
-    def to_point(self, coef: ndarray) -> ndarray:
-        return super().to_point(self.original.row_basis.reduce(coef))
-
-    def to_coef(self, point: ndarray, dtype: np.dtype | None) -> ndarray:
-        reduced = super().to_coef(point, np.dtype(np.float64))
-        coef = self.original.row_basis.expand(reduced)
-        return self.original.to_coef(self.original.to_point(coef), dtype)
-
-    def _in_all_features(self) -> Problem:
-        return self.original

@@ -9,20 +9,10 @@ from ..._problem.memory import check_capacity
 from ..line_search import Trial, approximate_wolfe_search, dot, wolfe_search
 from .objective import Objective, Preconditioner
 
-WINDOW = 3
-"""The number of steps over which progress is measured."""
 ROUNDING = 1e-14
 """A smaller share of the value cannot be seen."""
 _PATIENCE = 10
 """Approximate Wolfe steps must halve the decrement this often, or they follow noise."""
-
-
-def require_room(objective: Objective) -> None:
-    """Refuse an objective whose L-BFGS history would not fit in memory."""
-    rows, (height, n_scores) = objective.problem.rows, objective.shape
-    # Beside the history there are gradients, trials and the best point so far.
-    n_points = 2 * _history_length(height * n_scores, rows.n_values) + 12
-    check_capacity(rows.n_features, n_scores, n_points * height / (rows.n_features + 1))
 
 
 def _history_length(n_parameters: int, n_values: float) -> int:
@@ -43,10 +33,13 @@ class Lbfgs:
     def __init__(self, objective: Objective, start: ndarray) -> None:
         """Evaluate the start. `set_preconditioner` must be called next."""
         memory = _history_length(start.size, objective.rows.n_values)
+        # Beside the history there are gradients, trials and the best point so far.
+        check_capacity(len(start) - 1, start.shape[1], 2 * memory + 12)
         self._inverse = InverseHessian(start, memory)
         self.objective, self.work = objective, 0.0
         self._least_decrement, self._n_idle = math.inf, 0
-        self.current = Trial(start, *self._evaluate(start))
+        self.current, self.is_stuck = Trial(start, *self._evaluate(start)), False
+        self._precondition: Preconditioner | None = None
 
     def move_to(self, objective: Objective, point: ndarray) -> None:
         """Go on from `point`, on an objective much like the last."""
@@ -54,13 +47,13 @@ class Lbfgs:
             self._least_decrement = math.inf
         self.objective = objective
         self.current = Trial(point, *self._evaluate(point))
-        self._start_measuring()
+        self._restart()
 
     def set_preconditioner(self, precondition: Preconditioner) -> None:
         """Replace H₀, and forget the history."""
         self._precondition = precondition
         self._inverse.forget()
-        self._start_measuring()
+        self._restart()
 
     def step(self) -> None:
         """Move to a lower point, or set `is_stuck`."""
@@ -86,15 +79,7 @@ class Lbfgs:
             step = end.point - start.point
             self._inverse.update(step, end.gradient, self._precondition(end.gradient))
             self.current = end
-            self._values.append(end.value)
             self._update_residual()
-
-    def is_slower_than(self, rate: float, window: int = WINDOW) -> bool:
-        """Say whether the mean relative decrease of the last steps is below `rate`."""
-        if len(self._values) <= window:
-            return False
-        value = self.current.value
-        return self._values[-1 - window] - value < window * rate * value
 
     def decrement(self) -> float:
         """Compute ∇Fᵀ H₀ ∇F / 2, the Newton decrement if H₀ is the inverse Hessian."""
@@ -120,11 +105,11 @@ class Lbfgs:
         self._n_idle += 1
         return self._n_idle <= _PATIENCE
 
-    def _start_measuring(self) -> None:
-        _, value, gradient = self.current
-        self._values, self.is_stuck = [value], False
-        self._inverse.move_to(gradient, self._precondition(gradient))
-        self._update_residual()
+    def _restart(self) -> None:
+        gradient, self.is_stuck = self.current.gradient, False
+        if self._precondition is not None:
+            self._inverse.move_to(gradient, self._precondition(gradient))
+            self._update_residual()
 
 
 class InverseHessian:

@@ -7,13 +7,13 @@ from models import LOSSES, make
 from numpy.testing import assert_allclose
 
 from skspw._fit import loss_of
-from skspw._penalties import L2
+from skspw._penalties import Penalty
 
 
 def dense(curvature):
     n_rows, n_scores = curvature.base.shape
-    columns = [curvature.column(k, torch.arange(n_rows)) for k in range(n_scores)]
-    return torch.stack(columns, -1)
+    columns = [curvature.column(k, np.arange(n_rows)) for k in range(n_scores)]
+    return torch.from_numpy(np.stack(columns, -1))
 
 
 @pytest.mark.parametrize("n_scores", [1, 5])
@@ -26,7 +26,7 @@ def test_hessians_match_autograd(name, n_scores):
     labels = torch.tensor(random.integers(max(2, n_scores), size=40))
     hessian = torch.autograd.functional.hessian(lambda g: loss(g, labels).sum(), scores)
     expected = torch.einsum("ijik->ijk", hessian)
-    curvature = loss.curvature(scores, labels)
+    curvature = loss.curvature(scores, labels).numpy()
     actual = dense(curvature)
     assert_allclose(curvature.diagonal(), actual.diagonal(0, 1, 2), atol=1e-12)
     assert torch.linalg.eigvalsh(actual).min() > -1e-12
@@ -38,7 +38,7 @@ def test_hessians_match_autograd(name, n_scores):
 
 
 def test_l2_penalty():
-    weights, penalty = np.array([[3.0, -1], [0, 2]]), L2(4)
+    weights, penalty = np.array([[3.0, -1], [0, 2]]), Penalty(4)
     gradient = np.ones_like(weights)
     penalty.add_gradient(weights, gradient)
     assert penalty.value(weights) == 28

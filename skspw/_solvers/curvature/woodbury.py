@@ -1,0 +1,173 @@
+"""The Hessian as λI plus a few terms of rank one, inverted by Woodbury's identity.
+
+There are far fewer terms than weights on wide data, and under a hinge, where only the
+rows on the margin have curvature. With x_t the centred row and r_t the vector over the
+scores of term t, the Hessian is
+
+    λI + Σ_t (x_t ⊗ r_t) (x_t ⊗ r_t)ᵀ,
+
+and only λI + K has to be factorised, where K_tu = (x_t · x_u) (r_t · r_u). Chapelle
+(2007), Training a support vector machine in the primal, has this for two classes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import ndarray
+from scipy.linalg import cho_factor, cho_solve
+from sklearn.utils.extmath import row_norms
+
+from ..._losses.hessians import RowHessians
+from ..._problem.derivatives import ScoreDerivatives
+from ..._problem.linalg import diagonals, invert, reciprocal
+from ..._rows.base import Block, Rows
+from ..._utils import CHUNK_VALUES
+from . import MAX_ENTRIES, Curvature, Site, outlier_safety
+from .exact import least_curvature
+from .ladder import HESSIAN_PASSES, pass_cost
+
+_NEGLIGIBLE, _ROUNDING = 0.01, 1e-9
+"""A term is left out below these fractions of the largest second derivative: that of
+all the rows, and that of its own row."""
+_MAX_CONDITION = 1e12
+"""Woodbury's identity loses this factor of float64's precision."""
+
+
+def max_terms(rows: Rows) -> int:
+    """Return the most terms for which K, its copies and the terms' rows fit."""
+    limit = math.isqrt(MAX_ENTRIES // 4)
+    if rows.n_rows * rows.n_features <= MAX_ENTRIES // 2:
+        return limit
+    return min(limit, MAX_ENTRIES // 2 // rows.n_features)
+
+
+def woodbury_cost(rows: Rows, n_scores: int, n_terms: int) -> float:
+    """Estimate the cost of a Hessian with this many terms."""
+    products = min(n_terms, rows.n_rows) ** 2 * rows.n_features / 2
+    algebra = n_terms**2 * (n_terms / 6 + 100 + n_scores)
+    return HESSIAN_PASSES * pass_cost(rows, n_scores) + products + algebra
+
+
+class _Terms(NamedTuple):
+    """The terms of some rows."""
+
+    X: ndarray
+    """The rows that have a term."""
+    counts: ndarray
+    """The number of terms of each of them."""
+    roots: ndarray
+    """The r_t in the order of the rows, of shape (n_terms, n_scores)."""
+    left_out: ndarray
+    """The curvature of the intercept in the terms that were left out."""
+
+
+@dataclass
+class Woodbury(Curvature):
+    """The Hessian without its negligible terms, which only makes a bound safer.
+
+    The intercept has no penalty, and is eliminated through its Schur complement.
+    """
+
+    terms: _Terms
+    factor: ndarray
+    """The Cholesky factor of λI + K."""
+    solved_roots: ndarray
+    intercept_inverse: ndarray
+    weight_decay: float
+    safety: float = math.inf
+
+    is_exact = True
+
+    @classmethod
+    def of(cls, site: Site, limit: int) -> Self | None:
+        """Factorise the Hessian, unless it has over `limit` terms or is too singular."""
+        problem, decay = site.problem, site.penalty.weight_decay
+        parts, n_terms = site.rows.sum(_terms, site.derivatives, decay, limit)
+        if not 0 < n_terms <= limit:
+            return None
+        terms = _Terms(*map(np.concatenate, zip(*parts, strict=True)))
+        X, counts, roots, left_out = terms
+        matrix = (X @ X.T).repeat(counts, 1).repeat(counts, 0)
+        matrix *= roots @ roots.T
+        if not np.trace(matrix) < _MAX_CONDITION * decay:
+            return None
+        diagonals(matrix)[:] += decay
+        factor, _ = cho_factor(matrix.T, True, overwrite_a=True, check_finite=False)
+        solved = cho_solve((factor, True), roots, check_finite=False)
+        schur = decay * roots.T @ solved
+        diagonals(schur)[:] += left_out.sum(0) + least_curvature(site)
+        # Moving all classes together meets no curvature, and magnifies rounding.
+        schur += site.loss.shift_invariant * schur.diagonal().mean() / len(schur)
+        inverse = problem.fit_intercept * invert(schur, 1 / _MAX_CONDITION)
+        safety = outlier_safety(problem, problem.outlier_ratio)
+        return cls(terms, factor, solved, inverse, decay, safety)
+
+    def solve(self, gradient: ndarray) -> ndarray:
+        X, counts, roots, _ = self.terms
+        in_W, in_b = gradient[..., :-1, :], gradient[..., -1, :]
+        along = np.einsum("...tk,tk->...t", (X @ in_W).repeat(counts, -2), roots)
+        in_b = (in_b - along @ self.solved_roots) @ self.intercept_inverse
+        factors = cho_solve((self.factor, True), along.T, check_finite=False).T
+        factors += self.weight_decay * in_b @ self.solved_roots.T
+        by_row = np.add.reduceat(
+            factors[..., None] * roots, counts.cumsum() - counts, -2
+        )
+        in_W = (in_W - X.T @ by_row) / self.weight_decay
+        return np.concatenate([in_W, in_b[..., None, :]], axis=-2)
+
+
+def _terms(
+    block: Block, derivatives: ScoreDerivatives, decay: float, limit: int
+) -> tuple[list[_Terms], int]:
+    """List a block's terms and count them. It stops once there are too many."""
+    parts, n_terms = [], 0
+    n_outputs = len(derivatives.center) + 4 * derivatives.n_scores
+    for chunk in block.chunks(n_outputs, CHUNK_VALUES):
+        rows = chunk[derivatives.curvatures(block, chunk).any(0)]
+        if not len(rows):
+            continue
+        X = block.read(rows, np.float64) - derivatives.center
+        sample_weight = block.sample_weight[rows]
+        hessians = derivatives.hessians(block, rows)
+        diagonal = hessians.diagonal()
+        # A term is negligible if it is small beside the others, and beside the decay.
+        of_decay = decay * reciprocal(sample_weight * row_norms(X, squared=True))
+        least = np.minimum(of_decay, _NEGLIGIBLE * diagonal.max())
+        least = np.maximum(least, _ROUNDING * diagonal.max(1))
+        ranks = (diagonal > least[:, None]).sum(1) - derivatives.loss.shift_invariant
+        if n_terms + ranks.clip(0).sum() > limit:
+            return [], limit + 1
+        owners, roots, rest = _pivoted_cholesky(hessians, diagonal, least)
+        roots *= np.sqrt(sample_weight[owners, None])
+        kept, counts = np.unique(owners, return_counts=True)
+        parts.append(_Terms(X[kept], counts, roots, sample_weight[None] @ rest))
+        n_terms += len(roots)
+    return parts, n_terms
+
+
+def _pivoted_cholesky(
+    hessians: RowHessians, diagonal: ndarray, least: ndarray
+) -> tuple[ndarray, ndarray, ndarray]:
+    """Write each row's Hessian as Σ r rᵀ, until its diagonal has at most `least` left.
+
+    It returns the row of each r, the r in the order of the rows, and what is left.
+    """
+    rest, rows = diagonal.copy(), np.arange(len(diagonal))
+    # Off the diagonal, what is left of a row's Hessian is Σ u vᵀ.
+    us, vs = np.reshape(hessians.pairs, (-1, 2, *rest.shape)).transpose(1, 2, 0, 3)
+    owners, roots = [rows[:0]], [rest[:0]]
+    while (goes_on := rest[rows].max(1) > least[rows]).any():
+        rows, us, vs = rows[goes_on], us[goes_on], vs[goes_on]
+        every, pivots = np.arange(len(rows)), rest[rows].argmax(1)
+        root = np.einsum("ijk,ij->ik", us, vs[every, :, pivots])
+        root[every, pivots] = rest[rows, pivots]
+        root /= np.sqrt(rest[rows, pivots])[:, None]
+        rest[rows] -= np.square(root)
+        rest[rows, pivots] = 0
+        us, vs = np.hstack([us, root[:, None]]), np.hstack([vs, -root[:, None]])
+        owners.append(rows)
+        roots.append(root)
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    return np.concatenate(owners)[order], np.concatenate(roots)[order], rest.clip(0)

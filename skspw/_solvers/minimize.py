@@ -1,0 +1,279 @@
+"""The one loop of the L-BFGS and Newton methods, with or without an L1 penalty.
+
+For each `Stage`, the loop takes steps and now and then computes the `certificate`:
+
+1. If the exact objective is within the tolerance of the lower bound, the fit ends.
+2. If the smoothing is what keeps it from that, the next stage sharpens the loss.
+3. Otherwise the steps go on, and the `Ladder` may give them a better curvature.
+
+If no step lowers the objective, the loop moves to float64, then rebuilds the curvature,
+then climbs the ladder. When none of those is left, it returns the best point.
+"""
+
+import enum
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .accuracy import ROUNDING_MARGIN, Accuracy, negligible_objective
+from .certificate import Gap, State, certificate
+from .continuation import (
+    SMOOTHING_RATIO,
+    Stage,
+    hard_margin_decay,
+    newton_stages,
+    smoothing_bias,
+)
+from .curvature.ladder import Ladder
+from .protocol import Best, Iterate, Solution, Status, Step, Task, best_of
+
+_SMOOTHING_FRACTION = 0.5
+"""The fraction of the tolerance that the last stage's smoothing may use up."""
+_MAX_LAST_SMOOTHING = 10
+"""The largest μ of a hinge's last stage, in multiples of the tolerance. With few rows
+near the margin, a wider bend moves the intercept far and the objective very little."""
+_ROUGH = 0.03
+"""A stage that needs no bound ends when this fraction of its smoothing gap is left."""
+_EARLY_SMOOTHING, _EARLY_FRACTION = 6, 0.3
+"""On separable data the bound is taken once the smoothing gap is this multiple of the
+tolerance, and may use up this fraction of the tolerance."""
+_CHECK_INTERVAL = 30
+"""The least number of steps between routine checks, each of which costs two passes."""
+_WINDOW, _HORIZON = 3, 10
+"""The decrease that is left is forecast as this many more steps, at the mean rate of
+the last few."""
+
+
+class _Verdict(enum.Enum):
+    CONTINUE = enum.auto()
+    NEXT_STAGE = enum.auto()
+    CONVERGED = enum.auto()
+    STUCK = enum.auto()
+
+
+def minimize(task: Task, step: Step, stages: list[Stage]) -> Iterator[Iterate]:
+    """Yield an iterate after each step, from the present point of `step`."""
+    return _Loop(task, step, stages).run()
+
+
+class _Loop:
+    def __init__(self, task: Task, step: Step, stages: list[Stage]) -> None:
+        self._task, self._step, self._ladder = task, step, Ladder(step)
+        self._all_stages, self._stages = stages, list(stages)
+        self._accuracy, self._negligible = Accuracy(task), negligible_objective(task)
+        self._start = self._convex_start = step.snapshot()
+        self._best = Best(self._start)
+        """The checked point that has the lowest exact objective."""
+        self._lower_bound = self._raised_decay = 0.0
+        self._smoothing_gap = math.inf
+        """As last measured, or as expected in a new stage."""
+
+    def run(self) -> Iterator[Iterate]:
+        step = self._step
+        while self._stages:
+            self._begin(self._stages.pop(0))
+            verdict = _Verdict.CONTINUE
+            while verdict is _Verdict.CONTINUE:
+                self._ladder.update()
+                step.step()
+                verdict = self._judge()
+                if verdict is _Verdict.CONVERGED:
+                    final = partial(self._solution, has_converged=True)
+                    yield Iterate(step.value, Status.FINISHED, final, step.name)
+                    return
+                yield Iterate(step.value, Status.RUNNING, self._solution, step.name)
+                if verdict is not _Verdict.NEXT_STAGE:
+                    verdict = self._escalate(is_stuck=verdict is _Verdict.STUCK)
+        # No step helps. That may be short of a tight `tol`, and yet close enough.
+        solution = self._solution()
+        status = Status.FINISHED if solution.is_accepted else Status.STALLED
+        yield Iterate(step.value, status, lambda: solution, step.name)
+
+    def _begin(self, stage: Stage) -> None:
+        self._stage, self._budget = stage, 0.0 if stage.smoothing else 1.0
+        """The fraction of the tolerance that this stage's optimisation gap must be
+        proved to be within, or 0 if the stage only leads to the next."""
+        self._reset()
+        expected = SMOOTHING_RATIO * self._smoothing_gap or math.inf
+        self._smoothing_gap = min(expected, stage.smoothing * self._step.value)
+
+    def _reset(self) -> None:
+        """Hand the stage's objective to the step rule, and start to follow it anew."""
+        self._decay = max(self._stage.weight_decay, self._raised_decay)
+        self._step.reset(self._stage._replace(weight_decay=self._decay))
+        self._ladder.note_new_objective()
+        self._values, self._stall = [self._step.value], 0.0
+        self._check_at = self._ladder.n_steps + _CHECK_INTERVAL
+
+    def _judge(self) -> _Verdict:
+        """Decide what follows the latest step. Only a check costs passes."""
+        step, stage, ladder = self._step, self._stage, self._ladder
+        self._values.append(step.value)
+        is_due = step.is_stuck or step.value <= self._negligible
+        forecast = self._forecast()
+        if stage.is_preliminary:
+            if stage.is_convex_start:
+                self._convex_start = step.snapshot()
+            is_due |= len(self._values) > stage.max_steps
+            is_due |= forecast <= stage.tolerance * step.value
+            return _Verdict.NEXT_STAGE if is_due else _Verdict.CONTINUE
+        target, asked = self._target(), self._accuracy.asked_tol * step.value
+        gap = step.state().gap if self._budget or forecast <= asked else math.inf
+        # If the steps seem to be done, an open gap may only lack a good curvature.
+        self._stall = gap / asked if 0 < asked >= forecast else 0.0
+        if self._budget:
+            is_due |= gap <= target or (forecast <= target and ladder.needs_preparing)
+        else:
+            is_due |= min(gap, forecast) <= target
+        if is_due or ladder.n_steps >= self._check_at:
+            return self._check(forecast)
+        return _Verdict.CONTINUE
+
+    def _target(self) -> float:
+        """Return the optimisation gap at which the stage can end."""
+        value, tolerance = self._step.value, ROUNDING_MARGIN * self._accuracy.target_tol
+        if not self._budget:
+            return _ROUGH * min(self._smoothing_gap, value)
+        debiased = max(0.0, value - self._smoothing_gap)
+        return self._budget * debiased * tolerance / (1 + tolerance)
+
+    def _forecast(self) -> float:
+        """Estimate the decrease that is left in this stage. This proves nothing."""
+        if self._ladder.curvature.is_exact:
+            return _HORIZON * abs(self._step.state().decrement)
+        if len(values := self._values) <= _WINDOW:
+            return math.inf
+        return _HORIZON * (values[-1 - _WINDOW] - values[-1]) / _WINDOW
+
+    def _check(self, forecast: float) -> _Verdict:
+        """Compute the certificate on the whole problem, and act on it."""
+        step, ladder = self._step, self._ladder
+        self._check_at = ladder.n_steps + max(_CHECK_INTERVAL, ladder.n_steps // 8)
+        is_stuck, value, target = step.is_stuck, step.value, self._target()
+        state = step.review()
+        if state.value - value > target:  # Rows that were left out have a loss.
+            self._values, forecast, is_stuck = [state.value], math.inf, False
+        if state.value > self._negligible and self._adjust_decay():
+            return _Verdict.CONTINUE
+        is_close = state.gap <= target or (forecast <= target and ladder.needs_preparing)
+        if self._budget and is_close and state.duality_gap > target and not ladder.has_bound:
+            ladder.prepare_bound()
+            state = step.state()
+        gap = self._certify(state if ladder.has_bound else state.without_decrement())
+
+        # A fit that is stuck need not meet a target that is tighter than `tol`.
+        tolerance = self._accuracy.asked_tol if is_stuck else self._accuracy.target_tol
+        is_wide = self._stage.smoothing > _MAX_LAST_SMOOTHING * tolerance
+        is_wide &= self._task.loss.margin.kinked
+        enough = self._lower_bound * (1 + ROUNDING_MARGIN * tolerance)
+        if gap.objective <= max(self._negligible, 0 if is_wide else enough):
+            return _Verdict.CONVERGED
+        if self._stage.smoothing and self._is_stage_over(gap, is_wide, forecast):
+            return _Verdict.NEXT_STAGE
+        if is_stuck and self._budget < _SMOOTHING_FRACTION and self._stage.smoothing:
+            return _Verdict.NEXT_STAGE
+        return _Verdict.STUCK if is_stuck else _Verdict.CONTINUE
+
+    def _is_stage_over(self, gap: Gap, is_wide: bool, forecast: float) -> bool:
+        """Set the stage's budget, and return whether the loss should be sharpened."""
+        allowed = ROUNDING_MARGIN * self._accuracy.target_tol * gap.objective
+        # Both parts of the gap, as multiples of the tolerance.
+        parts = (
+            max(0.0, gap.smoothing),
+            gap.objective - gap.smoothing - self._lower_bound,
+        )
+        smoothing, optimisation = np.divide(parts, allowed).tolist()
+        self._smoothing_gap = max(0.0, gap.smoothing) * self._decay_factor
+        if optimisation <= _SMOOTHING_FRACTION:
+            return True  # The bound will do, once the loss is sharp enough.
+        # On separable data, smoothing inflates the weights but hardly lowers the bound.
+        # So that is taken early, where the problem is far better conditioned.
+        is_separable = self._step.penalty_value() > self._step.value / 2
+        self._budget = 0.0
+        if smoothing <= _SMOOTHING_FRACTION and not is_wide:
+            self._budget = 1 - smoothing
+        elif is_separable and smoothing <= _EARLY_SMOOTHING:
+            self._budget = _EARLY_FRACTION
+        left = min(forecast, gap.optimisation * self._decay_factor)
+        return not self._budget and left <= self._target()
+
+    def _certify(self, state: State) -> Gap:
+        """Compute the gap, and update the best point, the bound and the tolerance."""
+        task, step, stage = self._task, self._step, self._stage
+        objective, bias, raised = state.value, 0.0, step.penalty_value()
+        penalty = raised / self._decay_factor
+        if stage.smoothing:
+            objective = step.loss_value(task.loss) + penalty
+            bias = smoothing_bias(
+                task.loss, stage, state.value - raised, step.loss_value
+            )
+        gap = certificate(state, objective, bias, 1 / self._decay_factor)
+        self._accuracy.measure(objective, penalty, step.intercept())
+        self._best.offer(step.snapshot(), objective)
+        # The steps on a non-convex loss can pass below an earlier bound.
+        earlier = self._lower_bound if self._lower_bound < objective else 0.0
+        self._lower_bound = max(gap.lower_bound, earlier)
+        return gap
+
+    @property
+    def _decay_factor(self) -> float:
+        """The decay that the steps use, divided by the true one."""
+        return self._decay / self._stage.weight_decay if self._decay else 1.0
+
+    @property
+    def _mean_value(self) -> float:
+        return self._step.value / self._task.problem.stats.total_weight
+
+    def _adjust_decay(self) -> bool:
+        """Move a hinge to its `hard_margin_decay`, and return whether that changed."""
+        if not self._task.loss.margin.kinked:
+            return False
+        decays = self._decay, self._stage.weight_decay
+        decay = hard_margin_decay(*decays, self._mean_value, self._step.max_slope)
+        if decay == self._decay:
+            return False
+        self._raised_decay = decay
+        self._reset()
+        self._ladder.expire()
+        return True
+
+    def _escalate(self, is_stuck: bool) -> _Verdict:
+        """Give the steps more precision or a better curvature, if they need it."""
+        step, ladder, was_newton = self._step, self._ladder, self._ladder.rung.is_newton
+        if not is_stuck:
+            ladder.climb_if_due(self._stall)
+        elif step.move_to_double() or ladder.has_moved:
+            ladder.expire()
+        elif not ladder.climb():
+            self._stages = []
+            return _Verdict.STUCK
+        if was_newton or not ladder.rung.is_newton:
+            return _Verdict.CONTINUE
+        step.move_to_double()
+        self._stages = newton_stages(self._all_stages, self._stage, self._mean_value)
+        self._smoothing_gap = math.inf
+        return _Verdict.NEXT_STAGE
+
+    def _solution(self, has_converged: bool = False) -> Solution:
+        """Return the best model, in float64 if only that is within the tolerance."""
+        solution = self._in_precision(None, has_converged)
+        if solution.is_accepted or solution.coef.dtype == np.float64:
+            return solution
+        exact = self._in_precision(np.dtype(np.float64), has_converged)
+        return exact if exact.is_accepted else solution
+
+    def _in_precision(self, dtype: np.dtype | None, has_converged: bool) -> Solution:
+        if has_converged:
+            solution = self._step.final_solution(dtype)
+        else:  # The present point may suit only its stage, or the rows that were kept.
+            snapshots = self._step.snapshot(), self._best.item, self._start
+            solution = best_of(snapshot(dtype) for snapshot in snapshots)
+        accepted = self._lower_bound * (1 + self._accuracy.warn_tol)
+        solution = replace(solution, max_accepted=max(accepted, 2 * self._negligible))
+        if self._task.loss.convex:
+            return solution
+        start = self._convex_start
+        return replace(solution, convex_start=lambda: start(None).coef)
