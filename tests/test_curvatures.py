@@ -37,6 +37,7 @@ def site_and_hessian(loss, shape, fit_intercept=True):
     (n_rows, width), random = shape, np.random.default_rng(0)
     X, y = blobs(n_rows, width, N_CLASSES, spread=0.5)
     scales, weights = np.geomspace(0.1, 30, width), random.uniform(1, 2, n_rows)
+    scales[-1] *= 1e3 if width > 64 else 1  # A dominant column.
     point = random.normal(size=(width + 1, N_CLASSES)) / np.sqrt(2 * width)
     point[:-1] /= scales[:, None]
     point[-1] *= fit_intercept
@@ -85,7 +86,7 @@ def exact(site, in_span=False):
 @pytest.mark.parametrize("loss", [*COUPLED, "ova_hinge", "ova_logistic"])
 @pytest.mark.parametrize(
     ("build", "shape"),
-    [(exact, (60, 6)), (lambda site: exact(site, in_span=True), (16, 24))],
+    [(exact, (60, 6)), (lambda site: exact(site, in_span=True), (16, 70))],
     ids=["whitened", "in the span of the rows"],
 )
 def test_an_exact_hessian_inverts_autograds(build, shape, loss, fit_intercept):
@@ -99,8 +100,9 @@ def test_an_exact_hessian_inverts_autograds(build, shape, loss, fit_intercept):
 @pytest.mark.parametrize(
     "loss", ["crammer_singer", "weston_watkins", "ova_hinge", "hinge"]
 )
-def test_woodbury_inverts_autograds_hessian(loss, fit_intercept):
-    with site_and_hessian(loss, (40, 6), fit_intercept) as (site, hessian):
+@pytest.mark.parametrize("width", [6, 70])
+def test_woodbury_inverts_autograds_hessian(loss, fit_intercept, width):
+    with site_and_hessian(loss, (40, width), fit_intercept) as (site, hessian):
         ratios = step_ratios(Woodbury.of(site, 1000), site, hessian)
         assert Woodbury.of(site, 10) is None
     assert_allclose(ratios, 1, atol=0.01)

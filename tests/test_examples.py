@@ -138,7 +138,7 @@ def test_speed_holds_every_solver_to_the_same_objective(folder):
 
 
 def test_the_ablation_switches_mechanisms_off(example, monkeypatch, capsys, tmp_path):
-    options = ["--seeds", "3", "4", "--only", "L-BFGS", "--cache", str(tmp_path)]
+    options = ["--seeds", "12", "17", "--only", "L-BFGS", "--cache", str(tmp_path)]
     monkeypatch.setattr("sys.argv", ["-", *options])
     variables = example("benchmarks/ablation.py")
     for mechanism in variables["MECHANISMS"].values():

@@ -3,7 +3,7 @@
     python examples/benchmarks/ablation.py --data DIR [--seeds FIRST END] [--only TEXT]
 
 Each fit of the real data and the sweep is run as it is, and then without each mechanism
-that its methods use. This is the table of docs/solvers.md under "Special cases".
+that its methods use. ablation.md, beside this script, has the method and the table.
 It needs the repository's tests, and a system with SIGALRM.
 """
 
@@ -102,8 +102,8 @@ def effects(name, model, data, compare, args):
         with mechanism.switched_off():
             other = timed_fit(model, data, _PATIENCE * usual.seconds + 1)
         ratio = other.seconds / usual.seconds
-        if other.model is None:
-            yield title, Effect(name, ratio, 0, None)
+        if other.model is None:  # A miss. An early error is no speed-up.
+            yield title, Effect(name, max(ratio, 1.0), 1, None)
         elif other.result.history != usual.result.history or not np.array_equal(
             other.result.coef, usual.result.coef
         ):
@@ -145,10 +145,10 @@ def _compare_on_real_data(loss, test, usual, other):
 
 
 def sweep_cases(args):
-    """The seeds take turns at L-BFGS, the dual solver and L1."""
+    """The seeds take turns at L-BFGS, the dual solver, L1, and factors and bounds."""
     for seed in range(*args.seeds):
-        solver, l1 = [("lbfgs", False), ("dual", False), ("auto", True)][seed % 3]
-        problem = draw(seed, l1)
+        solver = ["lbfgs", "dual", "auto", "auto"][seed % 4]
+        problem = draw(seed, l1=seed % 4 == 2, rules=seed % 4 == 3)
         data = problem.X, problem.y, problem.sample_weight
         compare = partial(_compare_on_sweep, seed, problem, args.cache, {})
         yield f"seed {seed}", starting_model(problem, solver), data, compare

@@ -5,8 +5,6 @@ from contextlib import ExitStack
 from typing import NamedTuple
 from unittest.mock import patch
 
-from skspw._solvers.smooth.block_structure import block_structures
-
 
 class Mechanism(NamedTuple):
     method: str
@@ -25,14 +23,6 @@ def _in(method, name, value):
     return Mechanism(method, {f"_solvers.{name}": value})
 
 
-def _without_blocks(kind):
-    def structures(*args):
-        found = block_structures(*args)
-        return [each for each in found if each.kind != kind] or found
-
-    return _in("newton", "smooth.hessian.block_structures", structures)
-
-
 def _never(*args):
     return False
 
@@ -42,52 +32,31 @@ def _true_decay(decay, true_decay, *args):
 
 
 MECHANISMS = {
-    "L-BFGS: row span": _in("lbfgs", "smooth.suits_row_span", _never),
+    "Loop: rough early stages": _in("", "minimize._ROUGH", 1e-4),
+    "Loop: early bound": _in("", "minimize._EARLY_SMOOTHING", 0),
+    "Loop: hard-margin decay": _in("", "minimize.hard_margin_decay", _true_decay),
+    "Loop: climbing on a stall": _in("", "curvature.ladder._NEWTON_STALL", math.inf),
+    "L-BFGS: merged columns": Mechanism("lbfgs", {"_rows.memory._MAX_MERGED": 0}),
     "L-BFGS: rare columns' floor": Mechanism(
         "lbfgs", {"_problem.gram._RARE_COLUMN_FLOOR": 0}
     ),
-    "L-BFGS: measured κ": _in("lbfgs", "smooth.lbfgs._RESCALING_PASSES", math.inf),
-    "L-BFGS: κ for each class": _in("lbfgs", "smooth.lbfgs.is_diagonal", _never),
+    "L-BFGS: dominant columns": Mechanism("", {"_problem.gram._DOMINANT": math.inf}),
     "L-BFGS: sampled Hessian as a bound": _in(
-        "lbfgs", "smooth.lbfgs._MANY_ROWS", math.inf
+        "lbfgs", "curvature.blocks._MANY_ROWS", math.inf
     ),
-    "L-BFGS: rough early stages": _in("lbfgs", "smooth.lbfgs._ROUGH_RATE", 0),
-    "L-BFGS: early fallback": _in("lbfgs", "smooth.lbfgs._HOPELESS", math.inf),
-    "L-BFGS: early bound": _in("lbfgs", "smooth.stopping._EARLY_ERROR", -math.inf),
-    "L-BFGS: shrinking": _in(
-        "lbfgs", "smooth.method.SmoothMethod._shrink", lambda self: True
-    ),
-    "L-BFGS: extrapolation in μ": _in("lbfgs", "smooth.method.SMOOTHING_RATIO", 0),
-    "L-BFGS: hard-margin decay": _in(
-        "lbfgs", "smooth.method.hard_margin_decay", _true_decay
-    ),
-    "Newton: row basis": _in("newton", "smooth.newton._suits_row_basis", _never),
-    "Newton: whole Hessian": _without_blocks("whole"),
-    "Newton: low rank": _in("newton", "smooth.hessian.affordable_terms", _never),
-    "Newton: pooled block": _without_blocks("pooled"),
-    "Newton: dominant columns": _in(
-        "newton", "smooth.block_structure._DOMINANT", math.inf
-    ),
-    "Newton: overshoot test": _in(
-        "newton", "smooth.newton.Newton._try_overshoot", _never
-    ),
+    "L-BFGS: shrinking": _in("lbfgs", "smooth.SmoothStep._shrink", _never),
+    "L-BFGS: extrapolation in μ": _in("lbfgs", "smooth.SMOOTHING_RATIO", 0),
+    "Newton: Woodbury": _in("newton", "smooth.rungs.max_terms", _never),
     "Newton: stronger decays": _in(
-        "newton", "smooth.newton.decay_stages", lambda *a, **k: []
+        "newton", "continuation.decay_stages", lambda *a, **k: []
     ),
-    "Proximal: tie-break": _in("proximal", "proximal.method._TIE_BREAK", 0),
-    "Proximal: class blocks": _in(
-        "proximal", "proximal.initial_hessian._PRODUCTS_A_STEP", math.inf
-    ),
-    "Proximal: KKT bound": _in("proximal", "proximal.stopping._SLACK", 0),
-    "Proximal: stronger decays": _in("proximal", "proximal._FIRST_SHARE", 0),
+    "Proximal: tie-break": _in("proximal", "proximal.step._TIE_BREAK", 0),
+    "Proximal: stronger decays": _in("proximal", "proximal._FIRST_DECAY", 0),
     "Proximal: copy of the columns": _in(
         "proximal", "proximal.working_set._MAX_COPIED_SHARE", 0
     ),
-    "Proximal: hard-margin decay": _in(
-        "proximal", "proximal.method.hard_margin_decay", _true_decay
-    ),
     "Proximal: null model at the end": _in(
-        "proximal", "proximal.method._NEARLY_NULL", 0
+        "proximal", "proximal.working_set._NEARLY_NULL", 0
     ),
     "SDCA: forecast of the gap": _in("sdca", "dual.progress._OPTIMISM", 0),
     "SDCA: giving up by the rate": _in(
@@ -111,5 +80,6 @@ MECHANISMS = {
             "_solvers.dual.sdca._NON_CONVEX_GROWTH": 1,
         },
     ),
+    "SDCA: drifting free weights": _in("sdca", "dual.free_weights._GROWTH", 1),
     "auto: limit on Q_ii": _in("lbfgs", "choice._BASE_Q_II", math.inf),
 }

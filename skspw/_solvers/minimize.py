@@ -44,7 +44,7 @@ _CHECK_INTERVAL = 30
 """The least number of steps between routine checks, each of which costs two passes."""
 _WINDOW, _HORIZON = 3, 10
 """The decrease that is left is forecast as this many more steps, at the mean rate of
-the last few."""
+the last few. A slow fit is given a third as many steps as it has taken."""
 
 
 class _Verdict(enum.Enum):
@@ -68,7 +68,7 @@ class _Loop:
         self._best = Best(self._start)
         """The checked point that has the lowest exact objective."""
         self._lower_bound = self._raised_decay = 0.0
-        self._smoothing_gap = math.inf
+        self._has_close_bound, self._smoothing_gap = False, math.inf
         """As last measured, or as expected in a new stage."""
 
     def run(self) -> Iterator[Iterate]:
@@ -121,13 +121,13 @@ class _Loop:
             is_due |= forecast <= stage.tolerance * step.value
             return _Verdict.NEXT_STAGE if is_due else _Verdict.CONTINUE
         target, asked = self._target(), self._accuracy.asked_tol * step.value
-        gap = step.state().gap if self._budget or forecast <= asked else math.inf
-        # If the steps seem to be done, an open gap may only lack a good curvature.
-        self._stall = gap / asked if 0 < asked >= forecast else 0.0
         if self._budget:
+            gap = step.state().gap
+            # If the steps seem to be done, an open gap may only lack a good curvature.
+            self._stall = gap / asked if 0 < asked >= forecast else 0.0
             is_due |= gap <= target or (forecast <= target and ladder.needs_preparing)
         else:
-            is_due |= min(gap, forecast) <= target
+            is_due |= forecast <= target or step.state().gap <= target
         if is_due or ladder.n_steps >= self._check_at:
             return self._check(forecast)
         return _Verdict.CONTINUE
@@ -146,7 +146,8 @@ class _Loop:
             return _HORIZON * abs(self._step.state().decrement)
         if len(values := self._values) <= _WINDOW:
             return math.inf
-        return _HORIZON * (values[-1 - _WINDOW] - values[-1]) / _WINDOW
+        horizon = max(_HORIZON, self._ladder.n_steps / _WINDOW)
+        return horizon * (values[-1 - _WINDOW] - values[-1]) / _WINDOW
 
     def _check(self, forecast: float) -> _Verdict:
         """Compute the certificate on the whole problem, and act on it."""
@@ -158,8 +159,15 @@ class _Loop:
             self._values, forecast, is_stuck = [state.value], math.inf, False
         if state.value > self._negligible and self._adjust_decay():
             return _Verdict.CONTINUE
-        is_close = state.gap <= target or (forecast <= target and ladder.needs_preparing)
-        if self._budget and is_close and state.duality_gap > target and not ladder.has_bound:
+        is_close = state.gap <= target or (
+            forecast <= target and ladder.needs_preparing
+        )
+        if (
+            self._budget
+            and is_close
+            and state.duality_gap > target
+            and not ladder.has_bound
+        ):
             ladder.prepare_bound()
             state = step.state()
         gap = self._certify(state if ladder.has_bound else state.without_decrement())
@@ -187,18 +195,25 @@ class _Loop:
         )
         smoothing, optimisation = np.divide(parts, allowed).tolist()
         self._smoothing_gap = max(0.0, gap.smoothing) * self._decay_factor
+        self._budget = self._stall = 0.0
         if optimisation <= _SMOOTHING_FRACTION:
-            return True  # The bound will do, once the loss is sharp enough.
+            self._has_close_bound = True  # It will do, once the loss is sharp enough.
+            return True
+        is_settled = (
+            min(forecast, gap.optimisation * self._decay_factor) <= self._target()
+        )
+        if self._has_close_bound and not is_settled:
+            return False
         # On separable data, smoothing inflates the weights but hardly lowers the bound.
         # So that is taken early, where the problem is far better conditioned.
         is_separable = self._step.penalty_value() > self._step.value / 2
-        self._budget = 0.0
         if smoothing <= _SMOOTHING_FRACTION and not is_wide:
             self._budget = 1 - smoothing
-        elif is_separable and smoothing <= _EARLY_SMOOTHING:
+        elif (
+            is_separable and smoothing <= _EARLY_SMOOTHING and not self._has_close_bound
+        ):
             self._budget = _EARLY_FRACTION
-        left = min(forecast, gap.optimisation * self._decay_factor)
-        return not self._budget and left <= self._target()
+        return is_settled and not self._budget
 
     def _certify(self, state: State) -> Gap:
         """Compute the gap, and update the best point, the bound and the tolerance."""

@@ -12,13 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from .cache import cached_optimum
 from .objective import objective, phi_of
 from .optima import ACCURACY, local_optimum, optimum, refined_optimum, without_weights
-from .predictions import UNDECIDED, best_classes, disagreement, unseen_rows
+from .predictions import (
+    UNDECIDED,
+    accuracy_deficit,
+    best_classes,
+    disagreement,
+    unseen_rows,
+)
 from .problems import RULES, Problem, draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
 MOST_DISAGREEMENT = 0.01
-# A hinge's optimum can have no weights at all. Below this gain it may be that one.
-LEAST_GAIN = 1e-6
 
 
 @dataclass
@@ -44,6 +48,8 @@ class Record:
     ties: float | None = None
     # For a convex hinge: what the optimum saves over the best model without weights.
     gain: float | None = None
+    # And how far its held-out accuracy is below the optimum's.
+    deficit: float | None = None
     warning: str | None = None
     n_iter: int | None = None
     seconds: float = 0.0
@@ -62,14 +68,11 @@ class Record:
     def predicts_well(self):
         """Whether it predicts as a convex optimum does.
 
-        A hinge's optima can differ among themselves, so there it is enough to have all
-        but the allowed share of the gain.
+        A hinge's minimiser need not be unique, so its held-out accuracy is judged.
         """
         if self.disagreement is None or self.disagreement <= MOST_DISAGREEMENT:
             return True
-        if self.gain is None:
-            return False
-        return self.gain < LEAST_GAIN or self.excess <= self.allowed * self.gain
+        return self.deficit is not None and self.deficit <= MOST_DISAGREEMENT
 
     @property
     def has_weak_reference(self):
@@ -95,6 +98,7 @@ class Record:
             line += f"; {self.disagreement:.1%} of predictions differ"
         if self.gain is not None:
             line += f"; the excess is {self.excess:.1e}, the gain {self.gain:.1e}"
+            line += f", the deficit in accuracy {self.deficit:.1%}"
         if self.has_weak_reference:
             line += f"; WEAK REFERENCE with a gap of {self.gap:.1e}"
         return line if self.warning is None else f"{line}; {self.warning}"
@@ -125,12 +129,13 @@ def judge(record, problem, model, cache=None):
         reference, rougher = (
             cached_optimum(problem, seed, cache) if cache else refined_optimum(problem)
         )
-        X = unseen_rows(problem)
+        X, y = unseen_rows(problem)
         best = best_classes(X, reference, rougher)
         record.disagreement = disagreement(model.predict(X), best)
         record.ties = float(np.mean(best == UNDECIDED))
         if phi_of(problem.loss) == "hinge":
             record.gain = max(0.0, without_weights(problem) / reference.value - 1)
+            record.deficit = accuracy_deficit(model.predict(X), X, y, reference)
     else:
         reference = local_optimum(problem, coef, intercept)
     record.reference, record.gap = reference.value, reference.gap

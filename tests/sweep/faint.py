@@ -22,10 +22,11 @@ N_UNSEEN = 2000
 
 
 class Draw(NamedTuple):
-    """X has a row for each label, and then `N_UNSEEN` more from the same source."""
+    """X has the training rows, and then `N_UNSEEN` more from the same source."""
 
     X: np.ndarray
-    y: np.ndarray
+    labels: np.ndarray
+    """Of all those rows."""
     weight_decay: float
     sample_weight: np.ndarray | None = None
     is_balanced: bool = False
@@ -33,14 +34,14 @@ class Draw(NamedTuple):
 
 def strong_decay(random):
     y = even_classes(random)
-    return Draw(text_or_embeddings(random, y), y, log_uniform(random, 10, 1e4))
+    return Draw(*text_or_embeddings(random, y), log_uniform(random, 10, 1e4))
 
 
 def weak_signal(random):
     """Many rows of a few columns, whose classes all but coincide."""
     n_classes = few_classes(random, 4)
     y = even_labels(random, n_classes * random.integers(200, 1500), n_classes)
-    X = gaussians(random, y, random.integers(2, 12), log_uniform(random, 3e-3, 0.1))
+    X, y = gaussians(random, y, random.integers(2, 12), log_uniform(random, 3e-3, 0.1))
     return Draw(X, y, log_uniform(random, 1e-3, 1e4))
 
 
@@ -50,20 +51,20 @@ def balanced_weights(random):
     sizes = np.ceil(random.integers(30, 100) / ranks ** random.uniform(0.5, 1.5))
     y = random.permutation(np.repeat(ranks - 1, sizes.astype(int)))
     decay = log_uniform(random, 0.1, 1e4)
-    return Draw(text_or_embeddings(random, y), y, decay, is_balanced=True)
+    return Draw(*text_or_embeddings(random, y), decay, is_balanced=True)
 
 
 def weights_that_sum_to_1(random):
     y = even_classes(random)
     is_uneven = random.random() < 0.5
     weights = random.lognormal(0, float(is_uneven), len(y))
-    X, decay = text_or_embeddings(random, y), log_uniform(random, 0.1, 100)
+    (X, y), decay = text_or_embeddings(random, y), log_uniform(random, 0.1, 100)
     return Draw(X, y, decay, weights / weights.sum(), is_balanced=is_uneven)
 
 
 def tiny_units(random):
     y = even_classes(random)
-    X = gaussians(random, y, random.integers(5, 100), random.uniform(0.1, 0.5))
+    X, y = gaussians(random, y, random.integers(5, 100), random.uniform(0.1, 0.5))
     X += random.choice([0, 5])
     return Draw(X * log_uniform(random, 1e-5, 1e-2), y, log_uniform(random, 0.1, 10))
 
@@ -71,7 +72,8 @@ def tiny_units(random):
 def rows_of_l1_norm_1(random):
     """The share of each word in a document."""
     y = even_classes(random)
-    counts = word_counts(random, with_unseen(random, y), random.integers(100, 600))
+    y = with_unseen(random, y)
+    counts = word_counts(random, y, random.integers(100, 600))
     return Draw(counts / counts.sum(1, keepdims=True), y, log_uniform(random, 0.1, 1e3))
 
 
@@ -87,14 +89,15 @@ def with_unseen(random, y):
 def gaussians(random, y, n_features, spread):
     y = with_unseen(random, y)
     centers = spread * random.standard_normal((y.max() + 1, n_features))
-    return centers[y] + correlated(random, len(y), n_features)
+    return centers[y] + correlated(random, len(y), n_features), y
 
 
 def text_or_embeddings(random, y):
     """Rows of length 1. Embeddings share a direction, as those of sentences do."""
     if random.random() < 0.5:
         n_words = random.integers(100, 600)
-        return tfidf(word_counts(random, with_unseen(random, y), n_words))
-    X = gaussians(random, y, random.integers(16, 100), random.uniform(0.2, 0.8))
+        y = with_unseen(random, y)
+        return tfidf(word_counts(random, y, n_words)), y
+    X, y = gaussians(random, y, random.integers(16, 100), random.uniform(0.2, 0.8))
     X += random.standard_normal(X.shape[1])
-    return X / np.linalg.norm(X, axis=1, keepdims=True)
+    return X / np.linalg.norm(X, axis=1, keepdims=True), y

@@ -11,12 +11,13 @@ UNDECIDED = -1
 
 
 def unseen_rows(problem):
-    """The family's own, or else rows moved by half the way between two of their class.
+    """Rows and labels: the family's own, or else training rows that have been moved.
 
-    That keeps the mean of each class, and every linear relation among the columns.
+    Each moves by half the way between two others of its class. That
+    keeps the mean of each class, and every linear relation among the columns.
     """
     if problem.unseen is not None:
-        return problem.unseen
+        return problem.unseen, problem.unseen_y
     random, y = np.random.default_rng(0), problem.y
     known = np.flatnonzero(problem.row_weights)
     rows = np.tile(random.choice(known, (N_UNSEEN, 1)), 3)
@@ -25,7 +26,7 @@ def unseen_rows(problem):
         rows[is_in, 1:] = random.choice(known[y[known] == label], (is_in.sum(), 2))
     shares, starts = np.tile([1, 0.5, -0.5], N_UNSEEN), 3 * np.arange(N_UNSEEN + 1)
     mixing = sparse.csr_array((shares, rows.ravel(), starts), (N_UNSEEN, len(y)))
-    return (mixing @ problem.X).astype(problem.X.dtype)
+    return (mixing @ problem.X).astype(problem.X.dtype), y[rows[:, 0]]
 
 
 def best_classes(X, reference, rougher):
@@ -45,3 +46,11 @@ def best_classes(X, reference, rougher):
 def disagreement(predicted, best):
     """The share of all rows on which the optimum is decided, and says otherwise."""
     return float(np.mean((best != UNDECIDED) & (predicted != best)))
+
+
+def accuracy_deficit(predicted, X, y, reference):
+    """How far the accuracy is below the optimum's, beyond two standard errors."""
+    g = X @ reference.coef.T + reference.intercept
+    best = g.argmax(1) if g.shape[1] > 1 else g[:, 0] > 0
+    differences = 1.0 * (best == y) - (predicted == y)
+    return float(differences.mean() - 2 * differences.std() / np.sqrt(len(y)))

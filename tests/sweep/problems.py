@@ -67,6 +67,7 @@ class Problem:
     params: dict
     warm_start: WarmStart | None = None
     unseen: np.ndarray | sparse.csr_array | None = None
+    unseen_y: np.ndarray | None = None
 
     @property
     def n_classes(self):
@@ -223,7 +224,8 @@ def draw_ill_conditioned(random, family, l1):
 
 
 def draw_faint(random, family, l1):
-    X, y, weight_decay, weights, is_balanced = FAINT[family](random)
+    X, labels, weight_decay, weights, is_balanced = FAINT[family](random)
+    y, unseen_y = np.split(labels, [-faint.N_UNSEEN])
     loss = str(random.choice(CONVEX))
     params = {"class_weight": "balanced"} if is_balanced else {}
     if random.random() < 0.15:
@@ -237,7 +239,7 @@ def draw_faint(random, family, l1):
     if l1:  # The family's own decay would leave no weights at all.
         decay = random.uniform(0.2, 1) * steepest_slope(problem) / problem.l1_ratio
         problem = replace(problem, weight_decay=float(decay))
-    return replace(problem, unseen=unseen)
+    return replace(problem, unseen=unseen, unseen_y=unseen_y)
 
 
 def in_any_format(random, X):

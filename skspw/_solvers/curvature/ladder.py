@@ -79,7 +79,11 @@ class Ladder:
     def needs_preparing(self) -> bool:
         """Whether the curvature can give a bound, once `prepare_bound` is called."""
         curvature = self.curvature
-        return curvature.needs_preparing and curvature.safety < math.inf and not self._is_prepared
+        return (
+            curvature.needs_preparing
+            and curvature.safety < math.inf
+            and not self._is_prepared
+        )
 
     @property
     def _is_fresh(self) -> bool:

@@ -21,6 +21,7 @@ from sklearn.utils.extmath import row_norms
 
 from ..._losses.hessians import RowHessians
 from ..._problem.derivatives import ScoreDerivatives
+from ..._problem.gram import dominant_columns
 from ..._problem.linalg import diagonals, invert, reciprocal
 from ..._rows.base import Block, Rows
 from ..._utils import CHUNK_VALUES
@@ -67,14 +68,18 @@ class _Terms(NamedTuple):
 class Woodbury(Curvature):
     """The Hessian without its negligible terms, which only makes a bound safer.
 
-    The intercept has no penalty, and is eliminated through its Schur complement.
+    The intercept has no penalty, and dominant columns would make K singular. Both are
+    kept apart, and eliminated through their Schur complement.
     """
 
     terms: _Terms
+    apart: ndarray
+    """The rows of a point that are kept apart."""
     factor: ndarray
     """The Cholesky factor of λI + K."""
-    solved_roots: ndarray
-    intercept_inverse: ndarray
+    solved_apart: ndarray
+    """The inverse of λI + K times the terms' entries in those rows."""
+    schur_inverse: ndarray
     weight_decay: float
     safety: float = math.inf
 
@@ -88,34 +93,50 @@ class Woodbury(Curvature):
         if not 0 < n_terms <= limit:
             return None
         terms = _Terms(*map(np.concatenate, zip(*parts, strict=True)))
-        X, counts, roots, left_out = terms
+        (X, counts, roots, left_out), dominant = terms, dominant_columns(problem.stats)
+        values = np.c_[X[:, dominant], np.full(len(X), 1.0 * problem.fit_intercept)]
+        entries = (values.repeat(counts, 0)[..., None] * roots[:, None]).reshape(
+            n_terms, -1
+        )
+        X[:, dominant] = 0
         matrix = (X @ X.T).repeat(counts, 1).repeat(counts, 0)
         matrix *= roots @ roots.T
         if not np.trace(matrix) < _MAX_CONDITION * decay:
             return None
         diagonals(matrix)[:] += decay
         factor, _ = cho_factor(matrix.T, True, overwrite_a=True, check_finite=False)
-        solved = cho_solve((factor, True), roots, check_finite=False)
-        schur = decay * roots.T @ solved
-        diagonals(schur)[:] += left_out.sum(0) + least_curvature(site)
-        # Moving all classes together meets no curvature, and magnifies rounding.
-        schur += site.loss.shift_invariant * schur.diagonal().mean() / len(schur)
-        inverse = problem.fit_intercept * invert(schur, 1 / _MAX_CONDITION)
+        solved = cho_solve((factor, True), entries, check_finite=False)
+
+        schur, n_scores = decay * entries.T @ solved, problem.n_scores
+        in_b = problem.fit_intercept * (left_out.sum(0) + least_curvature(site))
+        diagonals(schur)[:] += np.append(np.full(len(schur) - n_scores, decay), in_b)
+        if site.loss.shift_invariant:
+            # Moving all classes together meets little curvature, and magnifies rounding.
+            means = schur.diagonal().reshape(-1, n_scores).mean(1)
+            schur += np.kron(
+                np.diag(means), np.full((n_scores, n_scores), 1 / n_scores)
+            )
+        inverse = invert(schur, 1 / _MAX_CONDITION)
         safety = outlier_safety(problem, problem.outlier_ratio)
-        return cls(terms, factor, solved, inverse, decay, safety)
+        return cls(
+            terms, np.append(dominant, -1), factor, solved, inverse, decay, safety
+        )
 
     def solve(self, gradient: ndarray) -> ndarray:
         X, counts, roots, _ = self.terms
-        in_W, in_b = gradient[..., :-1, :], gradient[..., -1, :]
+        in_W, apart = gradient[..., :-1, :], gradient[..., self.apart, :]
         along = np.einsum("...tk,tk->...t", (X @ in_W).repeat(counts, -2), roots)
-        in_b = (in_b - along @ self.solved_roots) @ self.intercept_inverse
+        flat = apart.reshape(*apart.shape[:-2], -1)
+        flat = (flat - along @ self.solved_apart) @ self.schur_inverse
         factors = cho_solve((self.factor, True), along.T, check_finite=False).T
-        factors += self.weight_decay * in_b @ self.solved_roots.T
+        factors += self.weight_decay * flat @ self.solved_apart.T
         by_row = np.add.reduceat(
             factors[..., None] * roots, counts.cumsum() - counts, -2
         )
-        in_W = (in_W - X.T @ by_row) / self.weight_decay
-        return np.concatenate([in_W, in_b[..., None, :]], axis=-2)
+        product = np.empty_like(gradient)
+        product[..., :-1, :] = (in_W - X.T @ by_row) / self.weight_decay
+        product[..., self.apart, :] = flat.reshape(apart.shape)
+        return product
 
 
 def _terms(

@@ -29,7 +29,7 @@ _GROWTH, _NEWTON_GROWTH = 2, 0.25
 of the steps so far."""
 _UNCOUPLED_LIFETIME = 10
 """The steps in which L-BFGS learns how the classes are coupled."""
-_BUILDS, _KINKED_BUILDS, _COUPLED_BUILDS = 15, 25, 3
+_BUILDS, _KINKED_BUILDS, _COUPLED_BUILDS = 15, 30, 5
 """About how many exact Hessians a fit needs: without kinks, with them, and of the
 coupled kind once Newton's method has begun."""
 _POOLED_BUILDS = 30
