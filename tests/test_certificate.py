@@ -80,7 +80,7 @@ def test_a_group_lasso_beside_free_columns_reaches_a_tiny_optimum(weight_decay):
         fit_intercept=False,
     )
     assert fit(model, X, y) is None
-    # The scores are written as the signs plus a small error, which keeps cvxpy's digits.
+    # The scores are written as the signs plus a small error, to keep cvxpy's digits.
     w, error = cp.Variable(120), cp.Variable(40)
     groups = cp.norm(cp.reshape(w[6:], (38, 3), order="C"), 2, axis=1)
     goal = (

@@ -1,4 +1,4 @@
-"""Every `Curvature` against autograd's Hessian, and whole fits on each part of the ladder."""
+"""Every `Curvature` against autograd's Hessian, and whole fits on each rung."""
 
 from contextlib import contextmanager
 

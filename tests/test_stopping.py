@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
 from sweep.check import excess
+from sweep.problems import draw
 
 
 @pytest.mark.parametrize("n_levels", [100, 1500, 5000])
@@ -115,6 +116,7 @@ def test_a_warm_start_that_overflows_is_dropped():
     assert excess(model.fit(X, y), X, y) < 1e-3
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_hinge_cut_off_by_max_iter_is_judged_on_all_rows(monkeypatch):
     # Shrinking this eagerly leaves out rows that the next steps get wrong.
     monkeypatch.setattr("skspw._solvers.smooth._SHRINK_FACTOR", 3.0)
@@ -133,3 +135,10 @@ def test_a_hinge_cut_off_by_max_iter_is_judged_on_all_rows(monkeypatch):
 def test_a_tol_beyond_rounding_ends_without_a_warning(loss):
     X, y = blobs(60)
     assert excess(make(loss, tol=1e-30).fit(X, y), X, y) < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_two_huge_and_nearly_equal_columns_among_more_columns_than_rows():
+    problem = draw(1410091)
+    model = make(problem.loss, weight_decay=problem.weight_decay, **problem.params)
+    assert excess(model.fit(problem.X, problem.y), problem.X, problem.y) < 1e-3

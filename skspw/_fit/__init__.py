@@ -12,9 +12,8 @@ from .data import TrainingData
 from .decays import all_zero_decay, default_decay
 from .diagnostics import abandoned_by
 from .features import FeatureMap
-from .inputs import check_training_data
+from .inputs import check_training_data, loss_of, penalty_of, rules_of
 from .loop import FitResult, fit_linear, fit_one_pass
-from .parameters import loss_of, penalty_of, rules_of
 from .relevance import adaptive_scales, divergence_scales, fisher_scales
 from .spectrum import is_exact
 

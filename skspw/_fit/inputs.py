@@ -1,4 +1,4 @@
-"""Check the arguments of `fit`, and turn them into `TrainingData`."""
+"""Turn a classifier's parameters and the arguments of `fit` into those of the core."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,15 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-from .._options import SolverInfo, solvers_that_are
+from .._losses import Loss, make_loss
+from .._options import SolverInfo, SolverOptions, solvers_that_are
+from .._penalties import FeatureRules, Penalty, make_penalty
 from .._rows.base import Block
 from .._rows.memory import MemoryRows
 from .._rows.threads import Threads
 from .._utils.empty_columns import drop_empty_columns
 from .._validation.axes import column_labels
+from .._validation.rules import check_rules
 from .._validation.X import check_features, is_dask
 from .._validation.y import (
     check_classes,
@@ -21,6 +24,7 @@ from .._validation.y import (
     encode_labels,
 )
 from .data import TrainingData, count_scores
+from .decays import default_decay
 from .features import FeatureMap
 from .weighting import weigh_rows
 
@@ -92,3 +96,24 @@ def _with_short_indices(X: Any) -> Any:
         return X
     indices, indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
     return sparse.csr_array((X.data, indices, indptr), X.shape)
+
+
+def loss_of(classifier: Any) -> Loss:
+    return make_loss(classifier.loss, float(getattr(classifier, "q", 1)))
+
+
+def rules_of(classifier: Any, data: TrainingData) -> FeatureRules:
+    """Check the factors, bounds and groups, and return those of the data's columns."""
+    rules, columns = check_rules(classifier, *data.axes), data.features.columns
+    return rules if columns is None else rules.of_columns(columns)
+
+
+def penalty_of(classifier: Any, data: TrainingData) -> Penalty:
+    """Return the penalty on the data's columns, at the default decay if none is set."""
+    decay = classifier.weight_decay
+    if decay is None:
+        decay = default_decay(data, loss_of(classifier), SolverOptions.of(classifier))
+    rules = rules_of(classifier, data)
+    return make_penalty(
+        float(decay), classifier.l1_ratio, classifier.group_lasso, rules
+    )

@@ -1,6 +1,6 @@
 """The solvers. Each is a generator from a `Task` to `Iterate`s; see `protocol`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from . import dual
@@ -14,7 +14,7 @@ __all__ = ["choose_solver", "one_pass", "solve"]
 
 def solve(task: Task) -> Iterator[Iterate]:
     """Start the solver that a task's options name, once "auto" has been resolved."""
-    solvers = {
+    solvers: dict[str, Callable[[Task], Iterator[Iterate]]] = {
         "lbfgs": solve_primal,
         "dual": partial(dual.solve, fallback=solve_primal),
         "adamw": adamw.solve,

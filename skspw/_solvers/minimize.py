@@ -14,7 +14,6 @@ import enum
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -67,6 +66,8 @@ class _Loop:
         self._start = self._convex_start = step.snapshot()
         self._best = Best(self._start)
         """The checked point that has the lowest exact objective."""
+        self._is_final = False
+        """Whether the present point has converged, and no earlier one was better."""
         self._lower_bound = self._raised_decay = 0.0
         self._has_close_bound, self._smoothing_gap = False, math.inf
         """As last measured, or as expected in a new stage."""
@@ -81,8 +82,9 @@ class _Loop:
                 step.step()
                 verdict = self._judge()
                 if verdict is _Verdict.CONVERGED:
-                    final = partial(self._solution, has_converged=True)
-                    yield Iterate(step.value, Status.FINISHED, final, step.name)
+                    yield Iterate(
+                        step.value, Status.FINISHED, self._solution, step.name
+                    )
                     return
                 yield Iterate(step.value, Status.RUNNING, self._solution, step.name)
                 if verdict is not _Verdict.NEXT_STAGE:
@@ -159,15 +161,10 @@ class _Loop:
             self._values, forecast, is_stuck = [state.value], math.inf, False
         if state.value > self._negligible and self._adjust_decay():
             return _Verdict.CONTINUE
-        is_close = state.gap <= target or (
-            forecast <= target and ladder.needs_preparing
-        )
-        if (
-            self._budget
-            and is_close
-            and state.duality_gap > target
-            and not ladder.has_bound
-        ):
+        seems_done = forecast <= target and ladder.needs_preparing
+        is_close = state.gap <= target or seems_done
+        needs_decrement = self._budget and state.duality_gap > target
+        if is_close and needs_decrement and not ladder.has_bound:
             ladder.prepare_bound()
             state = step.state()
         gap = self._certify(state if ladder.has_bound else state.without_decrement())
@@ -178,6 +175,8 @@ class _Loop:
         is_wide &= self._task.loss.margin.kinked
         enough = self._lower_bound * (1 + ROUNDING_MARGIN * tolerance)
         if gap.objective <= max(self._negligible, 0 if is_wide else enough):
+            # A non-convex loss may have passed a lower basin on its way here.
+            self._is_final = gap.objective <= self._best.value * (1 + tolerance)
             return _Verdict.CONVERGED
         if self._stage.smoothing and self._is_stage_over(gap, is_wide, forecast):
             return _Verdict.NEXT_STAGE
@@ -189,19 +188,16 @@ class _Loop:
         """Set the stage's budget, and return whether the loss should be sharpened."""
         allowed = ROUNDING_MARGIN * self._accuracy.target_tol * gap.objective
         # Both parts of the gap, as multiples of the tolerance.
-        parts = (
-            max(0.0, gap.smoothing),
-            gap.objective - gap.smoothing - self._lower_bound,
-        )
-        smoothing, optimisation = np.divide(parts, allowed).tolist()
-        self._smoothing_gap = max(0.0, gap.smoothing) * self._decay_factor
+        smoothing = max(0.0, gap.smoothing)
+        rest = gap.objective - gap.smoothing - self._lower_bound
+        self._smoothing_gap = smoothing * self._decay_factor
+        smoothing, optimisation = np.divide([smoothing, rest], allowed).tolist()
         self._budget = self._stall = 0.0
         if optimisation <= _SMOOTHING_FRACTION:
             self._has_close_bound = True  # It will do, once the loss is sharp enough.
             return True
-        is_settled = (
-            min(forecast, gap.optimisation * self._decay_factor) <= self._target()
-        )
+        left = min(forecast, gap.optimisation * self._decay_factor)
+        is_settled = left <= self._target()
         if self._has_close_bound and not is_settled:
             return False
         # On separable data, smoothing inflates the weights but hardly lowers the bound.
@@ -272,16 +268,16 @@ class _Loop:
         self._smoothing_gap = math.inf
         return _Verdict.NEXT_STAGE
 
-    def _solution(self, has_converged: bool = False) -> Solution:
+    def _solution(self) -> Solution:
         """Return the best model, in float64 if only that is within the tolerance."""
-        solution = self._in_precision(None, has_converged)
+        solution = self._in_precision(None)
         if solution.is_accepted or solution.coef.dtype == np.float64:
             return solution
-        exact = self._in_precision(np.dtype(np.float64), has_converged)
+        exact = self._in_precision(np.dtype(np.float64))
         return exact if exact.is_accepted else solution
 
-    def _in_precision(self, dtype: np.dtype | None, has_converged: bool) -> Solution:
-        if has_converged:
+    def _in_precision(self, dtype: np.dtype | None) -> Solution:
+        if self._is_final:
             solution = self._step.final_solution(dtype)
         else:  # The present point may suit only its stage, or the rows that were kept.
             snapshots = self._step.snapshot(), self._best.item, self._start

@@ -22,7 +22,7 @@ from .predictions import (
 from .problems import RULES, Problem, draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
-MOST_DISAGREEMENT = 0.01
+MOST_DISAGREEMENT, ZERO = 0.01, 1e-13
 
 
 @dataclass
@@ -139,7 +139,9 @@ def judge(record, problem, model, cache=None):
     else:
         reference = local_optimum(problem, coef, intercept)
     record.reference, record.gap = reference.value, reference.gap
-    record.excess = objective(problem, coef, intercept) / reference.value - 1
+    # Where free features separate the rows, the objective only tends to zero.
+    least = max(reference.value, ZERO * problem.row_weights.mean())
+    record.excess = (objective(problem, coef, intercept) - reference.value) / least
     return record
 
 

@@ -6,7 +6,6 @@ several, turns their `out_of_fold` scores into log odds, and makes a `blend` of 
 """
 
 from .candidates import linear_search
-from .coef_path import fit_path
-from .path import DecaySearch
+from .path import DecaySearch, fit_path
 
 __all__ = ["DecaySearch", "fit_path", "linear_search"]

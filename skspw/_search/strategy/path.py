@@ -13,11 +13,17 @@ from sklearn.pipeline import Pipeline
 
 from ..._base import fitted_copy
 from ..._fit import rules_of, with_index
-from ..._utils.callbacks import Steps
-from ..._utils.pipelines import Preprocessed, final_step, names_out
+from ..._utils.callbacks import Cancellation, Steps
+from ..._utils.pipelines import (
+    Preprocessed,
+    final_step,
+    fit_preprocessing,
+    names_out,
+    weight_parameters,
+)
 from ..._validation.rules import RULES
 from ..._validation.y import encode_labels
-from ..inputs import Inputs
+from ..inputs import Inputs, Metadata, Split, check_inputs, is_routing
 from ..scoring import Scoring, on_scores
 from .cross_validation import CrossValidator
 from .folds import Fold, PipelineFold, shared_data
@@ -162,3 +168,25 @@ def _sums(
     model = on_scores(classifier, fold.data.classes, g.shape[1])
     loss = -np.sum(model.predict_log_proba(g)[np.arange(len(g)), labels] * weights)
     return total, loss, -xlogy(totals, totals / total).sum() - loss
+
+
+def fit_path(
+    model: Any, decays: Sequence[float], X: Any, y: Any, sample_weight: Any
+) -> tuple[ndarray, ndarray, ndarray, bool]:
+    """Fit a classifier, or a pipeline that ends in one, and return a `CoefPath`."""
+    names = ["sample_weight"] if is_routing() else weight_parameters(model)
+    params = {} if sample_weight is None else dict.fromkeys(names, sample_weight)
+    preprocessing, X, y, weights = fit_preprocessing(model, X, y, params)
+    X, y, classes, params = check_inputs(X, y, {"sample_weight": weights})
+    member = Member("", clone(final_step(model)[1]))
+    data = shared_data(member.classifier, [member.classifier], X, y, classes)
+    inputs = Inputs(X, y, classes, Metadata(params, {}, {}))
+    whole, coefs = Fold(inputs, data, Split.whole(len(y)), Cancellation()), []
+    for decay in (falling := np.unique(decays)[::-1]):
+        W = member.solution(whole, decay).coef[:-1]
+        member.forget(whole, keep=[decay])
+        sizes = W if data.n_scores == 1 else np.linalg.norm(W, axis=1, keepdims=True)
+        coefs.append(data.features.to_original(sizes)[:, 0])
+    found = enumerate(names_out(preprocessing, data.features))
+    labels = np.array([f"x{j}" if name is None else name for j, name in found])
+    return falling, np.array(coefs), labels, data.n_scores == 1

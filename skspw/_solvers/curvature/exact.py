@@ -107,9 +107,8 @@ class WorkingSetHessian(Curvature):
     """The loss's Hessian in a site's entries, as a dense matrix."""
 
     is_exact, safety = True, EXACT_SAFETY
-    max_decrease = (
-        math.inf
-    )  # The proximal step takes its decrement where this was built.
+    # The proximal step takes its decrement at the point where this was built.
+    max_decrease = math.inf
 
     def __init__(self, site: Site, oversampling: int = 1) -> None:
         """Use `oversampling` times the usual number of rows."""

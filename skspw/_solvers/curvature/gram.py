@@ -17,6 +17,8 @@ _TYPICAL_CURVATURE = 0.05
 DAMPING = 0.03
 """The fraction of the mean curvature that is added in every direction. Rows that have
 no curvature now, or that a sample missed, may have some after the next step."""
+_ENTRY_DAMPING = 3 * DAMPING
+"""The same for single weights, whose curvature rests on fewer rows."""
 _N_SAMPLED = 2048
 """The number of dense rows from which the curvature of each weight is measured."""
 
@@ -81,11 +83,11 @@ def _entry_curvatures(site: Site) -> ndarray:
     sums, weight = rows.sum(_column_curvatures, site.derivatives, stats.center, stride)
     features, classes = np.divmod(site.entries, site.problem.n_scores)
     typical = sums[-1] / weight
-    typical = np.maximum(typical, 3 * DAMPING * typical.mean() or _TYPICAL_CURVATURE)
+    typical = np.maximum(typical, _ENTRY_DAMPING * typical.mean() or _TYPICAL_CURVATURE)
     # The weight of a constant column is pinned, so any curvature will do for it.
     scatter = np.append(np.where(stats.scatter, stats.scatter, 1), stats.total_weight)
     measured = sums[features, classes].clip(0) * (stats.total_weight / weight)
-    return measured + 3 * DAMPING * typical[classes] * scatter[features]
+    return measured + _ENTRY_DAMPING * typical[classes] * scatter[features]
 
 
 def _column_curvatures(

@@ -87,10 +87,8 @@ class Ladder:
 
     @property
     def _is_fresh(self) -> bool:
-        change, limit = (
-            self._step.value - self._built_value,
-            self.curvature.max_decrease,
-        )
+        change = self._step.value - self._built_value
+        limit = self.curvature.max_decrease
         return limit == math.inf or abs(change) <= limit * self._built_value
 
     def update(self) -> None:

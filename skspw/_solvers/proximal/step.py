@@ -15,7 +15,7 @@ from ..._problem.statistics import outlier_ratio
 from ..._rows.base import pass_values
 from ..certificate import State, allowance, group_gap
 from ..continuation import Stage
-from ..curvature import Curvature, Site, outlier_safety
+from ..curvature import EXACT_SAFETY, Curvature, Site, outlier_safety
 from ..curvature.blocks import ClassBlocks, class_blocks_cost
 from ..curvature.exact import WorkingSetHessian, n_sampled
 from ..curvature.gram import ScaledGram
@@ -35,11 +35,15 @@ _NEWTON_ENTERING, _LBFGS_ENTERING = (50, 0.25), (1000, 1.0)
 the weights in use. If more entered at once, most would leave again."""
 _LIFETIME, _GROWTH = 6, 1 / 3
 """The steps between working sets under L-BFGS, each of which costs a few passes."""
+_BLOCK_READS = 40
+"""About how often one subproblem multiplies a vector by the curvature."""
 _NEWTON_BUILDS = 10
 """About how many steps proximal Newton needs from where L-BFGS leaves off."""
 _TIE_BREAK = 1e-3
 """Classes of one size without weights tie exactly. That is a ridge of the shared
 losses, on which the gradient is zero."""
+_MOVING_SAFETY = 10
+"""An extra safety factor on the decrement while the steps still lower the objective."""
 _RADIUS = 2
 """The scores are assumed to move by at most this multiple of their size plus 1."""
 
@@ -85,10 +89,10 @@ class ProximalStep:
         # The blocks may double the cost of a step, whose subproblem reads them often.
         width = len(self._working_set.columns) + 1
         sampling = class_blocks_cost(rows, n_scores, width, n_scores)
-        is_cheap = sampling / _LIFETIME + 40 * n_scores * width**2 <= cost
+        is_cheap = sampling / _LIFETIME + _BLOCK_READS * n_scores * width**2 <= cost
         if is_cheap and n_scores > 1 and isinstance(problem.gram, FullGram):
-            build = partial(ClassBlocks, n_blocks=n_scores)
-            rungs.append(Rung(1, build, 0, 0, _LIFETIME, _GROWTH))
+            blocks = partial(ClassBlocks, n_blocks=n_scores)
+            rungs.append(Rung(1, blocks, 0, 0, _LIFETIME, _GROWTH))
         # Newton's method needs room to start with, for the weights that will enter.
         size = self._n_in_use() + n_scores
         size += 0 if self._is_newton else int(_NEWTON_ENTERING[1] * size)
@@ -244,10 +248,9 @@ class ProximalStep:
         # The decrement does not know the groups outside the working set.
         linear += value * (1 - (violators[1] / violators[0]).min(initial=1))
         # After a failed line search, only rounding error remains.
-        safety = outlier_safety(working_set.full, 0 if self.is_stuck else ratio)
-        return State(
-            value, gap, self._decrement, safety * (1 if self.is_stuck else 10), linear
-        )
+        safety = _MOVING_SAFETY * outlier_safety(working_set.full, ratio)
+        safety = EXACT_SAFETY if self.is_stuck else safety
+        return State(value, gap, self._decrement, safety, linear)
 
     def _outlier_ratio(self) -> float:
         """Return the largest outlier ratio of the columns that have been in use."""

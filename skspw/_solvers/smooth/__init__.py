@@ -102,10 +102,8 @@ class SmoothStep:
         self._start(task.problem, point)
 
     def _start(self, problem: Problem, point: ndarray) -> None:
-        loss, penalty = (
-            self._stage.loss,
-            self._task.penalty.at(self._stage.weight_decay),
-        )
+        loss = self._stage.loss
+        penalty = self._task.penalty.at(self._stage.weight_decay)
         self._whole = Objective(problem, loss, penalty, problem.rows)
         """The stage's objective on all the rows."""
         self._lbfgs = (Lbfgs if penalty.is_smooth else BoundedLbfgs)(self._whole, point)
@@ -114,16 +112,12 @@ class SmoothStep:
         # The decay barely holds a dominant column, so the bound treats it as free.
         stats, factors = problem.stats, penalty.factors
         if len(dominant := dominant_columns(stats)):
-            factors = np.ones(len(stats.scatter)) * (
-                1 if penalty.factors is None else penalty.factors
-            )
+            factors = np.ones(len(stats.scatter)) if factors is None else factors.copy()
             factors[dominant] = 0
-        unit = Penalty(1.0, FeatureRules(factors))
-        self._free = FreeColumns(problem, unit.are_free(len(stats.scatter)))
-        self._unit, self._mean_square = (
-            unit,
-            unit.over_factors(stats.scatter) / stats.total_weight,
-        )
+        self._unit = Penalty(1.0, FeatureRules(factors))
+        """The penalty that the duality gap assumes, at a decay of 1."""
+        self._free = FreeColumns(problem, self._unit.are_free(len(stats.scatter)))
+        self._mean_square = self._unit.over_factors(stats.scatter) / stats.total_weight
 
     @property
     def value(self) -> float:
@@ -183,21 +177,16 @@ class SmoothStep:
         if len(free):
             norms = norms + free.norms(residual[free.columns])
         if penalty.weight_decay:
-            gap = (
-                ridge_gap(residual[:-1], self._unit) / penalty.weight_decay
-                + lbfgs.slack
-            )
+            gap = ridge_gap(residual[:-1], self._unit) / penalty.weight_decay
+            gap += lbfgs.slack
             gap += allowance(norms, radius, self._mean_square / penalty.weight_decay)
         decrement = self._curvature.decrement(residual, lbfgs.preconditioned)
         return State(self.value, gap, decrement, self._curvature.safety, linear)
 
     def review(self) -> State:
         is_large = self._whole.pass_cost > 2 * OVERHEAD
-        if (
-            is_large
-            and self._whole.loss.margin.kinked
-            and self._whole.problem.is_on_host
-        ):
+        is_hinge = self._whole.loss.margin.kinked
+        if is_large and is_hinge and self._whole.problem.is_on_host:
             self._shrink()
         return self.state()
 
@@ -205,10 +194,8 @@ class SmoothStep:
         problem = self._whole.problem
         if problem.in_double() is problem:
             return False
-        coef, self._earlier_work = (
-            self._whole.to_coef(self._point, np.dtype(float)),
-            self.work,
-        )
+        coef = self._whole.to_coef(self._point, np.dtype(np.float64))
+        self._earlier_work = self.work
         del self._lbfgs  # Its history would double the memory.
         double = replace(self._whole, problem=problem.in_double())
         self._start(double.problem, double.to_point(coef))

@@ -39,7 +39,7 @@ class Lbfgs:
         self.objective, self.work = objective, 0.0
         self._least_decrement, self._n_idle = math.inf, 0
         self.current, self.is_stuck = Trial(start, *self._evaluate(start)), False
-        self._precondition: Preconditioner | None = None
+        self._has_preconditioner = False
 
     def move_to(self, objective: Objective, point: ndarray) -> None:
         """Go on from `point`, on an objective much like the last."""
@@ -51,7 +51,7 @@ class Lbfgs:
 
     def set_preconditioner(self, precondition: Preconditioner) -> None:
         """Replace H₀, and forget the history."""
-        self._precondition = precondition
+        self._precondition, self._has_preconditioner = precondition, True
         self._inverse.forget()
         self._restart()
 
@@ -107,7 +107,7 @@ class Lbfgs:
 
     def _restart(self) -> None:
         gradient, self.is_stuck = self.current.gradient, False
-        if self._precondition is not None:
+        if self._has_preconditioner:
             self._inverse.move_to(gradient, self._precondition(gradient))
             self._update_residual()
 

@@ -100,12 +100,17 @@ def _exact(problem: Problem, loss: Loss, penalty: Penalty) -> list[Rung]:
         cost += rows.n_rows * len(columns) * width
         budget = cost * (1 if lifetime == 1 else _BUILDS)
         n_terms = bisect(terms, budget, key=partial(woodbury_cost, rows, n_scores))
-        build = partial(_woodbury_or, partial(blocks, n_blocks, is_coupled), n_terms)
+        dense = partial(blocks, n_blocks, is_coupled)
+        build = partial(_woodbury_or, dense, n_terms)
         n_builds = (
             _COUPLED_BUILDS if rungs else _KINKED_BUILDS if loss.kinked else _BUILDS
         )
         growth = _NEWTON_GROWTH * (lifetime == LIFETIME)
         rungs.append(Rung(level, build, cost, n_builds, lifetime, growth, True))
+    if rungs and terms:
+        # Woodbury's identity loses digits. Steps that get stuck go on without it.
+        top = rungs[-1]
+        rungs.append(top._replace(level=top.level + 1, build=dense, n_builds=math.inf))
     # Under a hinge, few rows may be on the margin however large the blocks are.
     if 0 < rows.n_rows <= 2 * len(terms):
         cost = woodbury_cost(rows, n_scores, rows.n_rows // 2)

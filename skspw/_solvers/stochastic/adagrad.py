@@ -34,8 +34,7 @@ from ..._problem.memory import check_capacity
 from ..._utils.scores import best_class
 from ..protocol import Solution, Task
 from . import generator_for
-from .stream import Batch, batches, mean_squares
-from .tally import Tally
+from .stream import Batch, Tally, batches, mean_squares
 
 _MEMORY = 0.999
 """What a sum of squares keeps in a full batch, as AdamW's second moment does."""

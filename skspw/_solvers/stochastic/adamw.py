@@ -71,10 +71,12 @@ def solve(task: Task) -> Iterator[Iterate]:
     generator = generator_for(options.random_state)
     objective, coef = MeanLoss(problem, task.loss), _first_coef(task, generator)
     weights = torch.from_numpy(coef)
-    moments = [torch.zeros_like(weights)], [torch.zeros_like(weights)]
     # This function is behind `torch.optim.AdamW`, whose first use takes seconds.
     update = partial(
         adamw,
+        params=[weights],
+        exp_avgs=[torch.zeros_like(weights)],
+        exp_avg_sqs=[torch.zeros_like(weights)],
         max_exp_avg_sqs=[],
         state_steps=[weights.new_zeros((), dtype=torch.float32)],
         weight_decay=task.penalty.weight_decay,
@@ -91,7 +93,7 @@ def solve(task: Task) -> Iterator[Iterate]:
             batch = order[start : start + options.batch_size]
             value, gradient = objective(coef, batch)
             mean += value * len(batch) / len(order)
-            update([weights], [torch.from_numpy(gradient)], *moments, lr=rate)
+            update(grads=[torch.from_numpy(gradient)], lr=rate)
         if not (math.isfinite(mean) and np.isfinite(coef).all()):
             raise ValueError(
                 f"solver='adamw' diverged in epoch {epoch + 1}. Standardise X, "
