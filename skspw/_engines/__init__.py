@@ -15,9 +15,9 @@ from .device.engine import DeviceEngine
 class Engine(Protocol):
     """Evaluates `loss` on the scores `(X - center) @ coef[:-1] + coef[-1]`.
 
-    `coef` is on the CPU, and sets the precision: rows of another dtype are
-    converted a chunk at a time. `center` has that precision too, and is for dense
-    rows only.
+    `coef` is on the CPU and determines the precision: rows of another dtype are
+    converted one chunk at a time. `center` has the same precision, and is only
+    subtracted from dense rows.
     """
 
     def loss_and_gradient(
@@ -36,13 +36,13 @@ class Engine(Protocol):
         """Compute the loss's gradient in the scores, of shape (n_scores, n_rows)."""
 
     def in_double(self) -> "Engine":
-        """Give an engine that computes in float64, which may be this one."""
+        """Return an engine that computes in float64, which may be this one."""
 
 
 def make_engine(engine: str, device: str, X: Any, own: Block | None = None) -> Engine:
-    """Make the engine that the estimators' parameters of these names ask for.
+    """Create the engine for an estimator's `engine` and `device` parameters.
 
-    A device keeps a copy of the rows of `own`, if it has room for them.
+    A device keeps a copy of the training rows `own`, if it has enough memory.
     """
     backend = None if device == "cpu" else Backend.named(device)
     host = AutoEngine() if engine == "auto" else AutogradEngine()
@@ -50,17 +50,17 @@ def make_engine(engine: str, device: str, X: Any, own: Block | None = None) -> E
         return host
     if not (backend.has_double or (X.dtype.kind == "f" and X.dtype.itemsize <= 4)):
         raise ValueError(
-            f"device={device!r} has no float64, which X of dtype {X.dtype} needs. "
-            "Convert X to float32, or use device='cpu'."
+            f"device={device!r} does not support float64, which X of dtype {X.dtype} "
+            "needs. Convert X to float32, or use device='cpu'."
         )
     return DeviceEngine(backend, host, own)
 
 
 def with_index(device: str) -> str:
-    """Name a device in a way that holds in any thread, as "cuda:1" for "cuda"."""
+    """Return a device name that is valid in any thread, such as "cuda:1" for "cuda"."""
     return device if device == "cpu" else str(Backend.named(device).device)
 
 
 def on_host(engine: Engine) -> Engine:
-    """Give an engine on the CPU, for work too small to be sent to a device."""
+    """Return a CPU engine, for work that is too small to be worth sending to a GPU."""
     return engine.host if isinstance(engine, DeviceEngine) else engine

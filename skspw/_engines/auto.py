@@ -1,4 +1,4 @@
-"""The engine that runs the kernels where it can, and torch where it cannot."""
+"""The engine that uses the numba kernels if possible, and otherwise torch."""
 
 import functools
 import importlib
@@ -16,14 +16,14 @@ from .autograd import AutogradEngine
 from .guard import NoKernelError, NumbaUnusableError, guarded
 
 _numba_failed = threading.Lock()
-"""Taken for good by the first thread to see a failure, so that only one warns."""
+"""Marks that numba has failed. It is never released, so only one thread warns."""
 
 
 class AutoEngine:
-    """An engine without state, so each process that gets it chooses for itself."""
+    """A stateless engine, so that each process chooses between numba and torch."""
 
     def __init__(self) -> None:
-        kernels_are_usable()  # A check of free memory should find numba loaded.
+        kernels_are_usable()  # Load numba before free memory is measured.
 
     def loss_and_gradient(
         self, block: Block, loss: Loss, coef: ndarray, center: ndarray
@@ -45,7 +45,7 @@ class AutoEngine:
 
 
 def kernels_are_usable() -> bool:
-    """Import the kernels, and say whether numba has worked so far in this process."""
+    """Import the kernels, and return whether numba has worked in this process."""
     if not _numba_failed.locked():
         try:
             fused_engine()
@@ -55,7 +55,7 @@ def kernels_are_usable() -> bool:
 
 
 def give_up_kernels(error: NumbaUnusableError) -> None:
-    """Use torch for the rest of this process, and say so once."""
+    """Use torch for the rest of this process, and warn once."""
     if not _numba_failed.acquire(blocking=False):
         return
     # While it compiles on any thread, numba records all warnings, and may drop them.

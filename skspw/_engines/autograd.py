@@ -1,4 +1,4 @@
-"""The engine that needs no kernels, on the CPU."""
+"""The CPU engine that uses torch's autograd, and so does not need numba."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,9 +14,10 @@ from .._rows.base import Block
 
 
 class AutogradEngine:
-    """Differentiates the loss in the scores by autograd, a chunk of rows at a time.
+    """Differentiates the loss with respect to the scores, one chunk at a time.
 
-    NumPy and SciPy multiply, as a global setting can make torch do so in bfloat16.
+    The matrix products use NumPy and SciPy, because a global setting can make torch
+    compute them in bfloat16.
     """
 
     def loss_and_gradient(
@@ -52,7 +53,7 @@ class AutogradEngine:
         self, block: Block, coef: ndarray, center: ndarray
     ) -> Iterator[tuple[Any, Tensor, Tensor, Tensor]]:
         """Yield each chunk's rows, scores, labels and sample weights."""
-        # Each chunk adds up a whole gradient, which its own work should outweigh.
+        # Chunks must be large enough to outweigh the cost of adding a full gradient.
         for rows in block.chunks(coef.shape[1], min_values=4 * len(coef)):
             X = centered_rows(block, rows, center, coef.dtype)
             scores = torch.from_numpy(X @ coef[:-1] + coef[-1])
@@ -61,7 +62,7 @@ class AutogradEngine:
 
 
 def centered_rows(block: Block, rows: ndarray, center: ndarray, dtype: np.dtype) -> Any:
-    """Copy rows as the engines multiply them: centred, unless they are sparse."""
+    """Return a copy of the rows in `dtype`, centred unless they are sparse."""
     if sparse.issparse(block.X):
         return block.X[rows].astype(dtype, copy=False)
     X = block.read(rows, dtype)

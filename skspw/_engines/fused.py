@@ -17,7 +17,7 @@ from .kernels.dual_driver import dual_sweep
 from .kernels.vectors import VECTOR_BYTES
 
 _BLOCK_BYTES = 2**17
-"""With the weights and their gradient, a block this size stays in L2 cache."""
+"""The target size of a block. It fits in L2 cache with the weights and gradient."""
 
 
 class FusedEngine:
@@ -64,9 +64,9 @@ class FusedEngine:
         residual: ndarray,
         classes: ndarray | None = None,
     ) -> None:
-        """Take dual steps on the block's rows at `order`, as the kernel describes.
+        """Take dual steps on the block's rows at `order`. See `kernels.dual_driver`.
 
-        With `classes`, of shape (n_rows, n_slots), each row steps in only those.
+        `classes`, of shape (n_rows, n_slots), restricts each row's step to its classes.
         """
         X: Any = _kernel_format(block.X, center)
         index = block.index
@@ -98,7 +98,7 @@ def _run(
     score_grad: ndarray,
 ) -> float:
     X, labels, sample_weight, index = block
-    _require_one_row_a_column(coef[:-1], X)
+    _check_n_features(coef[:-1], X)
     row_values = 2 * coef.shape[1]
     if isinstance(X, ndarray):
         if not (X.dtype == coef.dtype and X.flags.c_contiguous):
@@ -120,7 +120,7 @@ def _run_on_copies(
     gradient: ndarray,
     score_grad: ndarray,
 ) -> float:
-    """Stream an array of another dtype or order, such as a memmap of bytes."""
+    """Convert and process X in chunks, if it has another dtype or memory order."""
     value, start = 0.0, 0
     for rows in block.chunks(min_values=8 * coef.size):
         labels, sample_weight = block.labels[rows], block.sample_weight[rows]
@@ -134,15 +134,15 @@ def _run_on_copies(
     return value
 
 
-def _require_one_row_a_column(matrix: Any, X: Any) -> None:
-    """Refuse weights of another width than X, as the kernels check no bounds."""
+def _check_n_features(matrix: Any, X: Any) -> None:
+    """Raise if the weights do not match X, as the kernels do not check bounds."""
     if len(matrix) != X.shape[1]:
         raise ValueError(f"X has {X.shape[1]} columns, and weights for {len(matrix)}.")
 
 
 def _kernel_format(X: Any, center: ndarray) -> Dense | Csr:
-    """Wrap a CSR matrix, or an array in C order, as the kernels take it."""
-    # Loads need no alignment, which arrays that Dask has moved can lack.
+    """Wrap a CSR matrix or a C-ordered array in the format that the kernels take."""
+    # Arrays transferred by Dask can be unaligned, which the kernels' loads allow.
     return Dense(read_only(X), center) if isinstance(X, ndarray) else _csr(X)
 
 

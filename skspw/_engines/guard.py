@@ -1,4 +1,4 @@
-"""The reasons for which a kernel may not run, and a guard around numba's compiler."""
+"""Errors for kernels that cannot run, and a guard around numba's compiler."""
 
 import threading
 from collections.abc import Callable
@@ -7,19 +7,19 @@ from typing import Any
 
 
 class NoKernelError(LookupError):
-    """A loss is defined in torch alone."""
+    """A loss has no numba kernel, or no dual step."""
 
 
 class NumbaUnusableError(RuntimeError):
-    """numba is missing or switched off, or cannot compile the kernels."""
+    """numba is missing or disabled, or cannot compile the kernels."""
 
 
 def guarded(step: Callable[..., Any], *args: Any) -> Any:
-    """Run `step(*args)`, which imports numba or compiles with it, to its end.
+    """Run `step(*args)`, which imports numba or compiles, without interruption.
 
-    numba fills global registries as it goes, and never recovers if it is stopped half
-    way. Only the main thread is interrupted, so there the step gets a thread of its
-    own. Ctrl-C is raised when the step is done, or at once if it is pressed again.
+    numba fills global registries as it runs, and cannot recover if it is interrupted.
+    Ctrl-C only interrupts the main thread, so a call from there runs the step in a new
+    thread. KeyboardInterrupt is raised after the step, or on a second Ctrl-C.
     """
     outcome: Future = Future()
 
@@ -30,7 +30,7 @@ def guarded(step: Callable[..., Any], *args: Any) -> Any:
             outcome.set_exception(error)
 
     main = threading.main_thread()
-    # In an `atexit` hook it counts as ended, and Python 3.12 starts no more threads.
+    # In an `atexit` hook the main thread is dead, and Python 3.12 cannot start others.
     if threading.current_thread() is main and main.is_alive():
         thread = threading.Thread(target=run, name="skspw-numba")
         thread.start()

@@ -1,4 +1,4 @@
-"""Which kernel computes which loss, and which takes its dual steps."""
+"""The mapping from each loss to its kernel and its dual step."""
 
 import dataclasses
 import functools
@@ -15,10 +15,12 @@ from .kernels import multiclass as multiclass_kernels
 from .kernels.routines import Routine
 
 _MAX_ROUTINES = 256
-"""Finding one takes longer than a pass over small data. Each smoothing has its own."""
+"""The number of cached routines. Each level of smoothing has its own, and looking one
+up without the cache takes longer than a pass over a small data set."""
 _HINGE_STRICTNESS, _SMOOTH_STRICTNESS = 10.0, 0.3
-"""An error in a leader's score costs a hinge once for every class on the margin. It
-costs a smooth loss only its square, and the inexact steps on the classes add to it."""
+"""The `strictness` of `leader_steps`, for hinges and for smooth losses. An error in the
+leader's score enters a hinge loss once for every class on the margin. A smooth loss
+only grows by its square, and the per-class steps are inexact anyway."""
 
 KERNELS: dict[type, type] = {
     margins.Logistic: margin_kernels.LogisticKernel,
@@ -32,7 +34,7 @@ KERNELS: dict[type, type] = {
     multiclass.AgainstRival: multiclass_kernels.AgainstRivalKernel,
     multiclass.SharedPiecewise: multiclass_kernels.SharedPiecewiseKernel,
 }
-"""A subclass does not inherit a kernel, as it may compute something else."""
+"""The kernel of each loss. Subclasses do not inherit it, as they may differ."""
 
 
 def loss_routine(loss: Loss, dtype: np.dtype) -> Routine:
@@ -53,7 +55,7 @@ def step_routine(loss: Loss, dtype: np.dtype) -> Routine:
 
 
 def kernel_for(loss: Loss | Margin) -> Any:
-    """Make the kernel of `loss`, with the values of its fields."""
+    """Create the kernel of `loss`, with the same parameter values."""
     kernel = KERNELS.get(type(loss))
     if kernel is None:
         raise NoKernelError(f"{type(loss).__name__} has no kernel.")
@@ -85,7 +87,10 @@ def step_for(loss: Loss) -> Any:
 
 @functools.lru_cache(_MAX_ROUTINES, typed=True)
 def _bound(bind: Any, kernel: Any, margin: Any, dtype: np.dtype) -> Routine:
-    """Compile a routine. `margin` keys the cache, as unlike tuples can be equal."""
+    """Compile a routine, or return it from the cache.
+
+    `margin` is only part of the cache key: tuples of different types can compare equal.
+    """
     return bind(kernel, dtype)
 
 

@@ -1,4 +1,4 @@
-"""The way from checked input to coefficients: `TrainingData` in, `FitResult` out.
+"""From validated input to coefficients: `TrainingData` in, `FitResult` out.
 
 This is the one package that the estimators import lazily. Nothing above it loads torch
 or numba, so a stored model predicts without them.

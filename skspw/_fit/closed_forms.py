@@ -1,7 +1,7 @@
 """Linear classifiers that need no iterations: least squares, LDA and naive Bayes.
 
-Each gives a coef of shape (n_features + 1, n_scores). Its scores are no log odds until
-they have been divided by a temperature.
+Each returns a coef of shape (n_features + 1, n_scores). The scores must be divided by a
+temperature before they can be read as log odds.
 """
 
 import numpy as np
@@ -15,8 +15,8 @@ from .loop import FitResult
 from .spectrum import Spectrum
 
 _MAX_SPREAD = 2.0
-"""Columns whose deviations are within this factor of the median keep their units. To
-standardise them all would add noise where rows are few."""
+"""The factor from the median standard deviation within which columns keep their
+relative scales. Standardising all columns would add noise when there are few rows."""
 _ABSENT = 30.0
 """How far the score of a class without rows lies below the mean of the others."""
 
@@ -24,10 +24,10 @@ _ABSENT = 30.0
 class Discriminants:
     """Least squares and LDA at any shrinkage α, from one `Spectrum`.
 
-    With λ = α times the mean eigenvalue, ridge regression has W = (ZᵀZ + λI)⁻¹ ZᵀY. LDA
-    has the within-class covariance in place of ZᵀZ, and by Woodbury's identity the
-    weights W (YᵀY - YᵀZW)⁻¹. This is the linear case of Friedman (1989), Regularized
-    discriminant analysis.
+    With Z and Y as in `Spectrum`, and λ = α times the mean eigenvalue, ridge regression
+    has W = (ZᵀZ + λI)⁻¹ ZᵀY. LDA uses the within-class covariance instead of ZᵀZ, so by
+    Woodbury's identity its weights are W (YᵀY - YᵀZW)⁻¹. This is the linear case of
+    Friedman (1989), Regularized discriminant analysis.
     """
 
     def __init__(self, data: TrainingData) -> None:
@@ -40,8 +40,8 @@ class Discriminants:
     def lda(self, shrinkage: float) -> ndarray:
         """Fit Gaussian classes that share one covariance matrix.
 
-        The scores of classes that are far apart are scaled down. Where rows are about
-        as many as features, those of a fold could otherwise dwarf those of the refit.
+        The scores are scaled down if the classes are far apart. With about as many rows
+        as features, a fold's scores could otherwise be far larger than the refit's.
         """
         W, priors = self._ridge(shrinkage), self._spectrum.priors
         between = self._spectrum.moments.T @ W
@@ -71,7 +71,7 @@ class SquaredLossPath:
         shift = weight_decay / (2 * data.total_weight)
         if shift <= 1000 * data.least_relative_decay * spectrum.values[-1]:
             return None
-        # The targets are 2 Y - 1, and two classes have only the second's.
+        # The targets are 2 Y - 1. With two classes, only the second column is kept.
         in_basis, priors = spectrum.ridge(shift), spectrum.priors
         coef = np.zeros((data.rows.n_features + 1, len(data.classes)))
         coef[:, spectrum.is_present] = 2 * spectrum.to_coef(in_basis, priors)
@@ -91,11 +91,11 @@ class SquaredLossPath:
 
 
 class ComplementNaiveBayes:
-    """Scores a class by how unlike a sparse row is to the other classes' rows.
+    """Scores each class by how poorly a sparse row matches all the other classes.
 
-    The source is Rennie, Shih, Teevan and Karger (2003), Tackling the poor assumptions
-    of naive Bayes text classifiers. A class's count of a word is the absolute sum of
-    its column, in units of a typical row's weight.
+    See Rennie, Shih, Teevan and Karger (2003), Tackling the poor assumptions of naive
+    Bayes text classifiers. A word's count in a class is the absolute value of its
+    column's weighted sum, with the sample weights scaled to a mean of 1.
     """
 
     def __init__(self, data: TrainingData) -> None:
@@ -109,7 +109,7 @@ class ComplementNaiveBayes:
         self._complements = counts.sum(1, keepdims=True) - counts
 
     def coef(self, smoothing: float) -> ndarray:
-        """Give the model in which `smoothing` is added to every count."""
+        """Return the coef of the model in which `smoothing` is added to every count."""
         counts = self._complements + smoothing
         coef = np.zeros((len(self._is_seen) + 1, counts.shape[1]))
         coef[:-1][self._is_seen] = -np.log(counts / counts.sum(0))
@@ -117,7 +117,7 @@ class ComplementNaiveBayes:
 
 
 def _comparable_scales(data: TrainingData) -> ndarray:
-    """Give scales that bring the columns' deviations near 1, or 0 if there is none."""
+    """Return scales that bring the standard deviations near 1, or 0 if constant."""
     deviations = np.sqrt(data.column_variances())
     ratios = deviations / np.median(
         deviations[deviations > 0] if deviations.any() else 1
@@ -126,7 +126,7 @@ def _comparable_scales(data: TrainingData) -> ndarray:
 
 
 def _as_coef(data: TrainingData, of_present: ndarray, is_present: ndarray) -> ndarray:
-    """Complete the scores of the classes that have rows, in a model's layout."""
+    """Expand the coef of the classes that have rows to a coef for all classes."""
     coef = np.zeros((len(of_present), len(is_present)))
     coef[:, is_present] = of_present - of_present.mean(1, keepdims=True)
     coef[-1, ~is_present] = -_ABSENT

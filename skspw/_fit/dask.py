@@ -39,7 +39,7 @@ def check_dask_data(
     if classes is None:
         classes = np.unique(present)
         if 2 * len(classes) > sum(sizes):
-            check_labels(np.resize(classes, sum(sizes)))  # It warns of regression.
+            check_labels(np.resize(classes, sum(sizes)))  # Warns if y looks continuous.
     positions = encode_labels(present, classes)
     totals = np.bincount(positions, np.concatenate(weights), len(classes))
     factors = class_factors(class_weight, check_classes(classes), totals)

@@ -1,4 +1,4 @@
-"""Checked training data, and the problems that it poses to the solvers."""
+"""Validated training data, and the `Problem`s that the solvers are given."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,16 +25,16 @@ from .features import FeatureMap
 from .weighting import weigh_rows
 
 _MAX_SINGLE_OFFSET = 100
-"""In standard deviations. Sparse rows are centred after their products, which then
-lose two of float32's seven digits."""
+"""The largest mean of a sparse column, in standard deviations, for a float32 device.
+Sparse rows are centred after the product, which then loses two of its seven digits."""
 _MAX_OUTLIER_RATIO = 100
-"""Heavy tails seldom take a standard deviation to this multiple of the bulk's."""
+"""The outlier ratio above which a variance is reduced. Heavy tails rarely reach it."""
 _SORTED_COLUMNS = 256
-"""A sample of so many columns is sorted at a time, which bounds the copies."""
+"""The number of columns sampled and sorted at a time, to limit memory use."""
 
 
 def count_scores(classes: ndarray) -> int:
-    """Count a model's scores: one for each class, or a single one for two classes."""
+    """Return the number of scores: one per class, or a single one for two classes."""
     return 1 if len(classes) == 2 else len(classes)
 
 
@@ -43,14 +43,14 @@ class TrainingData:
     """X with its encoded labels and final sample weights, for one fit at a time."""
 
     X: Any
-    """The caller's X after `features`: an array, a CSR matrix or a Dask array."""
+    """The caller's X, mapped by `features`: an array, a CSR matrix or a Dask array."""
     rows: Rows
     """The rows of X that have a positive weight."""
     classes: ndarray
     total_weight: float
     features: FeatureMap
     devices: dict[str, str] = field(default_factory=dict)
-    """The device that each name stands for, once it is pinned. Subsets share them."""
+    """The indexed device for each name passed to `pin`. Subsets share this dict."""
     _problems: dict[tuple, Problem] = field(default_factory=dict, init=False)
     _rescaled: dict[bytes, "TrainingData"] = field(default_factory=dict, init=False)
 
@@ -60,7 +60,7 @@ class TrainingData:
 
     @property
     def axes(self) -> tuple[Features, Classes]:
-        """The caller's features and classes, to which the keys of a rule refer."""
+        """The caller's features and classes, to look up factors, bounds and groups."""
         return self.features.axis, Classes(self.n_scores, self.classes.tolist())
 
     @property
@@ -71,17 +71,17 @@ class TrainingData:
 
     @property
     def least_relative_decay(self) -> float:
-        """The ratio of decay to scatter below which a fit may use rounding error.
+        """The ratio of decay to scatter below which the model may fit rounding error.
 
-        Along a direction in which X does not vary, such as the sum of a category's
-        one-hot columns, the gradient is about the dtype's epsilon. A weight there is
-        that over this ratio, and so stays small.
+        Along a direction in which X is constant, such as the sum of a category's
+        one-hot columns, the gradient is about the dtype's epsilon. The weight in that
+        direction is about epsilon divided by this ratio, so it stays small.
         """
         return 10 * float(np.finfo(self.rows.dtype).eps)
 
     @property
     def is_in_memory(self) -> bool:
-        """Whether X is an array of this process, and so small enough to be copied."""
+        """Whether X is in this process's memory, and so small enough to copy."""
         return isinstance(self.rows, MemoryRows) and not is_memmap(self.X)
 
     @property
@@ -104,7 +104,7 @@ class TrainingData:
         *,
         canonical: bool = False,
     ) -> Self:
-        """Select rows, which may repeat, by giving X other weights. X is not copied.
+        """Select rows, which may repeat, by changing the weights. X is not copied.
 
         The subset keeps all the `classes`, whether or not its rows have them.
         `canonical` is as in `weigh_rows`.
@@ -124,7 +124,7 @@ class TrainingData:
         return self._reweighted(np.broadcast_to(1.0, len(self._labels)), index)
 
     def mapped(self, transform: Callable[[Any], Any]) -> "TrainingData":
-        """Return the rows in other features, if X `is_in_memory`.
+        """Return the data with transformed features. Requires `is_in_memory`.
 
         `transform` is given a copy of the rows, which it may overwrite.
         """
@@ -138,7 +138,7 @@ class TrainingData:
         )
 
     def rescaled(self, scales: ndarray) -> "TrainingData":
-        """Return a copy of the rows with their columns scaled, which is made once."""
+        """Return a copy of the data with scaled columns. The latest copy is cached."""
         if (key := scales.tobytes()) not in self._rescaled:
             features = FeatureMap(self.rows.n_features, scales=scales)
             self._rescaled.clear()
@@ -149,7 +149,7 @@ class TrainingData:
 
     @contextmanager
     def problem(self, options: SolverOptions) -> Iterator[Problem]:
-        """Give the cached problem for these options, with its threads at the ready."""
+        """Yield the cached problem for these options, inside `computing`."""
         width = self.rows.n_features
         key = options.engine, options.device, bool(options.fit_intercept)
         with refuse_if_out_of_memory(width, self.n_scores), self.computing():
@@ -159,7 +159,7 @@ class TrainingData:
             yield self._problems[key]
 
     def pin(self, device: str) -> None:
-        """Fix the index of a device now, as other threads may fit these rows on it."""
+        """Resolve a device's index now, as other threads may have another default."""
         self.devices[device] = with_index(device)
 
     def column_variances(self) -> ndarray:
@@ -168,7 +168,7 @@ class TrainingData:
 
     @cached_property
     def bulk_variances(self) -> ndarray:
-        """The columns' variances, less what far rows add to dense ones."""
+        """The column variances, without the effect of extreme outliers in dense X."""
         if self.rows.is_sparse:
             return self.column_variances()
         width, stats = self.rows.n_features, self.stats
@@ -179,9 +179,9 @@ class TrainingData:
         return self.column_variances() / np.square(np.maximum(excess, 1))
 
     def effective_size(self) -> float:
-        """Count the equally weighted rows that tell as much, as Kish (1965) does."""
+        """Return the effective sample size of the weighted rows (Kish, 1965)."""
         with self.computing():
-            return 1 / self.rows.sum(_squared_shares, self.total_weight)[0]
+            return 1 / self.rows.sum(_squared_fractions, self.total_weight)[0]
 
     def scores(self, coef: ndarray) -> ndarray:
         """Compute the linear scores of the rows, in their order."""
@@ -190,7 +190,7 @@ class TrainingData:
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Start the threads, and undo the caller's torch modes for as long."""
+        """Provide the threads, and disable the caller's inference mode and autocast."""
         self.require_weight()
         with (
             torch.inference_mode(False),
@@ -201,7 +201,10 @@ class TrainingData:
 
     def require_weight(self) -> None:
         if self.total_weight == 0:
-            raise ValueError("Every sample has a weight of zero, after class_weight.")
+            raise ValueError(
+                "Every sample has a weight of zero. Check sample_weight and "
+                "class_weight."
+            )
 
     @cached_property
     def _labels(self) -> ndarray:
@@ -228,7 +231,7 @@ def _has_far_offsets(stats: ColumnStats) -> bool:
     return bool((abs(stats.center) > _MAX_SINGLE_OFFSET * spreads).any())
 
 
-def _squared_shares(block: Block, total_weight: float) -> tuple[float]:
+def _squared_fractions(block: Block, total_weight: float) -> tuple[float]:
     return (float(np.square(block.sample_weight[block.index] / total_weight).sum()),)
 
 

@@ -1,4 +1,4 @@
-"""Weight decays that follow from the data: the default, and the top of an L1 path."""
+"""Data-dependent weight decays: the default, and the largest of an L1 path."""
 
 import math
 from dataclasses import replace
@@ -14,23 +14,25 @@ from .data import TrainingData
 from .loop import fit_linear
 
 _HINGE_Q_II, _SMOOTH_Q_II, _BOUNDED_Q_II = 1, 30, 100
-"""The ‖x‖² / decay that a loss needs to keep rare classes. A hinge has its full slope
-up to the margin, a smooth loss slackens early, and a bounded one slackens both ways."""
+"""The ratio ‖x‖² / decay that each kind of loss needs to keep predicting rare classes.
+A hinge has its full derivative up to the margin. A smooth loss's derivative shrinks
+earlier, and a bounded loss's also shrinks for badly misclassified rows."""
 _SMALL_VARIANCE = 0.3
-"""A column with values in [0, 1], such as tf-idf or one-hot, has at most 0.25."""
+"""The variance below which a column counts as small. A column with values in [0, 1],
+such as tf-idf or one-hot, has a variance of at most 0.25."""
 _SMOOTHING = 0.01
-"""The best intercept lies on a hinge's kink. Smoothing picks one of its slopes."""
-_MARGIN = 1.001
-"""A fit's intercept is not exactly the best one, and so neither is its gradient."""
+"""The smoothing of a hinge. It picks a subgradient at the best intercept, a kink."""
+_SAFETY_FACTOR = 1.001
+"""A safety factor on the decay, as the intercept and its gradient are inexact."""
 _NULL_TOL = 1e-10
-"""It fits the free features closely enough for that margin."""
+"""The tolerance for fitting unpenalised features, tight enough for that factor."""
 
 
 def default_decay(data: TrainingData, loss: Loss, options: SolverOptions) -> float:
-    """Return the solver's usual decay, or less if the loss would give up classes there.
+    """Return the solver's usual decay, or less if the loss would abandon classes.
 
-    A non-convex loss does so where a row is too small to move its own score far: in
-    tf-idf, in embeddings of unit length, in tiny units, or under tiny weights.
+    A non-convex loss does so if the rows are too small to move their own scores much,
+    as with tf-idf, unit-norm embeddings, tiny units or tiny sample weights.
     """
     usual = options.info.weight_decay
     if loss.convex or not options.info.minimises:
@@ -40,15 +42,15 @@ def default_decay(data: TrainingData, loss: Loss, options: SolverOptions) -> flo
     variances = np.minimum(stats.scatter[stats.scatter > 0] / stats.total_weight, 1)
     if not len(variances):
         return usual
-    # Standardised or raw columns beside text must not hide how small the rest of a row
-    # is. They are barely penalised at either decay.
+    # If most columns are small, as in text, ignore the larger ones. They would hide how
+    # small the others are, and are barely penalised at either decay.
     is_small = variances < _SMALL_VARIANCE
     if is_small.mean() > 0.5:
         variances = variances[is_small]
     size = variances.sum() * min(1, stats.total_weight / problem.rows.n_rows)
-    # Counting no more than the columns leaves standardised ones at the usual decay.
+    # Dividing by at most the number of columns keeps the usual decay if standardised.
     decay = size / min(_needed_q_ii(loss), len(variances))
-    # Two digits come out the same in any precision and format.
+    # Round to two digits, so the result does not depend on X's dtype or format.
     return min(usual, float(f"{decay:.1e}"))
 
 
@@ -61,11 +63,11 @@ def _needed_q_ii(loss: Loss) -> int:
 def all_zero_decay(
     data: TrainingData, loss: Loss, penalty: Penalty, options: SolverOptions
 ) -> float:
-    """Find the smallest decay at which a penalty of this kind keeps its weights at 0.
+    """Return the smallest decay at which all penalised weights are zero.
 
-    This is the λ_max of a lasso path, and is infinite for L2. Free features are fitted
-    first. For a hinge it is an upper bound, which is close as a rule. A non-convex loss
-    gets an estimate, which is no lower than that of its convex start.
+    This is the λ_max of a lasso path, and is infinite for L2. Unpenalised features are
+    fitted first. For a hinge it is an upper bound, which is usually tight. For a
+    non-convex loss it is an estimate, no lower than the value for its convex start.
     """
     if not penalty.l1_ratio:
         return math.inf
@@ -85,11 +87,14 @@ def all_zero_decay(
                 point[-1] = null.best_intercept(each, point[-1])
             _, gradient = problem.loss_and_gradient(each, point, problem.rows)
             largest = max(largest, Grouping(problem, penalty).entry_decay(gradient))
-    return _MARGIN * largest
+    return _SAFETY_FACTOR * largest
 
 
 def _pinned(penalty: Penalty, data: TrainingData) -> Penalty | None:
-    """Pin all but the free weights nearest to 0, unless that leaves only zeros."""
+    """Return a penalty that fixes penalised weights as near 0 as their bounds allow.
+
+    Return None if all weights would then be zero.
+    """
     is_free, rules = penalty.are_free(data.rows.n_features), penalty.rules
     if not (is_free.any() or (rules.bounds and rules.bounds.exclude_zero.any())):
         return None

@@ -1,4 +1,4 @@
-"""What a user must be told of a fit: that it may be short, or has abandoned classes."""
+"""Warnings about a fit that did not converge, or that never predicts some classes."""
 
 import math
 from collections.abc import Callable
@@ -13,11 +13,12 @@ from .._solvers.protocol import Solution, Status, Task
 from .data import TrainingData
 
 _MANY_CLASSES, _MUCH_WEIGHT = 0.25, 0.2
-"""Rare classes go unpredicted in many a good model, so it takes these shares of all."""
+"""The fractions of the classes and of the total weight that must both be unpredicted
+for a warning. Good models often leave a few rare classes unpredicted."""
 
 
 def convergence_message(task: Task, status: Status, solution: Solution) -> str:
-    """Say what to change if the model may be short of the optimum, or else nothing."""
+    """Return a warning with advice if the fit may not have converged, or else ""."""
     solver = f"solver={task.options.solver!r}"
     if status is Status.RUNNING:
         return (
@@ -26,24 +27,24 @@ def convergence_message(task: Task, status: Status, solution: Solution) -> str:
         )
     if task.options.info.minimises and is_lost_in_rounding(task, solution):
         return (
-            "X is so small beside weight_decay that its part of the scores is lost in "
-            "rounding. Standardise X, or lower weight_decay."
+            "The values of X are so small relative to weight_decay that their effect "
+            "on the scores is lost in rounding. Standardise X, or lower weight_decay."
         )
     if status is Status.STALLED:
         return (
-            f"The line search of {solver} failed, perhaps short of the optimum. "
-            "Raise weight_decay, or rescale extreme features and weights."
+            f"The line search of {solver} failed, so the fit may not have converged. "
+            "Raise weight_decay, or rescale extreme features and sample weights."
         )
     if not solution.is_accepted:
         return (
-            "The optimum was found, but coef_ and intercept_ have too few digits to "
-            "hold it, even in float64. Standardise X."
+            "The optimum was found, but coef_ and intercept_ cannot represent it "
+            "accurately, even in float64. Standardise X."
         )
     return ""
 
 
 def abandoned_by(data: TrainingData, coef: ndarray) -> str:
-    """Name the classes that any linear model never predicts, if they are many."""
+    """Return a warning if the linear model `coef` leaves many classes unpredicted."""
     with data.computing():
         solution = Solution(coef, math.nan)
         return abandonment_message(data.rows, data.classes, solution, np.asarray)
@@ -55,23 +56,23 @@ def abandonment_message(
     solution: Solution,
     fit_multinomial: Callable[[ndarray], ndarray],
 ) -> str:
-    """Name the classes that a model never predicts, if there is cause to warn.
+    """Return a warning that names the classes a model never predicts, or else "".
 
-    There is if they are many, or if a non-convex loss has given up one that a convex
-    loss predicts. To find that out may take `fit_multinomial`, a second fit.
+    It warns if there are many such classes, or if a non-convex loss has abandoned one
+    that a convex loss predicts. Checking that may need a second fit, `fit_multinomial`.
     """
-    shares = unpredicted_shares(rows, solution.coef)
-    is_lost = shares > 0
+    fractions = unpredicted_shares(rows, solution.coef)
+    is_lost = fractions > 0
 
     def predicts_a_lost_class(coef: ndarray) -> bool:
         return not unpredicted_shares(rows, coef)[is_lost].all()
 
-    is_many = is_lost.sum() >= max(2, _MANY_CLASSES * len(shares))
-    if not (is_many and shares.sum() >= _MUCH_WEIGHT):
+    is_many = is_lost.sum() >= max(2, _MANY_CLASSES * len(fractions))
+    if not (is_many and fractions.sum() >= _MUCH_WEIGHT):
         if solution.convex_start is None or not is_lost.any():
             return ""
         start = solution.convex_start()
-        # A start of a few steps can lack the rarest classes.
+        # A convex start of only a few steps may not predict the rarest classes yet.
         if not (
             predicts_a_lost_class(start)
             or predicts_a_lost_class(fit_multinomial(start))
@@ -81,5 +82,5 @@ def abandonment_message(
     return (
         f"The model has abandoned {is_lost.sum()} of {len(classes)} classes, "
         f"[{names}]: it does not predict them on the training data, of which they "
-        f"are {shares.sum():.1%}."
+        f"make up {fractions.sum():.1%}."
     )

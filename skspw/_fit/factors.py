@@ -1,4 +1,4 @@
-"""Rewrite a penalty as a simpler one that has the same models."""
+"""Rewrite a penalty as an equivalent one that is simpler to optimise."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,20 +12,20 @@ from .data import TrainingData
 from .features import FeatureMap
 
 _FACTOR_RANGE = 1e12
-"""Scales for factors further from 1 could take squares beyond the range of float32."""
-_FREE_SHARE = 0.1
-"""Of a typical ‖x‖², for all free columns. More slows the dual solver's other weights,
-and less these."""
+"""The largest factor or reciprocal to rescale by, so that squares fit in float32."""
+_FREE_FRACTION = 0.1
+"""The fraction of a typical ‖x‖² that the unpenalised columns are scaled to, together.
+More slows the dual solver on the other weights, and less slows it on these."""
 
 
 def without_idle_bounds(
     loss: Loss, penalty: Penalty
 ) -> tuple[Penalty, Callable[[ndarray], ndarray]]:
-    """Drop the bounds that a shift can meet, and return the function that shifts W.
+    """Drop bounds that shifting W can satisfy, and return a function for that shift.
 
-    If the loss depends only on differences of scores, a free feature's weights can all
-    move together at no cost. A bound on one side then changes no model, but it would
-    slow the solvers.
+    If the loss depends only on differences of scores, adding a constant to all weights
+    of an unpenalised feature changes nothing. A one-sided bound on them then has no
+    effect on predictions, but would slow the solvers.
     """
     bounds = penalty.rules.bounds
     if not (bounds and loss.shift_invariant and penalty.factors is not None):
@@ -51,9 +51,9 @@ def without_idle_bounds(
 def without_factors(
     data: TrainingData, penalty: Penalty
 ) -> tuple[TrainingData, Penalty, FeatureMap]:
-    """Trade an L2 penalty's factors for scales on a copy of X, if it can be copied.
+    """Replace an L2 penalty's factors by scaling a copy of X, if X is in memory.
 
-    Only the factors of free features remain, as 0 beside 1 for the others.
+    Afterwards, unpenalised features have a factor of 0, and all others a factor of 1.
     """
     unchanged = data, penalty, FeatureMap(data.rows.n_features)
     factors, bounds, *_ = penalty.rules
@@ -61,7 +61,7 @@ def without_factors(
         factors is None
         or penalty.l1_ratio
         or not data.is_in_memory
-        or (bounds and not bounds.are_signs)  # Scaled back, they would be inexact.
+        or (bounds and not bounds.are_signs)  # Rescaling makes other bounds inexact.
     ):
         return unchanged
     rules = FeatureRules(bounds=bounds)
@@ -75,12 +75,12 @@ def without_factors(
 
 
 def _stand_in_factors(data: TrainingData, penalty: Penalty) -> ndarray:
-    """Give the factors whose scales bring free columns to their share of a row."""
+    """Return factors that scale the unpenalised columns to `_FREE_FRACTION`."""
     # The dual solver centres only dense rows.
     means = data.rows.is_sparse * data.stats.center.astype(np.float64)
     squares = data.column_variances() + np.square(means)
     n_free = np.count_nonzero(penalty.factors == 0)
-    size = _FREE_SHARE * penalty.over_factors(squares) / n_free
+    size = _FREE_FRACTION * penalty.over_factors(squares) / n_free
     ratios = np.divide(squares, size, where=squares * size > 0, out=np.ones(len(means)))
-    # Powers of 2 round nothing. No penalty would keep a fit from using that noise.
+    # Scaling by powers of 2 is exact. Unpenalised weights could fit rounding error.
     return 4 ** np.round(np.log2(ratios) / 2)

@@ -17,9 +17,9 @@ from .._validation.axes import Features
 class FeatureMap:
     """Selects or scales the columns that the solvers see, and maps their weights back.
 
-    The empty columns of a sparse X are left out, as their weights are zero at the
-    minimum. To scale a column by s is to divide its L2 penalty by s². `W` has a row for
-    each feature and a column for each score.
+    The empty columns of a sparse X are dropped, as their optimal weights are zero.
+    Scaling a column by s is equivalent to dividing its L2 penalty by s². `W` has shape
+    (n_features, n_scores).
     """
 
     n_features: int
@@ -31,13 +31,13 @@ class FeatureMap:
     labels: list[Any] | None = None
     """The column labels of a frame. Unlike the `names`, they need not be strings."""
     is_of_a_fold: bool = False
-    """Whether a fold's own pipeline made the features, and may have made fewer."""
+    """Whether the features come from a fold's pipeline, so some may be missing."""
 
     @classmethod
     def of(
         cls, estimator: Any, labels: list[Any] | None, columns: ndarray | None = None
     ) -> Self:
-        """Take the width and the names that `validate_data` left on an estimator."""
+        """Create the map from the attributes `validate_data` set on `estimator`."""
         names = getattr(estimator, "feature_names_in_", None)
         if labels is None and names is not None:
             labels = names.tolist()
@@ -45,7 +45,7 @@ class FeatureMap:
 
     @property
     def axis(self) -> Features:
-        """The caller's features, to which the keys of a rule refer."""
+        """The caller's features, to look up factors, bounds and groups."""
         return Features(self.n_features, self.labels, self.is_of_a_fold)
 
     @property
@@ -53,7 +53,7 @@ class FeatureMap:
         return self.columns is None and self.scales is None
 
     def transform(self, X: Any) -> Any:
-        """Map checked rows to the solvers' features. Any `scales` overwrite X."""
+        """Map validated rows to the solvers' features. Scaling may overwrite X."""
         X = X if self.columns is None else X[:, self.columns]
         if self.scales is not None and sparse.issparse(X):
             X.data *= self.scales[X.indices]
@@ -76,14 +76,14 @@ class FeatureMap:
             return expand_rows(W, self.columns, self.n_features)
 
     def require_room(self, n_scores: int, dtype: np.dtype) -> None:
-        """Refuse a `coef_` whose zeros would not fit in memory once it is copied."""
+        """Raise if a full copy of `coef_`, with dropped columns, exceeds memory."""
         if self.columns is not None:
             check_capacity(self.n_features, n_scores, n_copies=dtype.itemsize / 8)
 
     def copy_or_zeros(
         self, matrix: ndarray | None, shape: tuple[int, int], dtype: np.dtype
     ) -> ndarray:
-        """Make a matrix over the caller's features whose zero rows take no memory."""
+        """Return a copy of `matrix`, or zeros, in which zero rows use no memory."""
         assert self.columns is not None
         check_capacity(self.n_features, shape[1], n_copies=2)
         with refuse_if_out_of_memory(self.n_features, shape[1]):

@@ -1,4 +1,4 @@
-"""Turn a classifier's parameters and the arguments of `fit` into those of the core."""
+"""Convert a classifier's parameters and the arguments of `fit` to internal types."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,10 +41,10 @@ def check_training_data(
     classes: ndarray | None,
     may_drop_columns: Callable[[Any], bool],
 ) -> TrainingData:
-    """Check and encode the data for a solver, in the name of an estimator.
+    """Validate and encode an estimator's training data for a solver.
 
-    `reset` is as in `validate_data`, and `classes` may name more than y has. A sparse X
-    of which `may_drop_columns` approves loses its empty columns, if they are many.
+    `reset` is as in `validate_data`, and `classes` may include classes absent from y.
+    If a sparse X has many empty columns and `may_drop_columns(X)`, they are dropped.
     """
     if is_dask(X):
         if not solver.distributed:
@@ -77,7 +77,7 @@ def check_training_data(
 
 
 def _encode(y: Any, n_rows: int, classes: ndarray | None) -> tuple[ndarray, ndarray]:
-    """Give each label's position among the classes, and those classes."""
+    """Return each label's index among the classes, and the classes."""
     y = check_labels(y, n_rows, may_be_distinct=classes is not None)
     present = np.unique(y)
     if classes is None:
@@ -103,7 +103,7 @@ def loss_of(classifier: Any) -> Loss:
 
 
 def rules_of(classifier: Any, data: TrainingData) -> FeatureRules:
-    """Check the factors, bounds and groups, and return those of the data's columns."""
+    """Validate the penalty factors, bounds and groups, for the columns in `data`."""
     rules, columns = check_rules(classifier, *data.axes), data.features.columns
     return rules if columns is None else rules.of_columns(columns)
 

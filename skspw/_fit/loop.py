@@ -30,25 +30,25 @@ class FitResult:
     coef: ndarray
     """Of shape (n_features + 1, n_scores): W, and then the intercept."""
     state: dict[str, ndarray] | None = None
-    """What else `solver` needs in order to go on from here. No other can use it."""
+    """The additional state that `solver` needs to resume. Other solvers ignore it."""
     solver: str = ""
     methods: tuple[str, ...] = ()
     """The algorithms that the solver ran, in order, such as "lbfgs" and "newton"."""
     weight_decay: float = math.nan
     objective: float = math.nan
     penalty: float = math.nan
-    """The part of the objective that is due to the penalty. AdamW's has none: NaN."""
+    """The penalty term of the objective, or NaN for AdamW, which has none."""
     history: tuple[float, ...] = ()
     """The value that the solver was minimising, after each iteration."""
     message: str = ""
-    """What to change, if the model may be short of the optimum."""
+    """A warning with advice, if the fit may not have converged."""
     abandoned: str = ""
-    """Which classes the model has abandoned, if that was asked and is worth saying."""
+    """A warning about classes that the model never predicts, if that was checked."""
     ineffective_bounds: str = ""
-    """A warning of bounds that constrain no prediction, from an estimator's fit."""
+    """A warning about bounds that constrain no prediction, set by the estimator."""
 
     def mapped(self, function: Callable[[ndarray], ndarray]) -> Self:
-        """Give the result for other features, to whose weights `function` maps W."""
+        """Return the result with W replaced by `function(W)`, for other features."""
         W = self.coef[:-1]
         mapped = function(W)
         return (
@@ -68,10 +68,10 @@ def fit_linear(
     *,
     check_classes: bool = False,
 ) -> FitResult:
-    """Minimise Σ s_i loss(y_i, scores_i) + penalty(W), or follow AdamW's recipe.
+    """Minimise Σ s_i loss(y_i, scores_i) + penalty(W), or train with AdamW.
 
-    `callback` is told of each iteration, and may end the fit. `check_classes` looks for
-    abandoned classes, which can take a second fit.
+    `callback` is called at each iteration, and may stop the fit. `check_classes` looks
+    for classes that are never predicted, which can require a second fit.
     """
     loss = loss.binary() if data.n_scores == 1 else loss
     callback = callback or Steps.unwatched()
@@ -87,15 +87,17 @@ def fit_linear(
         try:
             run = _Run(task, start, to_original)
             result = run.finish(callback)
-        except NumbaUnusableError as error:  # It fails in a first step, if at all.
+        except NumbaUnusableError as error:  # This can only happen in a first step.
             give_up_kernels(error)
             run = _Run(task, start, to_original)
             result = run.finish(callback)
-        # A model that has been stopped may not have come to every class yet.
+        # A fit that was stopped early may not have learned every class yet.
         if check_classes and not callback.is_stopped:
             second_fit = partial(_fit_multinomial, run.task)
-            news = abandonment_message(problem.rows, data.classes, run.best, second_fit)
-            result = replace(result, abandoned=news)
+            warning = abandonment_message(
+                problem.rows, data.classes, run.best, second_fit
+            )
+            result = replace(result, abandoned=warning)
     return result
 
 
@@ -106,7 +108,7 @@ def fit_one_pass(
     options: SolverOptions,
     start: FitResult | None = None,
 ) -> FitResult:
-    """Take AdaGrad's steps over the rows once, for `partial_fit`."""
+    """Run one epoch of AdaGrad, for `partial_fit`."""
     loss = loss.binary() if data.n_scores == 1 else loss
     coef, state = (start.coef, start.state) if start else (None, None)
     with (
@@ -120,7 +122,7 @@ def fit_one_pass(
 
 
 class _Run:
-    """Picks the solver for a task, and keeps what it yields."""
+    """Chooses the solver for a task, runs it and records its iterates."""
 
     def __init__(
         self,
@@ -166,10 +168,10 @@ class _Run:
         return replace(result, message=message)
 
     def _result_at(self, iterate: Iterate) -> FitResult:
-        """Give the result of a fit that goes no further than this iterate."""
+        """Return the result that the fit would have if it stopped at this iterate."""
         solution = iterate.solution()
         if self.task.options.info.minimises and iterate.status is Status.RUNNING:
-            # A callback may have been shown a better model than the solver has kept.
+            # An earlier model, shown to a callback, may be better than this one.
             solution = best_of([solution, replace(self.best, state=None)])
         self.best = solution
         result = _result(self.task, solution, self._methods, self._history)

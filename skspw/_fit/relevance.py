@@ -1,8 +1,8 @@
-"""Scales for the columns of X, under which an L2 penalty spares the relevant ones.
+"""Column scales that make an L2 penalty weaker on the relevant features.
 
-Each function takes the training rows, and the coef of a plain fit to them. They use y,
-so each fold needs its own. All keep the total variance of X, and with it roughly the
-best weight decay.
+Each function takes the training data and the coef of an unscaled fit. The scales depend
+on y, so each fold needs its own. They preserve the total variance of X, and so roughly
+the best weight decay.
 """
 
 import numpy as np
@@ -14,21 +14,21 @@ from .data import TrainingData
 
 
 def fisher_scales(data: TrainingData, coef: ndarray) -> ndarray:
-    """Scale each column by the root of its between-class over within-class variance."""
+    """Return the square root of each column's between- over within-class variance."""
     stats = data.stats
     with data.computing():
         totals, sums = class_sums(data.rows, len(data.classes), stats.center)
     between = np.square(sums) @ reciprocal(totals) * reciprocal(stats.scatter)
-    # Noise alone explains about this share, which keeps a chance fit from an infinity.
+    # Noise alone explains about this fraction. Adding it keeps the ratio finite.
     noise = len(totals) / data.rows.n_rows
     return _normalised(data, np.sqrt(between / (np.maximum(1 - between, 0) + noise)))
 
 
 def divergence_scales(data: TrainingData, coef: ndarray) -> ndarray:
-    """Scale each column of a sparse X by how far its presence moves the class shares.
+    """Scale each sparse column by how much its presence changes the class frequencies.
 
-    That is the fourth root of their Kullback-Leibler divergence from the prior. One
-    more row, spread as the prior is, keeps a rare column from looking certain.
+    The scale is the fourth root of their Kullback-Leibler divergence from the prior.
+    One pseudo-row, distributed as the prior, smooths the frequencies of rare columns.
     """
     origin = np.zeros(data.rows.n_features)
     with data.computing():
@@ -36,9 +36,9 @@ def divergence_scales(data: TrainingData, coef: ndarray) -> ndarray:
             data.rows, len(data.classes), origin, of_presence=True
         )
     priors = totals[totals > 0] / totals.sum()
-    shares = sums[:, totals > 0] * (data.rows.n_rows / totals.sum()) + priors
-    shares /= shares.sum(1, keepdims=True)
-    divergences = np.einsum("ij,ij->i", shares, np.log(shares / priors))
+    frequencies = sums[:, totals > 0] * (data.rows.n_rows / totals.sum()) + priors
+    frequencies /= frequencies.sum(1, keepdims=True)
+    divergences = np.einsum("ij,ij->i", frequencies, np.log(frequencies / priors))
     return _normalised(data, np.maximum(divergences, 0) ** 0.25)
 
 

@@ -13,19 +13,20 @@ from .._utils import CHUNK_VALUES
 from .data import TrainingData
 
 _N_KRYLOV_STEPS = 8
-"""Each takes a pass over X, and adds one direction for each class."""
+"""The number of Krylov steps. Each is a pass over X, and adds a direction per class."""
 _ROUNDING_ERRORS = 100
-"""A direction is null if its deviation is under so many epsilons of the typical."""
+"""The relative standard deviation, in epsilons, below which a direction is ignored."""
 _READ_COST, _EIGH_COST, _NEGLIGIBLE_COST = 200, 10, 2e9
-"""In multiplications: to read a value of X, to decompose a matrix per cube of its
-order, and an amount that is always worth an exact answer."""
+"""Costs in multiplications: of reading one value of X, of an eigendecomposition of
+order n divided by n³, and the extra cost that is always accepted for an exact result.
+"""
 
 
 class Spectrum:
     """The eigendecomposition of ZᵀZ, and ZᵀY in its basis.
 
-    Z holds the centred rows with their columns scaled, and Y the indicators of the
-    classes that have rows. Each row is multiplied by the root of its fraction of the
+    Z holds the centred rows with scaled columns, and Y the indicators of the classes
+    that have rows. Each row is multiplied by the square root of its fraction of the
     total weight. With fewer rows than features, ZZᵀ is decomposed instead. If either
     would cost more than a few passes over X, ZᵀZ is projected on the block Krylov space
     of ZᵀY (Golub and Underwood, 1977), which is the same for every shrinkage.
@@ -55,7 +56,7 @@ class Spectrum:
         return self._targets / (self.values + shift)[:, None]
 
     def to_coef(self, in_basis: ndarray, at_center: ndarray) -> ndarray:
-        """Return the coef on X of weights in that basis and scores at the mean of X."""
+        """Return the coef for weights in the eigenbasis and scores at the mean of X."""
         with self.data.computing():
             W = self._vectors @ in_basis
             if self._is_by_rows:
@@ -78,7 +79,7 @@ class Spectrum:
         for _ in range(_N_KRYLOV_STEPS):
             block = orth(block)
             block -= basis @ (basis.T @ block)
-            # Directions of which only rounding error is left are dropped.
+            # Drop the directions in which only rounding error remains.
             directions, lengths, _ = np.linalg.svd(block, full_matrices=False)
             directions = directions[:, lengths > np.finfo(np.float32).eps]
             if not directions.size:
@@ -125,7 +126,7 @@ class Spectrum:
 
 
 def is_exact(data: TrainingData) -> bool:
-    """Return whether the whole decomposition costs no more than a projected one."""
+    """Return whether the full decomposition costs little more than a projected one."""
     rows = data.rows
     size = rows.n_rows * rows.n_features
     order = rows.n_rows if _is_wide(rows) else rows.n_features

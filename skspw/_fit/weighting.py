@@ -1,4 +1,4 @@
-"""Combine sample weights, class weights and repeated rows into one weight a row."""
+"""Combine sample weights, class weights and repeated rows into one weight per row."""
 
 import hashlib
 from typing import Any
@@ -10,9 +10,9 @@ from scipy import sparse
 from .._validation.y import class_factors
 
 _MAX_CANONICAL_ROWS = 1000
-"""To sort more rows by their content would take a good part of the fit."""
+"""The most rows to sort by content. Sorting more would slow the fit noticeably."""
 _MAX_UNHASHED_COLUMNS = 100
-"""Rows up to this width are copied and sorted sooner than they are hashed."""
+"""The most columns for which sorting the rows is faster than hashing them."""
 
 
 def weigh_rows(
@@ -23,11 +23,11 @@ def weigh_rows(
     class_weight: Any,
     canonical: bool,
 ) -> ndarray:
-    """Make `sample_weight` final, in place, and list the rows that have any.
+    """Compute the final `sample_weight` in place, and return its non-zero rows.
 
-    If `canonical`, small data sets that differ only in the order of their rows, or in
-    weights for repeats, become the same one. Rounding would otherwise grow along a path
-    through kinks, and end in different models.
+    If `canonical`, small data sets become identical if they differ only in row order,
+    or in using weights instead of repeated rows. With a non-smooth loss, rounding
+    differences would otherwise grow during the fit and give different models.
     """
     index = np.flatnonzero(sample_weight)
     if canonical and 0 < len(index) <= _MAX_CANONICAL_ROWS:
@@ -42,7 +42,7 @@ def weigh_rows(
 def _merge_repeats(
     X: Any, labels: ndarray, sample_weight: ndarray, index: ndarray
 ) -> ndarray:
-    """Move the weight of repeats to one of them, and order those by their content."""
+    """Merge the weights of duplicate rows, and return the rest sorted by content."""
     if sparse.issparse(X) or X.shape[1] > _MAX_UNHASHED_COLUMNS:
         digests = b"".join(_digest(X, row) for row in index.tolist())
         contents = np.frombuffer(digests, np.uint8).reshape(len(index), -1)

@@ -20,7 +20,7 @@ __all__ = [
 
 
 def make_loss(name: str, q: float = 1.0) -> Loss:
-    """Give either classifier's loss of this name. Only one of them has a `q`."""
+    """Return the loss of this name. Only the generalised cross-entropy uses `q`."""
     return (linear_losses(q) | shared_losses())[name]
 
 
@@ -29,7 +29,7 @@ def multinomial() -> Loss:
 
 
 def linear_losses(q: float) -> dict[str, Loss]:
-    """Give the losses of `SurrogateLinearClassifier`, by name."""
+    """Return the losses of `SurrogateLinearClassifier`, by name."""
     return {
         "multinomial": multinomial(),
         "crammer_singer": AgainstRival(Hinge()),
@@ -40,8 +40,8 @@ def linear_losses(q: float) -> dict[str, Loss]:
 
 
 def shared_losses() -> dict[str, Loss]:
-    """Give the losses of `OvASharedPiecewiseClassifier`, by name."""
-    # The squared loss is not monotone, so over f it would punish a wide lead.
+    """Return the losses of `OvASharedPiecewiseClassifier`, by name."""
+    # The squared loss is not monotone, so it would penalise large shared margins.
     return {
         name: SharedPiecewise(margin)
         for name, margin in MARGINS.items()

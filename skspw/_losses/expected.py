@@ -1,4 +1,4 @@
-"""A loss summed over all the labels at once, without n² terms a row."""
+"""The expectation of a loss over the labels, without n_classes² terms per row."""
 
 from collections.abc import Callable
 
@@ -11,9 +11,9 @@ from .piecewise import shared_piecewise
 
 
 def expected_loss(loss: Loss, scores: Tensor, mass: Tensor) -> Tensor:
-    """Compute Σ_y mass_y · loss(scores, y) for each row, for a linear `loss`.
+    """Compute Σ_y mass_y · loss(scores, y) per row, for one of the `linear_losses`.
 
-    A label without mass adds nothing, even where its loss is infinite.
+    A label with zero mass contributes zero, even if its loss is infinite.
     """
     match loss:
         case OneVsAll(margin):
@@ -28,14 +28,14 @@ def expected_loss(loss: Loss, scores: Tensor, mass: Tensor) -> Tensor:
     raise NotImplementedError(f"{loss} has no expected form.")
 
 
-def _weighted(price: Callable[[Tensor], Tensor], z: Tensor, mass: Tensor) -> Tensor:
-    # Blanking z, and not its price, keeps 0 · ∞ out of the gradient too.
-    is_void = (mass == 0) & price(z.detach()).isinf()
-    return (mass * price(z.masked_fill(is_void, 0))).sum(-1)
+def _weighted(phi: Callable[[Tensor], Tensor], z: Tensor, mass: Tensor) -> Tensor:
+    # Masking z, rather than φ(z), also keeps 0 · ∞ out of the gradient.
+    is_void = (mass == 0) & phi(z.detach()).isinf()
+    return (mass * phi(z.masked_fill(is_void, 0))).sum(-1)
 
 
 def _sums_of_others(mass: Tensor) -> Tensor:
-    # The total less the largest entry would lose its digits.
+    # Subtracting the largest entry from the total would lose precision.
     largest = mass.argmax(-1, keepdim=True)
     rest = mass.scatter(-1, largest, 0).sum(-1, keepdim=True)
     return (mass.sum(-1, keepdim=True) - mass).scatter(-1, largest, rest)
@@ -43,10 +43,10 @@ def _sums_of_others(mass: Tensor) -> Tensor:
 
 def _log_odds(loss: AgainstRival, scores: Tensor) -> Tensor:
     """Compute ln(p / (1 - p)), each class's margin over the others' soft maximum."""
-    # Only the leader's p can be too near 1 for that formula.
+    # Only the top class's p can be too close to 1 for that formula.
     leader, log_p = scores.argmax(-1, keepdim=True), scores.log_softmax(-1)
-    leads = log_p - torch.log1p(-log_p.exp().scatter(-1, leader, 0))
-    return leads.scatter(-1, leader, loss.lead(scores, leader[:, 0])[:, None])
+    margins = log_p - torch.log1p(-log_p.exp().scatter(-1, leader, 0))
+    return margins.scatter(-1, leader, loss.lead(scores, leader[:, 0])[:, None])
 
 
 def _sums_of_hinges(scores: Tensor) -> Tensor:

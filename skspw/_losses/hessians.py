@@ -1,4 +1,4 @@
-"""The Hessians of a loss in the scores, stored without their n² entries a row."""
+"""Per-row Hessians of a loss in the scores, stored as diagonal plus low rank."""
 
 from typing import Any, NamedTuple
 
@@ -18,7 +18,10 @@ class RowHessians(NamedTuple):
 
     @classmethod
     def of_leads(cls, is_center: Tensor, second: Tensor) -> "RowHessians":
-        """Return the Hessians of Σ_j φ(g_c - g_j) for one class c, from each φ''."""
+        """Return the Hessians of Σ_j φ(g_c - g_j).
+
+        `is_center` marks each row's class c, and `second` holds each term's φ''.
+        """
         center, second = is_center.to(second.dtype), second.masked_fill(is_center, 0)
         base = second + center * second.sum(-1, keepdim=True)
         return cls(base, ((-center, second), (second, -center)))

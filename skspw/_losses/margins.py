@@ -1,4 +1,4 @@
-"""Margin losses φ(z), where the margin z is positive if the right class is ahead."""
+"""Margin losses φ(z), where the margin z is positive for a correct prediction."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Margin(ABC):
     """An elementwise loss of the margin."""
 
     kinked = False
-    """Whether the derivative jumps."""
+    """Whether the loss has a kink, a point where its derivative is discontinuous."""
 
     vanishes = False
     """Whether the loss is exactly zero at large margins."""
@@ -23,10 +23,10 @@ class Margin(ABC):
     convex = True
 
     is_steep = False
-    """Whether the slope grows without bound as the lead falls."""
+    """Whether the derivative is unbounded as the margin decreases."""
 
     max_curvature = 0.25
-    """About the largest φ'' that a fit meets. It only guides the preconditioner."""
+    """Roughly the largest φ'' in a fit. It guides preconditioners and step sizes."""
 
     @abstractmethod
     def __call__(self, z: Tensor) -> Tensor: ...
@@ -36,7 +36,7 @@ class Margin(ABC):
         """Compute φ''(z), or 0 where that is negative."""
 
     def typical_curvature(self, abs_slope: ndarray) -> ndarray:
-        """Guess φ'' from |φ'|: a loss has no curvature where it has no slope."""
+        """Estimate φ'' from |φ'|, assuming that both vanish together."""
         return self.max_curvature * np.minimum(4 * abs_slope, 1)
 
     def slope(self, z: Tensor) -> Tensor:
@@ -46,11 +46,11 @@ class Margin(ABC):
             return torch.autograd.grad(self(z).sum(), z)[0]
 
     def smoothed(self, smoothing: float) -> "Margin":
-        """Give the loss with its kink rounded off, over a width set by `smoothing`."""
+        """Return the loss with its kink smoothed, over a width set by `smoothing`."""
         return self
 
     def convex_starts(self) -> list["Margin"]:
-        """List convex losses whose minimisers lead to a good minimum of this one."""
+        """Return convex losses whose minimisers are good starts for this one."""
         return []
 
 
@@ -84,16 +84,17 @@ class GeneralizedLogistic(Margin):
         return right**self.q * wrong * torch.relu(right - self.q * wrong)
 
     def convex_starts(self) -> list[Margin]:
-        # The logistic loss, to rounding, on this one's kernel.
+        # This is the logistic loss up to rounding, but needs no second kernel.
         return [GeneralizedLogistic(1e-8)]
 
 
 @dataclass(frozen=True)
 class Hinge(Margin):
-    """max(0, 1 - z), bent over the `width` around the kink.
+    """max(0, 1 - z), smoothed over an interval of length `width` around the kink.
 
-    The slope follows the quintic smoothstep. Unlike a parabola's, its curvature fades
-    with the slope, so rows that barely touch the margin do not stiffen the problem.
+    The derivative is a quintic smoothstep. Unlike with quadratic smoothing, the
+    curvature vanishes with the derivative, so rows that barely reach the margin do not
+    worsen the conditioning.
     """
 
     width: float = 0.0
@@ -115,13 +116,13 @@ class Hinge(Margin):
         return 30 / self.width * (s * (1 - s)).square()
 
     def typical_curvature(self, abs_slope: ndarray) -> ndarray:
-        # Terms past the bend add whole units of slope. Those have their kink a few
-        # margins ahead, which a step should not run far past.
+        # Each term in the linear part adds 1 to |φ'|. Such terms get some curvature
+        # too, so that a step does not overshoot their kink, a few margins away.
         bent = abs_slope - np.floor(abs_slope)
         return 7.5 / self.width * bent * (1 - bent) + 0.3 * abs_slope
 
     def smoothed(self, smoothing: float) -> Margin:
-        # At this width it bends about as sharply as a soft max at that temperature.
+        # This width gives about the curvature of a soft maximum at that temperature.
         return Hinge(4 * smoothing)
 
 

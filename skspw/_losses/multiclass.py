@@ -1,4 +1,4 @@
-"""The four ways in which a margin loss φ becomes a loss of n scores."""
+"""The four ways to build a multiclass loss from a margin loss φ."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -13,12 +13,12 @@ from .piecewise import shared_piecewise
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """A pure function from (rows, n) scores and (rows,) labels to (rows,) losses."""
+    """Maps scores (n_rows, n_scores) and labels (n_rows,) to losses (n_rows,)."""
 
     margin: Margin
 
     shift_invariant = True
-    """Whether adding one number to all the scores of a row changes nothing."""
+    """Whether the loss is unchanged by adding a constant to all scores of a row."""
 
     @abstractmethod
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor: ...
@@ -33,19 +33,19 @@ class Loss(ABC):
 
     @property
     def kinked(self) -> bool:
-        """Whether L-BFGS has to approach this loss through `smoothed`."""
+        """Whether the loss is non-smooth, so that L-BFGS must minimise `smoothed`."""
         return self.margin.kinked
 
     def smoothed(self, smoothing: float) -> "Loss":
-        """Give the loss with its convex kinks rounded off, exact as `smoothing` → 0."""
+        """Return the loss with its convex kinks smoothed, exact as `smoothing` → 0."""
         return replace(self, margin=self.margin.smoothed(smoothing))
 
     def convex_starts(self) -> list["Loss"]:
-        """List convex losses whose minimisers lead to a good minimum of this one."""
+        """Return convex losses whose minimisers are good starts for this one."""
         return [replace(self, margin=margin) for margin in self.margin.convex_starts()]
 
     def binary(self) -> "Loss":
-        """Give φ(±z) on a single score, which every loss is with two classes."""
+        """Return φ(±z) on a single score, the form of every loss with two classes."""
         return OneVsAll(self.margin)
 
 
@@ -69,22 +69,22 @@ class AgainstEach(Loss):
     """Σ_{j≠y} φ(g_y - g_j). With the hinge, Weston-Watkins."""
 
     def __call__(self, scores: Tensor, labels: Tensor) -> Tensor:
-        leads = scores.gather(-1, labels[:, None]) - scores
-        return _sum_over_others(self.margin(leads), labels)
+        z = scores.gather(-1, labels[:, None]) - scores
+        return _sum_over_others(self.margin(z), labels)
 
     def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         is_true = _is_true_class(scores, labels)
-        leads = scores.gather(-1, labels[:, None]) - scores
-        return RowHessians.of_leads(is_true, self.margin.curvature(leads))
+        z = scores.gather(-1, labels[:, None]) - scores
+        return RowHessians.of_leads(is_true, self.margin.curvature(z))
 
 
 @dataclass(frozen=True)
 class AgainstRival(Loss):
     """φ(g_y - max_{j≠y} g_j), where the max is soft at a positive `temperature`.
 
-    With the hinge at temperature 0 this is Crammer-Singer. At temperature 1 the
-    sigmoid of the lead is softmax(g)_y, so the logistic loss gives the
-    multinomial one, and its generalisation gives generalised cross-entropy.
+    With the hinge at temperature 0 this is Crammer-Singer. At temperature 1 the sigmoid
+    of the margin is softmax(g)_y, so the logistic loss gives the multinomial one, and
+    its generalisation gives generalised cross-entropy.
     """
 
     temperature: float = 0.0
@@ -94,12 +94,12 @@ class AgainstRival(Loss):
 
     def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         """Compute the Hessians, which needs a positive `temperature`."""
-        is_true, lead = _is_true_class(scores, labels), self.lead(scores, labels)
+        is_true, z = _is_true_class(scores, labels), self.lead(scores, labels)
         parts = (scores.masked_fill(is_true, -torch.inf) / self.temperature).softmax(-1)
-        along_lead = is_true.to(parts.dtype) - parts
-        of_margin = self.margin.curvature(lead)[:, None] * along_lead
-        of_max = -self.margin.slope(lead)[:, None] / self.temperature * parts
-        return RowHessians(of_max, ((of_margin, along_lead), (-of_max, parts)))
+        direction = is_true.to(parts.dtype) - parts
+        of_margin = self.margin.curvature(z)[:, None] * direction
+        of_max = -self.margin.slope(z)[:, None] / self.temperature * parts
+        return RowHessians(of_max, ((of_margin, direction), (-of_max, parts)))
 
     def lead(self, scores: Tensor, labels: Tensor) -> Tensor:
         """Compute the margin of each row's true class over its strongest rival."""
@@ -144,9 +144,9 @@ class SharedPiecewise(AgainstRival):
         true_term = super().__call__(scores, labels)
         if self.share == 0:
             return true_term
-        # The price of a wide true lead can be infinite, and 0 · ∞ is no slope.
-        leads = shared_piecewise(scores).masked_fill(_is_true_class(scores, labels), 0)
-        return true_term + self.share * _sum_over_others(self.margin(-leads), labels)
+        # Mask the true class first: its φ can be infinite, making the gradient 0 · ∞.
+        z = shared_piecewise(scores).masked_fill(_is_true_class(scores, labels), 0)
+        return true_term + self.share * _sum_over_others(self.margin(-z), labels)
 
     def curvature(self, scores: Tensor, labels: Tensor) -> RowHessians:
         """Compute the Hessians, with each class's rival held fixed."""
@@ -154,7 +154,7 @@ class SharedPiecewise(AgainstRival):
         is_first, is_second = (_is_true_class(scores, at) for at in top_two.T)
         second = self.share * self.margin.curvature(-shared_piecewise(scores))
         second = second.masked_fill(_is_true_class(scores, labels), 0)
-        # The leader's own term is also a lead between it and the second.
+        # The top class's own term is also a margin between it and the second class.
         second = second + is_second * (is_first * second).sum(-1, keepdim=True)
         return (
             super()
@@ -167,11 +167,11 @@ class SharedPiecewise(AgainstRival):
         return self.share == 0 and self.margin.convex
 
     def convex_starts(self) -> list[Loss]:
-        # At zero weights all classes tie, and only a convex loss has a gradient that
-        # can be trusted.
+        # With zero weights all classes tie, so only a convex loss has a reliable
+        # gradient.
         if self.margin.kinked:
-            # The other terms, as they are once the label leads. A hinge gives up the
-            # rows that start behind, and this leaves the fewest of those.
+            # These are the terms j ≠ y when the label has the top score. A hinge gives
+            # up on rows that start misclassified, and this start leaves the fewest.
             return [AgainstEach(self.margin).smoothed(0.25)]
         return [replace(self, share=0.0).smoothed(1.0)]
 

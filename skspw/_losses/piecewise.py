@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def shared_piecewise(g: Tensor) -> Tensor:
-    """Compute f_y = g_y - max_{y' ≠ y} g_y' along the last axis, in O(n) a row.
+    """Compute f_y = g_y - max_{y' ≠ y} g_y' along the last axis, in O(n) per row.
 
     This is Eq. 14 of Zhang and Agarwal (NeurIPS 2020), in the form of their Eq. 18.
     Rivals that tie share the gradient equally.
@@ -15,7 +15,7 @@ def shared_piecewise(g: Tensor) -> Tensor:
     n_top = is_top.sum(-1, keepdim=True)
     runner_up = g.masked_fill(is_top, -torch.inf).amax(-1, keepdim=True)
     behind = g - top
-    # amax spreads its gradient over all c tied leaders, but a leader is not its
-    # own rival. Scaling its zero lead by c / (c - 1) corrects for that.
-    tied_lead = behind + behind.masked_fill(~is_top, 0) / (n_top - 1).clamp(min=1)
-    return torch.where(is_top & (n_top == 1), g - runner_up, tied_lead)
+    # amax spreads its gradient over all c classes that tie for the top, but a class is
+    # not its own rival. Scaling its zero margin by c / (c - 1) corrects for that.
+    tied_margin = behind + behind.masked_fill(~is_top, 0) / (n_top - 1).clamp(min=1)
+    return torch.where(is_top & (n_top == 1), g - runner_up, tied_margin)

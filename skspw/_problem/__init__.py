@@ -21,16 +21,17 @@ from .linalg import subtract_outer
 from .statistics import ColumnStats, bulk_share, column_stats, outlier_ratio
 
 _MAX_CANCELLATION = 1e3
-"""It leaves a score four of float32's seven digits."""
+"""The largest ratio of a score's terms to the resolution needed, for a float32 model.
+It leaves the score four of float32's seven digits."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows, an engine, and what is worth knowing about X, computed once if at all.
+    """The rows, an engine, and statistics of X that are computed lazily and cached.
 
-    A *coef* has the shape (n_features + 1, n_scores): W, and then the intercept. A
-    *point* is a float64 array like that, whose last row holds the scores at the centre
-    of the data. Centring leaves the optimum alone, and decouples the intercept from W.
+    A *coef* has shape (n_features + 1, n_scores): the weights W, then the intercept. A
+    *point* is a float64 array of that shape whose last row holds the scores at the
+    centre of the data. Centring decouples the intercept from W, and keeps the optimum.
     """
 
     rows: Rows
@@ -59,7 +60,7 @@ class Problem:
 
     @cached_property
     def squared_norms(self) -> ndarray:
-        """‖x‖² of each of the rows in memory. Dense ones are centred."""
+        """‖x‖² of each in-memory row, after centring if X is dense."""
         block = self.block
         if self.rows.is_sparse:
             return row_norms(block.X, squared=True)[block.index].astype(np.float64)
@@ -72,7 +73,7 @@ class Problem:
 
     @cached_property
     def merged(self) -> tuple["Problem", sparse.csr_array] | None:
-        """The problem in fewer columns, and the matrix that maps its W back, if any."""
+        """The problem with merged columns and the matrix that maps W back, or None."""
         if not (
             isinstance(self.rows, MemoryRows)
             and self.rows.is_sparse
@@ -84,7 +85,7 @@ class Problem:
         return replace(self, rows=merged[0]), merged[1]
 
     def in_double(self) -> "Problem":
-        """Give the problem of the same X, multiplied in float64."""
+        """Return the same problem, with matrix products in float64."""
         is_double = self.rows.dtype == np.float64
         return (
             self
@@ -94,7 +95,7 @@ class Problem:
 
     @property
     def is_in_memory(self) -> bool:
-        """Whether X is an array of this process. A mapped file may be far larger."""
+        """Whether X is in this process's memory. A memmap is not, as it may be huge."""
         return isinstance(self.rows, MemoryRows) and not is_memmap(self.block.X)
 
     @property
@@ -103,7 +104,7 @@ class Problem:
         return on_host(self.engine) is self.engine
 
     def with_columns(self, columns: ndarray) -> "Problem":
-        """Give the problem of a copy of these columns, if X `is_in_memory`."""
+        """Return the problem on a copy of these columns. Requires `is_in_memory`."""
         assert isinstance(self.rows, MemoryRows)
         problem = replace(self, rows=self.rows.with_columns(columns))
         scatter = self.stats.scatter[columns]
@@ -128,7 +129,7 @@ class Problem:
         return value, gradient
 
     def loss(self, loss: Loss, point: ndarray, rows: Rows) -> float:
-        """Compute the summed loss alone, which takes one matrix product less."""
+        """Compute only the summed loss, which saves one matrix product."""
         return rows.sum(self.engine.loss, loss, *self._for_engine(point))[0]
 
     def derivatives(self, loss: Loss, point: ndarray) -> ScoreDerivatives:
@@ -145,20 +146,20 @@ class Problem:
         dtype: np.dtype | None = None,
         bounds: Bounds | None = None,
     ) -> ndarray:
-        """Turn a point into a coef, by default in X's precision if that can hold it."""
+        """Convert a point to a coef, by default in X's dtype if precise enough."""
         if dtype is None:
             is_held = self.model_dtype == np.float64 or self._fits_single(point)
             dtype = self.model_dtype if is_held else np.dtype(np.float64)
         coef = bounds.rounded(point, dtype) if bounds else point.astype(dtype)
         center = self.stats.center.astype(np.float64)
-        # The intercept makes up for the rounding of W, which the centre magnifies.
+        # The intercept compensates for the rounding of W, which the centre amplifies.
         coef[-1] = point[-1] - center @ coef[:-1] if self.fit_intercept else 0
         return coef
 
     def _fits_single(self, point: ndarray) -> bool:
-        """Say whether the terms that add up to a score leave it enough digits.
+        """Return whether float32 scores would be precise enough despite cancellation.
 
-        They must resolve a margin, or the spread of the scores where that is less.
+        They must resolve a margin of 1, or the spread of the scores if that is smaller.
         """
         stats, squares = self.stats, np.square(point[:-1])
         variances = (stats.scatter / stats.total_weight) @ squares

@@ -1,4 +1,4 @@
-"""What the derivatives of the loss in each row's scores say about the rows."""
+"""Derivatives of the loss with respect to each row's scores, and their summaries."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from .._rows.base import CACHED_VALUES, Block, Rows
 
 @dataclass(frozen=True)
 class ScoreDerivatives:
-    """The derivatives at one point. They are computed in pieces, never all held."""
+    """The derivatives at one point, computed in chunks to limit memory use."""
 
     engine: Engine
     loss: Loss
@@ -46,7 +46,7 @@ class ScoreDerivatives:
         return self.loss.curvature(self.scores(block, rows), labels).numpy()
 
     def curvatures(self, block: Block, rows: ndarray) -> ndarray:
-        """Guess the weighted second derivatives from the first, shaped like `of`."""
+        """Estimate the weighted second derivatives from the first, shaped like `of`."""
         sample_weight = block.sample_weight[rows]
         sizes = self._sizes(block, rows) / sample_weight
         return sample_weight * self.loss.margin.typical_curvature(sizes)
@@ -60,7 +60,7 @@ class ScoreDerivatives:
         return float(max(rows.sum(self._max_slope)[0], default=0))
 
     def nonzero(self, rows: Rows) -> Rows:
-        """Select the rows that have a gradient."""
+        """Select the rows whose gradient is not zero."""
         return rows.select(self._nonzero)
 
     def _class_curvatures(self, block: Block) -> tuple[ndarray]:

@@ -1,8 +1,8 @@
-"""Estimates of the Gram matrix, which make the scale of the features irrelevant.
+"""Estimates of the Gram matrix, for preconditioners that undo the features' scales.
 
 With G the centred Gram matrix and κ a typical second derivative of the loss, the
-inverse of κ G + diag(decays) is a guess at the inverse Hessian. `curvatures` holds
-one κ for all classes, or one for each. Only a diagonal estimate tells those apart.
+inverse of κ G + diag(decays) approximates the inverse Hessian. `curvatures` holds one κ
+for all classes, or one per class. Non-diagonal estimates use only their mean.
 """
 
 from collections.abc import Callable
@@ -25,19 +25,20 @@ from .linalg import (
 from .statistics import ColumnStats, gram_matrix
 
 Preconditioner: TypeAlias = Callable[[ndarray], ndarray]
-"""The product of a guess at the inverse Hessian with a gradient, or with a stack."""
+"""Multiplies a gradient, or a stack of them, by an approximate inverse Hessian."""
 Product: TypeAlias = Callable[[ndarray], ndarray]
 
 _MAX_FULL_WIDTH = 1024
-"""Beyond it, building and inverting the matrix costs more than a typical fit."""
+"""The most features for a full Gram matrix. A larger one costs more than most fits."""
 _RANK = 256
-"""Of the estimate for wider data. It takes in their strong correlations."""
+"""The rank of the estimate for wider data, enough to capture strong correlations."""
 _DOMINANT, _MAX_DOMINANT = 1000, 64
-"""A dominant column has this many times the scatter of all but this many columns."""
+"""A column is dominant if its scatter is over 1000 times the 65th largest scatter."""
 _RARE_COLUMN_FLOOR = 10
-"""In multiples of a rare column's scatter. Large texts take a fifth fewer steps."""
+"""A lower bound on the diagonal, in multiples of a rare column's scatter. It saves a
+fifth of the iterations on large text data sets."""
 _ROWS_PER_DIMENSION = 8
-"""A sample of this size gets each eigenvalue within a factor of 2."""
+"""The rows sampled per feature, enough to get each eigenvalue within a factor of 2."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class FullGram:
         return FullGram(self.dense(columns), self.ridge)
 
     def dense(self, columns: ndarray) -> ndarray:
-        """Return the matrix of some sorted columns."""
+        """Return the submatrix for these sorted columns."""
         is_all = len(columns) == len(self.matrix)
         return self.matrix if is_all else self.matrix[np.ix_(columns, columns)]
 
@@ -62,7 +63,7 @@ class FullGram:
         return partial(np.matmul, invert(hessian, self.ridge))
 
     def correlations(self, columns: ndarray) -> Product:
-        """Give the product with the correlation matrix of some columns."""
+        """Return a function that multiplies by these columns' correlation matrix."""
         matrix = self.dense(columns)
         scale = np.sqrt(reciprocal(matrix.diagonal()))
         return (matrix * scale * scale[:, None]).dot
@@ -72,7 +73,7 @@ class FullGram:
 class LowRankGram:
     """diag(`diagonal`) + `factor` @ `factor`.T, where `factor` may have no columns.
 
-    The `dominant` columns have an exact `block` instead, and no part in `factor`.
+    The `dominant` columns have an exact `block` instead, and zero rows in `factor`.
     """
 
     diagonal: ndarray
@@ -111,7 +112,7 @@ class LowRankGram:
         )
 
     def correlations(self, columns: ndarray) -> Product | None:
-        """Return the product with some columns' correlations, or None if unknown."""
+        """Return a function that multiplies by the correlations, or None if unknown."""
         own = self.of_columns(columns)
         if own.is_diagonal and len(own.dominant) < 2:
             return None
@@ -164,7 +165,7 @@ def estimate_gram(rows: Rows, stats: ColumnStats) -> FullGram | LowRankGram:
 
 
 def dominant_columns(stats: ColumnStats) -> ndarray:
-    """Find the few columns of a far larger scale, such as raw numbers beside text."""
+    """Return the few columns of much larger scale, such as raw numbers next to text."""
     scatter = stats.scatter
     if len(scatter) <= _MAX_DOMINANT:
         return np.empty(0, np.intp)
@@ -176,10 +177,10 @@ def _full(rows: Rows, stats: ColumnStats) -> FullGram:
     n_sampled = max(4096, _ROWS_PER_DIMENSION * rows.n_features)
     matrix = gram_matrix(rows, stats, n_sampled)
     scatter = stats.scatter
-    varies = scatter > 0  # The rest of a constant column is rounding.
+    varies = scatter > 0  # A constant column's entries are rounding error.
     matrix *= varies & varies[:, None]
-    # A sample can miss the few rows in which a column varies. To mend its ordinary
-    # errors too would hide how alike two columns are.
+    # A sample can miss the few rows in which a column varies. Only such large errors
+    # are corrected, as correcting small ones would hide near-duplicate columns.
     diagonal = diagonals(matrix)
     np.copyto(diagonal, scatter, where=diagonal <= scatter / 2)
     return FullGram(matrix, rounding_ridge(rows.dtype))
@@ -189,15 +190,15 @@ def _diagonal(rows: Rows, stats: ColumnStats) -> tuple[ndarray, ndarray]:
     diagonal = stats.scatter.copy()
     used = diagonal[diagonal > 0]
     if len(used) > rows.n_rows:
-        # Scaling up the rare columns would lead out of the span of the rows, where
-        # nothing but the decay acts.
+        # Scaling up rare columns would move the weights out of the span of the rows, in
+        # directions where only the penalty has curvature.
         floor = _RARE_COLUMN_FLOOR * len(used) / rows.n_rows * float(np.median(used))
         diagonal = np.maximum(diagonal, floor)
     return diagonal, np.empty((len(diagonal), 0))
 
 
 def _low_rank(rows: Rows, stats: ColumnStats) -> tuple[ndarray, ndarray]:
-    """Make Nyström's approximation from a sketch, with the rest on the diagonal."""
+    """Compute a Nyström approximation, and a diagonal for the remaining scatter."""
     rank = max(1, min(_RANK, rows.n_rows // 32))
     scatter = stats.scatter
     sketch = np.random.default_rng(0).standard_normal((rows.n_features, rank))

@@ -5,30 +5,30 @@ import torch
 from numpy import ndarray
 
 _MAX_COPIED_ENTRIES = 2**21
-"""Up to 16 MB, a temporary copy of the matrices costs less than it saves."""
+"""The most entries (16 MiB) for which a temporary copy is the faster method."""
 
 
 def add_own_products(grams: ndarray, X: ndarray) -> None:
-    """Add XᵀX to each matrix of a stack, from a stack of as many X."""
+    """Add X[k]ᵀ X[k] to each matrix grams[k], in place."""
     if grams.size <= _MAX_COPIED_ENTRIES:
         grams += X.swapaxes(1, 2) @ X
-    else:  # torch needs no copy, though it does not see that half is repeated.
+    else:  # torch needs no temporary copy, but does not exploit the symmetry.
         rows = torch.from_numpy(X)
         torch.from_numpy(grams).baddbmm_(rows.mT, rows)
 
 
 def subtract_outer(matrix: ndarray, u: ndarray, v: ndarray) -> None:
-    """Subtract u vᵀ from a matrix in place, where NumPy would make a copy of it."""
+    """Subtract u vᵀ from a matrix in place, without NumPy's temporary array."""
     torch.from_numpy(matrix).addr_(torch.from_numpy(u), torch.from_numpy(v), alpha=-1)
 
 
 def diagonals(matrices: ndarray) -> ndarray:
-    """Give a writeable view of the matrices' diagonals."""
+    """Return a writeable view of the matrices' diagonals."""
     return np.einsum("...ii->...i", matrices)
 
 
 def reciprocal(values: ndarray) -> ndarray:
-    """Compute 1 / values, with 0 for a constant column, which keeps no weight."""
+    """Compute 1 / values, or 0 where that is not finite, as for a constant column."""
     with np.errstate(divide="ignore", over="ignore"):
         inverses = 1 / values
     inverses[~np.isfinite(inverses)] = 0
@@ -36,10 +36,10 @@ def reciprocal(values: ndarray) -> ndarray:
 
 
 def cholesky(matrices: ndarray, ridge: float) -> ndarray:
-    """Factorise positive semi-definite matrices as L Lᵀ, and give L.
+    """Factorise positive semi-definite matrices as L Lᵀ, and return L.
 
-    Their diagonals are raised in place by the share `ridge`, and then by a hundred
-    times more for as long as rounding makes the factorisation fail.
+    The diagonals are increased in place by the fraction `ridge`. Each time rounding
+    makes the factorisation fail, the increase is multiplied by 100.
     """
     diagonal = diagonals(matrices)
     diagonal *= 1 + ridge
@@ -47,9 +47,9 @@ def cholesky(matrices: ndarray, ridge: float) -> ndarray:
         roots, failures = torch.linalg.cholesky_ex(torch.from_numpy(matrices))
         if not failures.any():
             return roots.numpy()
-        share = max(ridge, np.finfo(float).eps) * 100.0**power
-        # An entry of zero needs a share of the others.
-        diagonal += share * (100 * diagonal + diagonal.max(-1, keepdims=True) / 100)
+        fraction = max(ridge, np.finfo(float).eps) * 100.0**power
+        # A zero entry can only grow by a fraction of the largest one.
+        diagonal += fraction * (100 * diagonal + diagonal.max(-1, keepdims=True) / 100)
     raise ValueError(
         "The Hessian of the loss is not finite. Scale X down, or narrow the range of "
         "the sample weights."

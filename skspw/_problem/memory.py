@@ -1,4 +1,4 @@
-"""Refuse a problem that cannot fit, before the system kills the process for it."""
+"""Raise an error if memory is insufficient, before the system kills the process."""
 
 import math
 import os
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 
 _ALWAYS_FITS = 2**26
-"""Under 64 MB, to look up the free memory would cost more than it could save."""
+"""The number of bytes (64 MiB) up to which checking free memory is not worthwhile."""
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 # On the CPU, torch's allocator raises a plain RuntimeError.
 _ALLOCATOR_FAILURE = re.compile("DefaultCPUAllocator|bad_alloc|bad allocation")
@@ -38,7 +38,7 @@ _CGROUP_V2 = _CgroupNames(
 
 
 def check_capacity(n_features: int, n_scores: int, n_copies: float) -> None:
-    """Raise unless there is room for `n_copies` of the weights in float64."""
+    """Raise unless `n_copies` of the weights in float64 fit in memory."""
     needed = 8 * (n_features + 1) * n_scores * n_copies
     if needed > _ALWAYS_FITS and needed > (free := free_memory()):
         raise _refusal(
@@ -71,7 +71,7 @@ def _refusal(n_features: int, n_scores: int, need: str) -> ValueError:
 
 
 def free_memory() -> float:
-    """Find the least that the machine, the process's limits and its cgroups leave."""
+    """Return the bytes available, given the machine, resource limits and cgroups."""
     if sys.platform == "win32":  # It raises MemoryError itself.
         return math.inf
     return max(0, min(*_free_in_machine(), *_free_in_rlimits(), *_free_in_cgroups()))
@@ -95,7 +95,7 @@ def _free_in_rlimits() -> Iterator[float]:
 
 def _free_in_cgroups() -> Iterator[float]:
     for group, names in _memory_cgroups():
-        with suppress(OSError, ValueError):  # No limit is no file, or "max".
+        with suppress(OSError, ValueError):  # Unlimited: no file, or "max".
             limit = int((group / names.limit).read_text())
             usage = int((group / names.usage).read_text())
             stat = _read_sizes(group / "memory.stat")

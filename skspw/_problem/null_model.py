@@ -1,4 +1,4 @@
-"""Models without weights. To them all rows of a class are alike."""
+"""Intercept-only models, whose loss depends only on each class's total weight."""
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from .._rows.base import Block, Rows
 from .._utils import CHUNK_VALUES
 
 _OPTIONS = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 200}
-"""As far as float64 goes. There are only as many rows as classes."""
+"""Tolerances near float64's limit, which is cheap with only one row per class."""
 
 
 class NullModel:

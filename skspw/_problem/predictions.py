@@ -7,11 +7,12 @@ from .._rows.base import Block, Rows
 from .._utils.scores import predict_indices
 
 _ROWS_PER_CLASS = 3, 40
-"""So many of each class's own rows show good models, and most, to predict them all."""
+"""The rows per class in the samples that are tried before a full pass. The first size
+shows that a good model predicts every class, and the second does for most models."""
 
 
 def unpredicted_shares(rows: Rows, coef: ndarray) -> ndarray:
-    """Give each unpredicted class's share of the total weight, and 0 for the rest."""
+    """Return each unpredicted class's fraction of the total weight, else 0."""
     n_classes = max(2, coef.shape[1])
     is_missing = np.ones(n_classes, bool)
     for n_sampled in _ROWS_PER_CLASS:
@@ -27,7 +28,7 @@ def unpredicted_shares(rows: Rows, coef: ndarray) -> ndarray:
 def _count_in_sample(
     block: Block, coef: ndarray, classes: ndarray, n_rows: int
 ) -> tuple[ndarray, ndarray]:
-    """Count classes in the first `n_rows` of each that the mask `classes` marks."""
+    """Apply `_count_classes` to the first `n_rows` rows of each class in the mask."""
     labels = block.labels[block.index]
     order = np.argsort(labels.astype(np.min_scalar_type(len(classes))), kind="stable")
     starts = np.searchsorted(labels, np.flatnonzero(classes), sorter=order)

@@ -1,4 +1,4 @@
-"""Weighted moments of the columns of X, summed over blocks like everything else."""
+"""Weighted moments of the columns of X, accumulated block by block."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,27 +11,28 @@ from .._rows.base import CACHED_VALUES, Block, Rows
 from .linalg import reciprocal
 
 _CONSTANT = 1e-9
-"""A column whose deviations from the mean are this alike has only its rounding."""
+"""The relative variance of a column's deviations below which it counts as constant."""
 _N_SAMPLED, _MIN_DIFFERENT = 512, 8
-"""A column that varies in fewer of the sampled rows has no bulk to speak of."""
+"""The number of rows sampled by `outlier_ratios`, and how many of them must differ from
+a column's median for its spread to be estimated."""
 _N_IN_SPECTRUM, _FEW = 96, 8
-"""Of the directions of so many rows, one in so many counts as a main one."""
+"""The number of rows sampled by `bulk_share`, and how many per main direction."""
 
 
 class ColumnStats(NamedTuple):
     total_weight: float
     typical_weight: float
-    """The geometric mean, which a few heavy rows do not move."""
+    """The geometric mean of the sample weights, which is robust to a few large ones."""
     center: ndarray
     """The weighted mean in the working precision, or zero without an intercept."""
     scatter: ndarray
-    """Σ s_i (x_i - center)², by column."""
+    """Σ s_i (x_i - center)² for each column, where s_i are the sample weights."""
     total_scatter: float
 
 
 def column_stats(rows: Rows, centered: bool) -> ColumnStats:
-    """Compute the weighted mean and scatter of each column, as a rule in one pass."""
-    # Measuring from a row keeps a large offset from swamping the spread.
+    """Compute the weighted mean and scatter of each column, usually in one pass."""
+    # Subtracting one of the rows avoids cancellation in columns with a large offset.
     origin = np.zeros(rows.n_features, rows.dtype)
     if centered and not rows.is_sparse:
         origin = rows.first_row()
@@ -43,7 +44,7 @@ def column_stats(rows: Rows, centered: bool) -> ColumnStats:
         )
     shift = sums / total if centered else 0 * sums
     center, scatter = origin + shift, squares - shift * sums
-    # Where the origin is far from most rows, that difference has lost its digits.
+    # If the origin is far from most rows, that difference is imprecise: recompute it.
     lost = np.flatnonzero(scatter < np.sqrt(np.finfo(rows.dtype).eps) * squares)
     if len(lost):
         sums, squares = rows.sum(_deviations, lost, center[lost])
@@ -62,9 +63,10 @@ def gram_matrix(
     sketch: ndarray | None = None,
     columns: ndarray | None = None,
 ) -> ndarray:
-    """Compute Σ s_i (x_i - center)(x_i - center)ᵀ in any `columns`, times any `sketch`.
+    """Compute Σ s_i (x_i - center)(x_i - center)ᵀ, times `sketch` if it is given.
 
-    It is exact up to `n_sampled` rows, and beyond that estimated from so many.
+    `columns` restricts it to those columns. With more than `n_sampled` rows, it is
+    estimated from a sample of about that size.
     """
     rate = np.inf if rows.n_rows <= n_sampled else n_sampled / stats.total_weight
     center = stats.center if columns is None else stats.center[columns]
@@ -85,17 +87,18 @@ def class_sums(
 def outlier_ratio(
     rows: Rows, stats: ColumnStats, columns: ndarray | None = None
 ) -> float:
-    """Find the largest of the columns' `outlier_ratios`."""
+    """Return the largest of the columns' `outlier_ratios`."""
     return float(outlier_ratios(rows, stats, columns).max(initial=0))
 
 
 def outlier_ratios(
     rows: Rows, stats: ColumnStats, columns: ndarray | None = None
 ) -> ndarray:
-    """Divide each column's standard deviation by its bulk's spread, if it has a bulk.
+    """Return each column's standard deviation over a robust estimate of its spread.
 
-    That spread is the middle one of the distinct distances from the median. So neither
-    a rare category nor a mass of zeros makes the other values look like outliers.
+    The robust spread is the median of the distinct distances from the column's median,
+    so that rare categories and frequent zeros do not make other values look like
+    outliers. The ratio is 0 for a column that varies in too few rows.
     """
     (parts,) = rows.sum(_strided, max(1, rows.n_rows // _N_SAMPLED), columns)
     values = np.concatenate(parts).T.copy()
@@ -111,10 +114,10 @@ def outlier_ratios(
 
 
 def bulk_share(block: Block, center: ndarray) -> float:
-    """Estimate the share of the rows' squared norms outside a few main directions.
+    """Estimate the fraction of the rows' squared norms outside a few main directions.
 
-    Dense rows are centred, and sparse ones are not, as in the dual solver. Each is
-    scaled to unit length, or one long row would pass for a main direction.
+    Dense rows are centred and sparse ones are not, as in the dual solver. Rows are
+    scaled to unit norm, so that one long row does not count as a main direction.
     """
     rows = block.index[:: -(-len(block.index) // _N_IN_SPECTRUM)]
     if sparse.issparse(block.X):
@@ -199,7 +202,7 @@ def _gram_product(
 def _sample(
     block: Block, center: ndarray, rate: float, columns: ndarray | None
 ) -> Iterator[ndarray]:
-    """Draw centred rows with the chance `rate` × weight, scaled to be unbiased."""
+    """Sample centred rows with probability `rate` × weight, scaled to be unbiased."""
     drawn = block.index if rate == np.inf else _draw(block, rate)
     size = max(128, CACHED_VALUES // len(center))
     for start in range(0, len(drawn), size):

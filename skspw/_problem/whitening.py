@@ -1,4 +1,4 @@
-"""Some columns of X as the features of a Hessian: centred, and optionally whitened."""
+"""Centred, and optionally whitened, columns of X, from which Hessians are built."""
 
 import math
 from typing import NamedTuple, Self
@@ -14,13 +14,14 @@ from .linalg import add_own_products, cholesky, diagonals, invert_lower, recipro
 from .statistics import outlier_ratio
 
 _RIDGE = 1e-10
-"""Columns that differ by less than this fraction are only partly told apart."""
+"""The ridge added in whitening. Columns that differ by less stay partly correlated."""
 _MAX_WHITENED = 1024
-"""With more free features than this, only the Newton decrement can end a fit."""
+"""The most unpenalised features to whiten. With more, only the Newton decrement can
+establish convergence."""
 
 
 class Features(NamedTuple):
-    """The vectors x_i: some centred columns of X and then a 1, times any `whitening`."""
+    """The vectors x_i: centred columns of X and a 1, times `whitening` if given."""
 
     center: ndarray
     columns: ndarray
@@ -29,12 +30,12 @@ class Features(NamedTuple):
     whitening: ndarray | None = None
     """Of shape (len(columns) + 1, width)."""
     span: ndarray | None = None
-    """Orthonormal columns that span the weights which `whitening` can reach, if those
-    are not all the weights."""
+    """An orthonormal basis of the range of `whitening`, or None if that is the whole
+    space of weights."""
 
     @classmethod
     def centred(cls, problem: Problem, columns: ndarray) -> Self:
-        """Take these columns, with leverages from their variances alone."""
+        """Use these columns unwhitened, with leverages from their variances alone."""
         stats = problem.stats
         scale = stats.total_weight / (len(columns) + 1)
         precisions = np.append(scale * reciprocal(stats.scatter[columns]), 0)
@@ -44,7 +45,7 @@ class Features(NamedTuple):
     def in_row_span(cls, problem: Problem, columns: ndarray) -> Self:
         """Whiten the span of the rows, in which all the loss's curvature lies.
 
-        Dominant columns are kept apart, as they would cost the others their digits.
+        Dominant columns are kept separate, or the others would lose precision.
         """
         features, block = cls.centred(problem, columns), problem.block
         is_apart = np.append(np.isin(columns, dominant_columns(problem.stats)), True)
@@ -57,13 +58,13 @@ class Features(NamedTuple):
     def whitened(self, problem: Problem) -> Self:
         """Make the features uncorrelated, with a mean square of at most 1.
 
-        A Hessian in such features keeps its digits, however alike the columns are.
+        A Hessian in these features stays accurate, however correlated the columns are.
         """
         (gram,) = problem.rows.sum(_gram, self)
         if not problem.fit_intercept:
             gram[-1] = gram[:, -1] = 0
         scale = np.sqrt(reciprocal(gram.diagonal()))
-        if self.span is not None:  # Centring leaves a direction with rounding alone.
+        if self.span is not None:  # After centring, one direction is pure rounding.
             scale[:-1] = scale[:-1].clip(max=np.median(scale) / math.sqrt(_RIDGE))
         gram *= scale
         gram *= scale[:, None]
@@ -91,7 +92,7 @@ class Features(NamedTuple):
 
 
 class FreeColumns:
-    """The columns that vary and have no penalty, for the certificate's allowance.
+    """The non-constant columns without a penalty, for `certificate.allowance`.
 
     The allowance needs their gradient in units of the scores, however the columns are
     scaled and correlated.
@@ -101,7 +102,7 @@ class FreeColumns:
         self.columns = np.flatnonzero(is_free & (problem.stats.scatter > 0))
         self._problem, self._whitening = problem, np.empty((0, 0))
         if 0 < len(self.columns) <= _MAX_WHITENED:
-            # To move the bulk of the rows by one margin moves an outlier by many.
+            # Moving typical rows' scores by 1 moves an outlier's score much further.
             ratio = max(1.0, outlier_ratio(problem.rows, problem.stats, self.columns))
             whitening = (
                 Features.centred(problem, self.columns).whitened(problem).whitening
@@ -119,7 +120,7 @@ class FreeColumns:
         return np.linalg.norm(self._whitening @ gradient, axis=0)
 
     def spreads(self, W: ndarray) -> ndarray:
-        """Estimate how far the weights of these columns move each score."""
+        """Estimate the standard deviation that these columns add to each score."""
         stats = self._problem.stats
         return np.sqrt(stats.scatter[self.columns] / stats.total_weight @ np.square(W))
 

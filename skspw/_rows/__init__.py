@@ -1,1 +1,1 @@
-"""Where the training rows live, and how a function is summed over them."""
+"""Storage of the training rows, and sums of functions over them."""

@@ -1,4 +1,4 @@
-"""What the layers above may ask of the training rows."""
+"""The interface to the training rows, whether in memory or on Dask's workers."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -11,7 +11,7 @@ from scipy import sparse
 from .threads import Threads
 
 CACHED_VALUES = 2**17
-"""A chunk of so many values stays in the cache while it is worked on."""
+"""The number of values in a chunk that fits in the CPU cache."""
 
 Function = TypeVar("Function", bound=Callable[..., tuple])
 
@@ -29,11 +29,11 @@ class Block(NamedTuple):
     index: ndarray  # type: ignore[assignment]
 
     def take(self, index: ndarray) -> "Block":
-        """Give the same arrays under another index."""
+        """Return a block of the same arrays with another index."""
         return Block(self.X, self.labels, self.sample_weight, index)
 
     def chunks(self, n_outputs: int = 1, min_values: int = 0) -> Iterator[ndarray]:
-        """Cut the index into pieces small enough to copy, at `n_outputs` a row."""
+        """Split the index into chunks small enough to copy, at `n_outputs` per row."""
         n_values = max(CACHED_VALUES, min_values)
         size = max(16, int(n_values / (values_per_row(self.X) + n_outputs)))
         for start in range(0, len(self.index), size):
@@ -52,7 +52,7 @@ class Block(NamedTuple):
         elif columns is not None:
             dense = X[np.ix_(rows, columns)]
         elif X.flags.c_contiguous and X.flags.aligned:
-            dense = X.take(rows, axis=0)  # Far quicker, but it would copy any other X.
+            dense = X.take(rows, axis=0)  # Much faster, but copies all of any other X.
         else:
             dense = X[rows]
         dtype = working_dtype(self.X) if dtype is None else dtype
@@ -64,7 +64,7 @@ class Rows(Protocol):
 
     @property
     def threads(self) -> Threads:
-        """The context that a fit on these rows runs in."""
+        """The context manager that provides the threads for a fit on these rows."""
 
     @property
     def n_rows(self) -> int: ...
@@ -74,66 +74,66 @@ class Rows(Protocol):
 
     @property
     def n_values(self) -> float:
-        """How many entries of X are stored."""
+        """The number of stored entries of X in these rows."""
 
     @property
     def is_sparse(self) -> bool: ...
 
     @property
     def dtype(self) -> np.dtype:
-        """The precision in which to multiply."""
+        """The precision of the matrix products."""
 
     def sum(self, function: Callable[..., tuple], *args: Any) -> tuple:
         """Add up the tuples `function(block, *args)`, always in the same order."""
 
     def select(self, function: Callable[..., ndarray], *args: Any) -> "Rows":
-        """Keep at least the rows that the masks `function(block, *args)` mark."""
+        """Select at least the rows where the mask `function(block, *args)` is true."""
 
     def reweighted(self, sample_weight: ndarray, index: ndarray) -> "Rows":
-        """Give the rows `index` of the same X, under other weights for all its rows.
+        """Return the rows `index` of the same X, with new weights for all rows of X.
 
-        They have threads of their own, so that they can be fitted beside these.
+        The result has its own threads, so that both can be fitted concurrently.
         """
 
     def in_double(self) -> "Rows":
-        """Give the same rows, to be multiplied in float64."""
+        """Return the same rows, with matrix products in float64."""
 
     def labels(self) -> ndarray:
         """Gather the encoded labels of all rows of X, whatever their weight."""
 
     def first_row(self) -> ndarray:
-        """Give any one row, as a dense vector."""
+        """Return an arbitrary row as a dense vector."""
 
 
 def unsharded(function: Function) -> Function:
-    """Mark a function to get all the rows in memory at once, in the caller's thread."""
+    """Mark a function to be called once on all in-memory rows, in the same thread."""
     vars(function)["is_unsharded"] = True
     return function
 
 
 def pass_values(rows: Rows) -> float:
-    """Count the dense values that take as long to multiply as a pass over the rows."""
+    """Estimate the cost of a pass over the rows, in units of one dense value of X."""
     # The loss costs as much as a few dozen features, and a sparse value as much as
     # several dense ones.
     return rows.n_values * (4 if rows.is_sparse else 1) + 32 * rows.n_rows
 
 
 def values_per_row(X: Any) -> float:
-    """Count the entries that X stores in an average row."""
+    """Return the mean number of stored entries per row of X."""
     return X.nnz / max(1, X.shape[0]) if sparse.issparse(X) else X.shape[1]
 
 
 def working_dtype(X: Any) -> np.dtype:
-    """Choose float32 for dense floats of that size or less, and else float64.
+    """Return float32 for dense floats of at most 32 bits, and otherwise float64.
 
-    Sparse rows are centred algebraically, which needs the extra digits.
+    Sparse rows are centred after the matrix product, which needs the extra precision.
     """
     is_single = X.dtype.kind == "f" and X.dtype.itemsize <= 4 and not sparse.issparse(X)
     return np.dtype(np.float32 if is_single else np.float64)
 
 
 def read_only(array: ndarray) -> ndarray:
-    """Make a read-only view, so that one compiled kernel serves every array."""
+    """Return a read-only view, so that all arrays share one compiled kernel."""
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view

@@ -1,4 +1,4 @@
-"""Rows on Dask's workers. Only the arguments and the sums travel."""
+"""Rows on Dask's workers. Only the arguments and the sums are transferred."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -18,19 +18,19 @@ from .libraries import prepare_thread, serial_blas
 from .threads import Threads
 
 _FAN_IN = 8
-"""A task adds so many gradients: few tasks, and few gradients on one worker."""
+"""The number of gradients that one task adds. It balances task count and memory."""
 
 
 @dataclass(frozen=True)
 class DaskRows:
     """Persisted blocks, each with the index of its rows that are in use.
 
-    Dask remembers how each was made, and makes it again if its worker is lost.
+    Dask keeps each block's task graph, and recomputes the block if its worker is lost.
     """
 
     blocks: Sequence[Delayed]
     bounds: Sequence[int]
-    """The position in X at which each block starts, and at which the last one ends."""
+    """The first row of each block in X, followed by the total number of rows."""
     n_features: int
     values_per_row: float
     is_sparse: bool
@@ -38,7 +38,8 @@ class DaskRows:
     indices: Sequence[Delayed] = ()
     sizes: Sequence[int] = ()
     weights: Sequence[Delayed] = ()
-    """Those that replace the blocks' own. Dask would count a new block as a copy."""
+    """Sample weights that override those in the blocks. They are kept separate because
+    Dask would count a new block as a copy of X."""
     threads: Threads = field(default_factory=Threads)
 
     @property
@@ -50,7 +51,7 @@ class DaskRows:
         return self.n_rows * self.values_per_row
 
     def take(self, indices: Sequence[Delayed]) -> "DaskRows":
-        """Give the same blocks under other indices."""
+        """Return the same blocks with other indices."""
         indices = dask.persist(*indices)
         return replace(
             self, indices=indices, sizes=dask.compute(*map(delayed(len), indices))
@@ -68,7 +69,7 @@ class DaskRows:
         return self.take(list(map(delayed(getitem), self.indices, masks)))
 
     def reweighted(self, sample_weight: ndarray, index: ndarray) -> "DaskRows":
-        """Give the rows of a sorted `index` under other weights."""
+        """Return the rows of a sorted `index`, with new sample weights."""
         cuts = self.bounds[1:-1]
         parts = zip(
             np.split(index, index.searchsorted(cuts)), self.bounds, strict=False
@@ -90,7 +91,7 @@ class DaskRows:
         return np.array(row.compute())[0]
 
     def _map(self, function: Callable[..., Any], args: tuple) -> list[Delayed]:
-        # As bytes the call is sent once, and Dask does not search it for tasks.
+        # Once pickled, the call is sent once, and Dask does not search it for tasks.
         call = delayed(pickle.dumps((function, args)))
         parts = zip_longest(self.blocks, self.indices, self.weights)
         return [delayed(_run)(call, *part) for part in parts]
@@ -105,7 +106,7 @@ def _run(call: bytes, block: Block, index: ndarray, weights: ndarray | None) -> 
     function, args = pickle.loads(call)
     if weights is not None:
         block = block._replace(sample_weight=weights)
-    with serial_blas, prepare_thread():  # The worker's threads are the pool.
+    with serial_blas, prepare_thread():  # Dask provides the parallelism.
         return function(block.take(index), *args)
 
 

@@ -1,8 +1,8 @@
-"""How torch and NumPy behave inside a fit: serially, and quietly.
+"""Make torch and NumPy single-threaded during a fit, without floating-point warnings.
 
-A fit uses one pool of threads, its own. Two pools would fight for the cores, theirs
-would let the rounding depend on the thread count, and OpenMP's would hang in a
-process forked later.
+A fit uses only its own thread pool. The libraries' pools would compete with it for
+cores and make rounding depend on the number of threads, and OpenMP's would hang in a
+process that is forked later.
 """
 
 import ctypes
@@ -19,9 +19,9 @@ from threadpoolctl import LibController, ThreadpoolController
 
 
 def prepare_thread() -> ExitStack:
-    """Make the settings that each thread has of its own.
+    """Apply the thread-local settings, and return a context that restores them.
 
-    They hold from the call on, until the context that it returns is left.
+    They take effect immediately, not when the context is entered.
     """
     torch.get_num_threads()  # torch resets the limits on its first use in a thread.
     # `torch.set_num_threads` would affect all threads.
@@ -29,13 +29,13 @@ def prepare_thread() -> ExitStack:
     # Once MKL has been given a count of its own, it ignores OpenMP's.
     for swap_count in _limits().of_mkl:
         undo.callback(swap_count, swap_count(1))
-    # A trial step may overflow. The solvers test for that, as they must with torch.
+    # A trial step may overflow. The solvers check for that, as torch does not warn.
     undo.enter_context(np.errstate(all="ignore"))
     return undo
 
 
 class _SerialBlas:
-    """Some libraries have one limit for all threads. The last to leave restores it."""
+    """Sets process-wide thread limits to 1, until the last fit exits the context."""
 
     def __init__(self) -> None:
         self._lock, self._n_inside, self._undo = threading.Lock(), 0, ExitStack()
@@ -76,7 +76,7 @@ class _Limits(NamedTuple):
     of_a_thread: list[_Limit]
     of_the_process: list[_Limit]
     of_mkl: list[Callable[[int], int]]
-    """Each sets the count of one thread, and returns the one before."""
+    """Each sets the calling thread's limit, and returns the previous one."""
 
 
 def _make_serial(limits: Iterable[_Limit]) -> ExitStack:
@@ -91,7 +91,7 @@ def _make_serial(limits: Iterable[_Limit]) -> ExitStack:
 @functools.cache
 def _limits() -> _Limits:
     limits = _Limits([], [], [])
-    with suppress(OSError, AttributeError):  # threadpoolctl cannot see into torch.
+    with suppress(OSError, AttributeError):  # threadpoolctl misses torch's MKL.
         limits.of_mkl.append(ctypes.CDLL(torch._C.__file__).MKL_Set_Num_Threads_Local)
     for pool in ThreadpoolController().lib_controllers:
         limit = _Limit(pool.get_num_threads, pool.set_num_threads)
@@ -110,8 +110,8 @@ def _limits() -> _Limits:
 def _own_setter(openblas: LibController) -> Callable[[int], object]:
     """Find OpenBLAS's own function for setting its thread count.
 
-    From version 3.8 on, threadpoolctl's obeys only the first thread to call it. That
-    would shut out the fit that leaves last, or the user's own limits.
+    From version 3.8, threadpoolctl's setter only works in the first thread that calls
+    it. The last fit to finish could then not restore the limit, nor the user set one.
     """
     names = (name.replace("_get_", "_set_") for name in openblas.check_symbols)
     library = openblas.dynlib

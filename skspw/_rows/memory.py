@@ -11,11 +11,11 @@ from .base import Block, pass_values, values_per_row, working_dtype
 from .threads import Threads
 
 _MAX_SHARDS = 16
-"""Each shard adds a whole gradient, and more threads would wait on memory."""
+"""The most shards. Each adds a full gradient, and memory bandwidth limits threads."""
 _MIN_SHARD_PRODUCTS = 750_000
-"""A shard of fewer multiplications is done before another thread has woken."""
+"""The fewest multiplications in a shard. Less work is faster than waking a thread."""
 _MAX_MERGED = 0.7
-"""Merging columns is worth a copy of X if it leaves at most this fraction of them."""
+"""The largest fraction of columns left by merging for which a copy of X pays off."""
 
 
 class MemoryRows:
@@ -56,11 +56,11 @@ class MemoryRows:
         return MemoryRows(self.block, self.n_scores, self.threads, np.dtype(np.float64))
 
     def with_block(self, block: Block) -> "MemoryRows":
-        """Give other rows, on the same threads and in the same precision."""
+        """Return the rows of another block, with the same threads and precision."""
         return MemoryRows(block, self.n_scores, self.threads, self.dtype)
 
     def with_columns(self, columns: ndarray) -> "MemoryRows":
-        """Copy a few columns of these rows, over which passes are then cheap."""
+        """Return a copy of a few columns of these rows, to make passes cheap."""
         X, labels, sample_weight, index = block = self.block
         if not isinstance(X, ndarray):
             return self.with_block(block._replace(X=X[:, columns]))
@@ -72,11 +72,12 @@ class MemoryRows:
         return self.with_block(Block(copy, labels[index], sample_weight[index], every))
 
     def with_merged_columns(self) -> tuple["MemoryRows", sparse.csr_array] | None:
-        """Merge the sparse columns that only one row has into one column for that row.
+        """Merge the sparse columns that occur in only one row into one column per row.
 
-        Most n-grams of a text are such columns. Their weights are proportional to their
-        values under an L2 penalty, so the minimum stays the same. It returns the rows
-        X M and the matrix M, whose columns are orthonormal, or None if that saves little.
+        Most n-grams of a text are such columns. Under an L2 penalty their weights are
+        proportional to their values, so the minimum is unchanged. Return the rows X M
+        and the matrix M, whose non-zero columns are orthonormal, or None if merging
+        would save little.
         """
         X, labels, sample_weight, index = block = self.block
         counts = np.zeros(self.n_features, np.intp)
@@ -121,7 +122,7 @@ class MemoryRows:
         values = pass_values(self)
         products = values * max(4, self.n_scores)
         worth_a_thread = np.sqrt(products / _MIN_SHARD_PRODUCTS)
-        # Each shard also fills and adds a whole gradient.
+        # Each shard also has the fixed cost of filling and adding a full gradient.
         worth_a_gradient = values / (256 * self.n_features)
         limit = max(1, min(worth_a_thread, worth_a_gradient, _MAX_SHARDS))
         return 2 ** int(np.log2(limit))

@@ -24,7 +24,7 @@ class Threads:
 
     def __init__(self) -> None:
         self._stacks: list[ExitStack] = []
-        """What to undo, for each time that it has been entered."""
+        """The cleanup actions of each nested entry into the context."""
 
     def __enter__(self) -> Self:
         stack = ExitStack()
@@ -48,12 +48,12 @@ class Threads:
         return functools.reduce(lambda a, b: tuple(map(iadd, a, b)), parts)
 
     def _map(self, function: Callable[[Any], tuple], items: Sequence[Any]) -> Iterable:
-        # Fits that run side by side, as in a threaded search, share the budget.
+        # Concurrent fits, as in a threaded search, share the thread budget.
         n_threads = self._budget // max(1, len(_running))
         if n_threads < 2:
             return map(function, items)
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(n_threads, "skspw", _prepare_for_good)
+            self._pool = ThreadPoolExecutor(n_threads, "skspw", _prepare_worker)
             self._stacks[0].callback(self._pool.shutdown, cancel_futures=True)
         try:
             return self._pool.map(function, items)
@@ -61,8 +61,8 @@ class Threads:
             return map(function, items)
 
 
-def _prepare_for_good() -> None:
-    """Make a worker's settings, which end with its thread."""
+def _prepare_worker() -> None:
+    """Apply the thread-local settings for the lifetime of a worker thread."""
     _settings.undo = prepare_thread()
 
 

@@ -1,1 +1,1 @@
-"""The engine for GPUs: what it keeps there, what it sends, and when it waits."""
+"""The GPU engine, which manages device memory, transfers and synchronisation."""

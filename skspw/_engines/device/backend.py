@@ -1,4 +1,4 @@
-"""One torch device, and all that differs between CUDA, Apple's GPUs and the rest."""
+"""A torch device, and the differences between CUDA, Apple's MPS and other backends."""
 
 import math
 import re
@@ -17,13 +17,14 @@ from torch import Tensor
 from ..._utils.compat import allows_tf32
 
 PIECE_VALUES = 2**21
-"""The most that is read and sent at once, so that a memmap stays on disk."""
+"""The most values that are transferred at once, so a memmap is never fully loaded."""
 _MAX_MPS_BYTES = 2**32
-"""Apple's kernels fail on larger tensors, some of them without an error."""
+"""The memory limit on MPS, whose kernels fail on larger tensors, some silently."""
 _MAX_MPS_TERMS = 2**14
-"""From 32,767 terms on, Apple's matrix products can add in what lies past their end."""
+"""The largest inner dimension of a matrix product on MPS. From 32,767 terms on, its
+products can include values from beyond the end of the operands."""
 _OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|Invalid buffer size")
-"""Only CUDA's allocator raises `OutOfMemoryError`. MPS and cuBLAS say it in words."""
+"""Matches the memory errors of MPS and cuBLAS, which are not `OutOfMemoryError`."""
 _SENT_AS_THEY_ARE = {
     np.dtype(name): getattr(torch, name)
     for name in ("uint8", "int8", "int16", "int32", "int64", "float16", "float32")
@@ -35,7 +36,7 @@ _locks: dict[tuple[str, int], threading.Lock] = {}
 @dataclass(frozen=True)
 class Backend:
     device: torch.device
-    """With its index: each thread has a current device of its own."""
+    """The device with an explicit index, as each thread has its own current device."""
     widest: torch.dtype
     """float64, or float32 on a device that lacks it."""
 
@@ -55,7 +56,7 @@ class Backend:
                 present.append(f"{torch.accelerator.current_accelerator()}:{i}")
             raise ValueError(
                 f"device={name!r} cannot be used. torch finds the devices {present}, "
-                f"and said: {error}"
+                f"and reported: {error}"
             ) from error
 
     @property
@@ -64,56 +65,56 @@ class Backend:
 
     @property
     def max_terms(self) -> int:
-        """The number of terms that one matrix product may add up."""
+        """The largest inner dimension that is safe in one matrix product."""
         return _MAX_MPS_TERMS if self.device.type == "mps" else sys.maxsize
 
     def product_dtype(self, dtype: torch.dtype) -> torch.dtype:
-        """Choose a dtype whose matrix products keep the digits of `dtype`.
+        """Return a dtype whose matrix products keep the precision of `dtype`.
 
-        TF32 keeps three. Its switch is for the whole process, and so the user's.
+        TF32 keeps only three digits. It is a process-wide setting, so it is left as is.
         """
         is_rounded = self.device.type == "cuda" and allows_tf32()
         return torch.float64 if is_rounded else dtype
 
     def trimmed(self, n_rows: int) -> int:
-        """Give the length of a chunk that has room for so many sparse rows."""
+        """Round a sparse chunk's length down on MPS, to limit the number of shapes."""
         return 2 ** (n_rows.bit_length() - 1) if self.device.type == "mps" else n_rows
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Have the device to this thread, whatever the caller's torch modes.
+        """Lock the device for this thread, and override the caller's torch modes.
 
-        Threads would each need room to work in, and Apple's backend crashes under two.
+        Concurrent threads would each need working memory, and would crash MPS.
         """
         with _lock(self.device), ExitStack() as modes:
             if self.device.type == "cuda":
                 modes.enter_context(torch.cuda.device(self.device))
             if torch.amp.is_autocast_available(self.device.type):
                 modes.enter_context(torch.autocast(self.device.type, enabled=False))
-            # Else each backward pass is handed to another thread, and waited for.
+            # Otherwise each backward pass runs in another thread while this one waits.
             modes.enter_context(torch.autograd.set_multithreading_enabled(False))
             yield
 
     def free_memory(self) -> float:
-        """Measure the free bytes, or give infinity if only a failure can tell."""
+        """Return the free memory in bytes, or infinity if it cannot be measured."""
         device = self.device
-        if device.type == "mps":  # The host's own X lies in the same memory.
+        if device.type == "mps":  # The CPU's copy of X shares this memory.
             used = torch.mps.current_allocated_memory()
             return min(_MAX_MPS_BYTES, torch.mps.recommended_max_memory() / 2) - used
         if device.type == "cuda":
             cuda, cached = torch.cuda, 0
-            with suppress(RuntimeError):  # A pluggable allocator keeps no accounts.
+            with suppress(RuntimeError):  # A pluggable allocator has no statistics.
                 cached = cuda.memory_reserved(device) - cuda.memory_allocated(device)
             return cuda.mem_get_info(device)[0] + cached
         return math.inf
 
     def release_cache(self) -> None:
-        """Hand torch's unused memory back, for the libraries that it calls."""
+        """Release torch's cached memory, so that the libraries it calls can use it."""
         if self.device.type in ("cuda", "mps"):
             getattr(torch, self.device.type).empty_cache()
 
     def upload(self, array: ndarray, rows: ndarray | None = None) -> Tensor:
-        """Copy an array, or some of its rows, to the device. CUDA does not wait."""
+        """Copy an array, or some of its rows, to the device. CUDA does not block."""
         shape = len(array if rows is None else rows), *array.shape[1:]
         size = max(1, PIECE_VALUES // math.prod(shape[1:]))
         if shape[0] <= size:
@@ -125,10 +126,10 @@ class Backend:
         return copy
 
     def upload_padded(self, vector: ndarray) -> Tensor:
-        """Copy a vector of sparse entries to the device, perhaps with zeros after it.
+        """Copy a vector of sparse entries to the device, padded with zeros on MPS.
 
-        Apple's backend compiles a graph for each new shape, and never frees one. So it
-        gets only four lengths between one power of two and the next.
+        MPS compiles a graph for each new shape and never frees it, so lengths are
+        rounded up to one of four values between consecutive powers of two.
         """
         step = (
             2 ** max(0, len(vector).bit_length() - 3)
@@ -138,7 +139,7 @@ class Backend:
         return self.upload(np.pad(vector, (0, -len(vector) % step)))
 
     def download(self, *tensors: Tensor) -> list[ndarray]:
-        """Fetch tensors in the widest floats, and in one read, as each read waits."""
+        """Copy tensors to the CPU as `widest`, with only one synchronisation."""
         joined = torch.cat([each.flatten().to(self.widest) for each in tensors]).cpu()
         parts = joined.split([each.numel() for each in tensors])
         pairs = zip(parts, tensors, strict=True)
@@ -148,8 +149,8 @@ class Backend:
         return _SENT_AS_THEY_ARE.get(dtype, self.widest)
 
     def _send(self, array: ndarray) -> Tensor:
-        # torch keeps pinned memory until it has been read. MPS does not, and without
-        # waiting would read memory that has been freed.
+        # On CUDA, torch keeps pinned memory alive until it has been read. On MPS, a
+        # non-blocking copy could read memory that has already been freed.
         is_cuda, dtype = self.device.type == "cuda", self.dtype_for(array.dtype)
         staged = torch.empty(array.shape, dtype=dtype, device="cpu", pin_memory=is_cuda)
         staged.numpy()[...] = array
@@ -164,7 +165,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 def too_little_memory(device: torch.device | str, reason: str) -> ValueError:
     return ValueError(
         f"device='{device}' has too little free memory for the weights and a few rows "
-        f"of X. Free some, or use device='cpu'. torch said: {reason}"
+        f"of X. Free some memory, or use device='cpu'. torch reported: {reason}"
     )
 
 

@@ -1,4 +1,4 @@
-"""A device must give the CPU's gradient before a fit relies on it."""
+"""Check that a device computes the same gradient as the CPU before a fit uses it."""
 
 import math
 from collections.abc import Callable
@@ -14,16 +14,16 @@ from ..._rows.base import Block
 from ..autograd import AutogradEngine, centered_rows
 
 _N_ROWS = 64
-"""So few rows cost nothing beside a pass, and show a wrong kernel."""
+"""The number of rows compared: cheap next to a pass, and enough to expose a bug."""
 _TOLERANCE = 0.01
-"""Far above rounding. A kernel that is wrong is wrong by more."""
+"""The largest relative error: far above rounding, and below a faulty kernel's."""
 _FLOOR = 1e-3
-"""The smallest size that an error is relative to, as a fraction of the summed terms.
+"""The smallest denominator of a relative error, as a fraction of the summed terms.
 
 Terms can cancel to zero in one order of summation, and leave rounding error in another.
 """
 _N_POINTS = 3
-"""At any one, rounding may put a row on the other side of a kink."""
+"""The number of points tried, as rounding may move a row across a kink at any one."""
 
 
 def require_cpus_gradient(
@@ -34,9 +34,10 @@ def require_cpus_gradient(
     like: ndarray,
     center: ndarray,
 ) -> None:
-    """Refuse a device whose gradient on a sample of the block is not the CPU's.
+    """Raise if the device's gradient on a sample of the block differs from the CPU's.
 
-    The weights are random. A fit starts from zeros, whose products are always right.
+    The weights are random, because the zeros that start a fit would hide wrong
+    products.
     """
     sample = block.take(block.index[:: math.ceil(len(block.index) / _N_ROWS)])
     X = centered_rows(sample, sample.index, center, np.dtype(np.float64))
@@ -46,7 +47,7 @@ def require_cpus_gradient(
     floors = floor, floor * norm_of_row, floor
     for _ in range(_N_POINTS):
         coef = generator.standard_normal(like.shape)
-        coef[:-1] /= norm_of_row  # Scores near 1 are where the losses bend.
+        coef[:-1] /= norm_of_row  # The losses are curved at scores near 1.
         args = sample, loss, coef.astype(like.dtype), center
         expected = AutogradEngine().loss_and_gradient(*args)
         error = _error(on_device(*args), expected, floors)
@@ -68,7 +69,7 @@ def _error(
     errors = [0.0]
     parts = zip(_parts(*found), _parts(*expected), floors, strict=True)
     for part, exact, floor in parts:
-        # Where the CPU overflows too, the data are at fault, and the solver says so.
+        # If the CPU overflows too, the data are the cause, and the solver reports it.
         if np.isfinite(exact).all() and (part != exact).any():
             errors.append(np.divide(_norm(part - exact), max(_norm(exact), floor)))
     return float(np.max(errors))
@@ -80,5 +81,5 @@ def _parts(value: float, gradient: ndarray) -> tuple[ndarray, ...]:
 
 
 def _norm(array: ndarray) -> float:
-    """Compute a Euclidean norm, without the squares that overflow in NumPy's."""
+    """Compute the Euclidean norm. Unlike NumPy's, SciPy's avoids overflow."""
     return norm(array.ravel(), check_finite=False)

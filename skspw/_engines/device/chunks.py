@@ -1,4 +1,4 @@
-"""Chunks of rows on a device, and their products. Nothing here waits for the device."""
+"""Chunks of rows on a device, and their matrix products, without synchronisation."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class Dense(NamedTuple):
             total.add_(product)
 
     def _products(self, left: Tensor, right: Tensor) -> Iterator[Tensor]:
-        """Yield terms of `left @ right` that are each short enough to be correct."""
+        """Yield partial sums of `left @ right`, each of at most `max_terms` terms."""
         size, factors = min(self.backend.max_terms, len(right)), right.to(left.dtype)
         for pair in zip(left.split(size, 1), factors.split(size), strict=True):
             yield torch.mm(*pair).to(right.dtype)
@@ -76,13 +76,13 @@ class Chunk(NamedTuple):
 def upload_chunks(
     backend: Backend, block: Block, coef: Tensor, work_bytes: int, max_values: float
 ) -> Iterator[Chunk]:
-    """Send a block's rows in chunks on which a pass needs at most `work_bytes`."""
+    """Upload a block's rows in chunks that need at most `work_bytes` to process."""
     X, labels, sample_weight, index = block
     n_scores, size = coef.shape[1], coef.element_size()
     value_bytes = 2 * (size + X.dtype.itemsize)
     if sparse.issparse(X):
         value_bytes = size * n_scores + 16
-    # Half of the room is for the values of X, and half for the scores.
+    # Half of the memory is for the values of X, and half for the scores.
     max_values = min(max_values, work_bytes / 2 / value_bytes)
     max_rows = work_bytes // 2 // (size * _COPIES_OF_SCORES * n_scores + 64)
     ends, start = np.append(0, _lengths(block).cumsum(dtype=np.int64)), 0

@@ -1,4 +1,4 @@
-"""Passes on a device, each of which waits for it once."""
+"""Passes over the rows on a device, with one synchronisation per pass."""
 
 import functools
 import math
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
     from .. import Engine
 
 _WORK_FRACTION, _MIN_WORK_BYTES, _MAX_WORK_BYTES = 0.25, 2**16, 2**31
-"""The room for the work on one chunk: a fraction of the free memory, within limits.
-Chunks must be large, or launching their kernels takes most of the time."""
+"""The working memory for one chunk: a fraction of the free memory, within limits.
+Chunks must be large, or kernel launches take most of the time."""
 
 
 class DeviceEngine:
     """Keeps the fit's `own` rows on the device if they fit, and streams any others.
 
-    Its passes take all the rows at once, so the threads of a fit never reach the
-    device. A device without float64 computes in float32, whatever it is given.
+    Its passes are `unsharded`, so a fit's worker threads never use the device. A device
+    without float64 computes in float32, whatever the dtype of the input.
     """
 
     def __init__(
@@ -66,14 +66,14 @@ class DeviceEngine:
     def score_grad(
         self, block: Block, loss: Loss, coef: ndarray, center: ndarray
     ) -> ndarray:
-        """Use the host, as the result would have to travel back row by row."""
+        """Compute on the CPU, as a result for every row would have to be downloaded."""
         return self.host.score_grad(block, loss, coef, center)
 
     def in_double(self) -> "Engine":
         return self if self.backend.has_double else self.host
 
     def check(self, block: Block, loss: Loss, like: ndarray, center: ndarray) -> None:
-        """Refuse a device whose first gradient of this loss is not the CPU's."""
+        """Compare the device's gradient with the CPU's, once for each loss."""
         if len(block.index) and loss not in (
             checked := _checked_losses(self._identity)
         ):
@@ -101,7 +101,7 @@ class DeviceEngine:
                     if not is_out_of_memory(error):
                         raise
                     reason = str(error)
-                # Only here has the traceback let go of the failed pass's tensors.
+                # The failed pass's tensors are only freed outside the except block.
                 self._work_bytes //= 1 if self._own else 4
                 self._own, self._resident = None, []
                 self.backend.release_cache()
@@ -123,14 +123,14 @@ class DeviceEngine:
             X = rows.centred(offset)
             scores = X.times(point[:-1]).add_(point[-1])
             if with_gradient:
-                losses, slopes = losses_and_score_grad(
+                losses, score_grad = losses_and_score_grad(
                     loss, scores, labels, sample_weight
                 )
-                X.add_transposed_times(slopes, gradient[:-1])
-                gradient[-1].add_(slopes.sum(0))
+                X.add_transposed_times(score_grad, gradient[:-1])
+                gradient[-1].add_(score_grad.sum(0))
             else:
                 losses = loss(scores, labels)
-            # A line search needs the sum in float64, to see a small decrease.
+            # A line search needs the sum in float64 to detect a small decrease.
             products = losses * sample_weight
             terms.append(products.sum() if backend.has_double else products)
         on_host, *parts = backend.download(gradient, *terms)

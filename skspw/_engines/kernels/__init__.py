@@ -1,7 +1,7 @@
 """The fused CPU kernels: scores, loss and gradient of a block while it is in cache.
 
-`driver` makes a pass, and `dual_driver` a sweep. Both take a format of X from `dense`
-or `csr`, and call the `routines` of a loss, from `multiclass`, the `_steps` and
-`margins`. All are written over the SIMD type of `vectors`. `jit` compiles them, and
-`cache` keeps the result.
+`driver` computes the loss and gradient, and `dual_driver` makes a sweep of dual steps.
+Both take X in a format from `dense` or `csr`. They call loss-specific `routines`, built
+from `multiclass`, `dual_steps`, `leader_steps` and `margins`. All use the SIMD type in
+`vectors`. `jit` compiles them, and `cache` stores the result on disk.
 """

@@ -20,8 +20,8 @@ add_row = dispatched("add_row")
 class ActiveClasses(NamedTuple):
     """A format of X in which slot m of row i holds the score of class `classes[i, m]`.
 
-    The kernel that uses it sees a problem with one class for each slot, and without
-    weights or an intercept. This format reads and updates the real ones itself.
+    To the calling kernel, the problem has one class per slot and no weights or
+    intercept. This format reads and updates the actual weights and intercept itself.
     """
 
     X: Any

@@ -1,4 +1,4 @@
-"""Scratch arrays that suit the vectors."""
+"""Scratch arrays that are aligned and padded for SIMD vectors."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def round_up(n: int, multiple: int) -> int:
 
 @inlined
 def transpose(source: ndarray, target: ndarray, height: int, width: int) -> None:
-    """Transpose a corner of `source` into `target`, rounded up to whole vectors."""
+    """Transpose `source[:height, :width]` into `target`, in whole vectors."""
     for i in range(0, height, lanes(source)):
         for j in range(0, width, lanes(source)):
             transpose_tile(source, i, j, target)
@@ -47,7 +47,7 @@ def _zeros(typing: Any, like: Any, shape: Any) -> Any:
 
 
 aligned_zeros: Any = _zeros
-"""aligned_zeros(like, shape), from a vector boundary on: loads across one cost double.
+"""aligned_zeros(like, shape) allocates zeros, aligned to the size of a vector.
 
-It compiles in a fraction of the time that `np.zeros` takes.
+Unaligned loads take twice as long. It also compiles much faster than `np.zeros`.
 """

@@ -1,9 +1,9 @@
-"""Compiled kernels on disk.
+"""A disk cache for compiled kernels, which replaces numba's.
 
-numba's own cache numbers its files and lists them in an index, so two processes can
-take the same number and leave one signature with the other's machine code. It also
-trusts what it reads, and notices edits to the function's own file only. And it
-skips a folder that it cannot write, even if the kernel is there.
+numba's cache numbers its files and lists them in an index, so two processes can pick
+the same number and map one signature to the other's machine code. It also does not
+validate what it reads, only notices edits to the function's own file, and skips
+read-only folders even if they contain the kernel.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from numba.misc.appdirs import user_cache_dir
 
 from .vectors import VECTOR_BYTES
 
-_SEAL_BYTES = hashlib.sha256().digest_size
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class _Serializer(CompileResultCacheImpl):
@@ -35,10 +35,10 @@ class _Serializer(CompileResultCacheImpl):
 
 
 class KernelCache(NullCache):
-    """A file for each signature, named after all that its machine code depends on.
+    """Stores one file per signature, named by a hash of all that the code depends on.
 
-    A file starts with a seal, the hash of its name and its contents. One that cannot
-    be read or fails that check is a miss, and the compile that follows replaces it.
+    A file starts with a checksum of its name and contents. A file that is unreadable or
+    fails the check is a cache miss, and is replaced after compilation.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -64,12 +64,12 @@ class KernelCache(NullCache):
             with suppress(Exception):
                 path = folder / self._file_name(sig, target_context.codegen())
                 entry = path.read_bytes()
-                seal, contents = entry[:_SEAL_BYTES], entry[_SEAL_BYTES:]
-                if seal == _seal(path, contents):
+                checksum, contents = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+                if checksum == _checksum(path, contents):
                     target_context.refresh()
                     data = pickle.loads(contents)
                     compiled = self._serializer.rebuild(target_context, data)
-                    # Types that print alike share a file.
+                    # Different types with the same name share a file.
                     if tuple(compiled.signature.args) == tuple(sig):
                         return compiled
         return None
@@ -82,7 +82,7 @@ class KernelCache(NullCache):
                 for folder in self._folders:
                     path = folder / self._file_name(sig, cres.codegen)
                     with suppress(OSError):
-                        _write_atomically(path, _seal(path, contents) + contents)
+                        _write_atomically(path, _checksum(path, contents) + contents)
                         return
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
@@ -100,13 +100,13 @@ def _folders(function: Callable[..., Any]) -> list[Path]:
 
 
 def _hash_sources(function: Callable[..., Any]) -> str:
-    """Hash the modules beside `function` and here, which it may inline."""
+    """Hash the sources that `function` may inline: its own folder and this one."""
     own = Path(inspect.getfile(function))
     paths = {own, *own.parent.glob("*.py"), *Path(__file__).parent.glob("*.py")}
     return hashlib.sha256(b"".join(p.read_bytes() for p in sorted(paths))).hexdigest()
 
 
-def _seal(path: Path, contents: bytes) -> bytes:
+def _checksum(path: Path, contents: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + contents).digest()
 
 

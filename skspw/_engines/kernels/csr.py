@@ -11,10 +11,10 @@ from .vectors import Vector, anywhere, full, lanes, load, load_within, store
 
 
 class Csr(NamedTuple):
-    """Each stored value adds a multiple of one row of weights, or of gradient.
+    """CSR rows. Each stored value reads one row of weights, or updates one of gradient.
 
-    The last vector of a row may run over into the next one, to which it adds zeros.
-    The intercept's row leaves room for that, unless the classes are very few.
+    The last vector of such a row may overlap the next row, to which it adds zeros. The
+    intercept's row provides that padding at the end, unless there are very few classes.
     """
 
     data: ndarray
@@ -70,7 +70,7 @@ class Csr(NamedTuple):
                     for i in _stored(self, rows[r]):
                         gradient[np.uintp(self.indices[i]), k] += self.data[i] * slope
                 continue
-            n_live = 0  # A hinge has slopes in few classes.
+            n_live = 0  # A hinge has a non-zero derivative in few classes.
             for k in range(0, n_scores, step):
                 live[n_live] = k
                 n_live += anywhere(load(by_row, r, k))
@@ -102,12 +102,12 @@ class Csr(NamedTuple):
 
 @inlined
 def _entry(X: Csr, i: int, end: int, like: ndarray) -> tuple[int, Vector]:
-    """Give the column and the value at position i, which is zero from `end` on."""
+    """Return the column and value at position i. The value is zero if i >= end."""
     within = np.uintp(min(i, end - 1))
     return X.indices[within], full(like, X.data[within] if i < end else 0)
 
 
 @inlined
 def _stored(X: Csr, row: int) -> range:
-    # Unsigned positions spare numba a test for negative ones.
+    # Unsigned indices let numba skip its check for negative ones.
     return range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1]))

@@ -14,7 +14,7 @@ _Four: TypeAlias = tuple[Vector, Vector, Vector, Vector]
 
 
 class Dense(NamedTuple):
-    """Rows are centred into a buffer, where both products find them in cache.
+    """Dense rows, centred into a buffer that stays in cache for both products.
 
     The products work on tiles of two classes by four vectors, which fill the
     registers. Everything is padded with zeros to whole tiles.
@@ -25,7 +25,7 @@ class Dense(NamedTuple):
 
     def prepare(self, coef: ndarray, gradient: ndarray, n_rows: int) -> Any:
         n_features = self.X.shape[1]
-        # The extra vector keeps a width of 2ᵏ from mapping a column to one cache set.
+        # Without the extra vector, a width of 2ᵏ would map a column to one cache set.
         width = round_up(n_features, 4 * lanes(coef)) + lanes(coef)
         buffer = aligned_zeros(coef, (n_rows, width))
         center = aligned_zeros(coef, (1, width))

@@ -35,8 +35,9 @@ def fused_pass(
 ) -> float:
     """Return the weighted loss of the rows in `index`.
 
-    `gradient` is added to unless it is empty. `row_score_grad` gets the derivatives in
-    the scores of as many classes as it has rows. `block_rows` is a multiple of 16.
+    The gradient is added to `gradient`, unless that is empty. `row_score_grad`, of
+    shape (n_scores, n_rows) or with no rows, receives the derivatives with respect to
+    the scores. `block_rows` must be a multiple of 16.
     """
     n_scores, step = coef.shape[1], lanes(coef)
     work = prepare(X, coef, gradient, block_rows)
@@ -58,7 +59,7 @@ def fused_pass(
                 store(scores, k, at, load(scores, k, at) + coef[-1, k])
         call(loss, real_scores, score_grad, samples, len(rows))
 
-        # No loss is negative, so a row without loss has no gradient either.
+        # Losses are non-negative, so a row with zero loss also has zero gradient.
         n_active = 0
         for r in range(len(rows)):
             value += sample_weight[rows[r]] * samples[LOSS, r]

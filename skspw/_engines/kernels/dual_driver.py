@@ -1,4 +1,4 @@
-"""A sweep of dual steps: for a few rows at a time, scores, new duals, new coef."""
+"""A sweep of dual steps: for each small batch, update scores, duals and weights."""
 
 from typing import Any
 
@@ -27,10 +27,10 @@ def dual_sweep(
 ) -> None:
     """Visit the rows `index[order]`, and update `states[order]` and `coef`.
 
-    The rows of a batch step at once, each in a lane, unaware of each other. The
-    intercept is the weight of one more feature, whose square is `bias_squared`.
-    `residual` is kept at -Σ WEIGHT · duals. `coef` may have spare columns, and
-    a row of `states` is made of whole vectors.
+    The rows of a batch take independent steps at the same time, one per SIMD lane. The
+    intercept is the weight of an extra constant feature, whose square is
+    `bias_squared`. `residual` is kept equal to -Σ WEIGHT · duals. `coef` may have
+    padding columns, and the width of `states` must be a multiple of the vector length.
     """
     n_scores, height = len(residual), round_up(coef.shape[1], lanes(coef))
     work = prepare(X, coef, coef, MAX_BATCH)
@@ -47,7 +47,7 @@ def dual_sweep(
 
     for start in range(0, len(order), batch_size):
         n_rows = min(batch_size, len(order) - start)
-        # Spare lanes repeat the last row, without its weight.
+        # Unused lanes repeat the last row, with zero weight.
         for r in range(round_up(n_rows, lanes(coef))):
             position = order[start + min(r, n_rows - 1)]
             rows[r] = index[position]
@@ -96,10 +96,10 @@ def _store_duals(
     weight, squares = load(state, WEIGHT, at), full(state, 0)
     tiny = 1e-200 if is_double(state) else 1e-26  # Subnormal numbers are slow.
     for k in range(n_scores):
-        slope = load(duals, k, at)
-        slope = where(slope * slope < tiny, 0, slope)
-        change = load(state, DUALS + k, at) - slope
-        store(state, DUALS + k, at, slope)
+        dual = load(duals, k, at)
+        dual = where(dual * dual < tiny, 0, dual)
+        change = load(state, DUALS + k, at) - dual
+        store(state, DUALS + k, at, dual)
         store(changes, k, at, weight * change)
         squares += change * change
     store(state, ASCENT, at, 0.5 * load(state, Q_II, at) * squares)

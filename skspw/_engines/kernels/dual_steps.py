@@ -1,14 +1,15 @@
 """The dual step of each family of losses: the best dual variables for one row.
 
-A row's dual variables a add -Q_ii a to its own scores. So with `base` the scores
-without them, the step solves
+A row's dual variables a contribute -Q_ii a to its own scores. If `base` are the scores
+without that contribution, the step solves
 
     a = ∇loss(base - Q_ii a),
 
 so the new scores, base - Q_ii a, are the proximal operator of Q_ii · loss at `base`.
-It also gives the *offset* -loss*(a). A rough solution only slows the ascent: both are
-built from tangents of the margin loss, so offset + a · scores is always below the loss,
-or below the present majoriser of a non-convex one.
+The step also returns the *offset* -loss*(a). An inexact solution only slows
+convergence: a and the offset come from tangents of the margin loss, so offset + a ·
+scores is always a lower bound on the loss, or on the current majoriser of a non-convex
+loss.
 
 `state` has a column per row of X, like `scores`, in the order of `layout`. A step
 handles the SIMD vector of columns from `at` on: it writes their new `duals`, and
@@ -28,13 +29,13 @@ from .routines import routine
 from .vectors import Vector, anywhere, full, lanes, load, maximum, minimum, store, where
 
 MAX_ROUNDS = 30
-"""A step's inner search takes a few rounds. This only guards against a cycle."""
+"""The iteration limit of a step's inner search. It only guards against cycles."""
 _ABSENT = -1e30
-"""The score of the label among its rivals. Unlike -inf, it can be multiplied by 0."""
+"""The score that masks out the true class. Unlike -inf, it can be multiplied by 0."""
 _LEAST_PUSH = 1e-12
-"""A floor on a divisor. It limits the rise of a tiny probability's logarithm."""
+"""A lower bound on a divisor, which limits the increase of a tiny log probability."""
 _SMALL_SHIFT = 0.03
-"""After a Newton step of this size, in squared scores, another is not worth it."""
+"""The size of a Newton step, in squared scores, below which the search stops."""
 
 step = dispatched("step")
 
@@ -43,7 +44,7 @@ step = dispatched("step")
 def step_block(
     kind: Any, scores: ndarray, duals: ndarray, state: ndarray, n_rows: int
 ) -> None:
-    """Step on a batch. This may overwrite `scores`, and needs 2 n_scores `duals`."""
+    """Take a batch's steps. May overwrite `scores`; `duals` needs 2 n_scores rows."""
     for at in range(0, n_rows, lanes(scores)):
         store(state, OFFSET, at, step(kind[0], scores, duals, state, at, DUALS))
 
@@ -61,9 +62,9 @@ class OneVsAllStep(NamedTuple):
         offset = full(label, 0)
         for k in range(len(scores)):
             sign = where(label == first_class + k, 1, -1)
-            lead = sign * load(scores, k, at)
-            base = lead + sign * q_ii * load(state, old + k, at)
-            tangent = prox(self.margin, base, q_ii, lead)
+            z = sign * load(scores, k, at)
+            base = z + sign * q_ii * load(state, old + k, at)
+            tangent = prox(self.margin, base, q_ii, z)
             store(duals, k, at, 0 - sign * tangent.alpha)
             offset += tangent.offset
         return offset
@@ -72,8 +73,8 @@ class OneVsAllStep(NamedTuple):
 class TopRivalStep(NamedTuple):
     """The step of `AgainstRival` at temperature 0, such as Crammer and Singer's.
 
-    The rivals' dual variables lie on a simplex of size α, and push the top rivals down
-    to one level. Michelot's (1986) projection finds which rivals those are.
+    The rivals' dual variables lie on a simplex of size α, and lower the highest rivals'
+    scores to a common threshold. Michelot's (1986) projection finds those rivals.
     """
 
     margin: Any
@@ -92,8 +93,8 @@ class TopRivalStep(NamedTuple):
             store(duals, k, at, where(label == k, -inf, base))
             level = maximum(level, load(duals, k, at))
 
-        # Michelot's projection on the simplex, from the top rival alone. Measuring from
-        # that rival keeps the digits of a small α.
+        # Project on the simplex, starting with only the top rival. Scores are relative
+        # to that rival, which preserves the precision of a small α.
         top, count, mean = level, full(label, 1), full(label, 0)
         alpha = offset = level = mean
         for _ in range(MAX_ROUNDS):
@@ -120,8 +121,8 @@ class TopRivalStep(NamedTuple):
 class SoftRivalStep(NamedTuple):
     """The step of `AgainstRival` at temperature 1, such as the multinomial loss.
 
-    For any probabilities p of the rivals, their soft maximum is at least p · scores
-    plus the entropy of p. The step finds α for a given p, and the reverse, in turn.
+    For any probabilities p of the rivals, their log-sum-exp is at least p · scores plus
+    the entropy of p. The step alternates between solving for α and for p.
     """
 
     margin: Any
@@ -140,9 +141,8 @@ class SoftRivalStep(NamedTuple):
             store(scores, k, at, where(label == k, _ABSENT, score))
             top = maximum(top, load(scores, k, at))
 
-        # `scores` now holds the logarithms of p, and `duals` holds p, both
-        # before they are scaled to a sum of 1.
-        alpha = offset = scale = log_total = lead = full(label, 0)
+        # From here on, `scores` holds log p and `duals` holds p, both unnormalised.
+        alpha = offset = scale = log_total = z = full(label, 0)
         is_last = False
         for round_ in range(MAX_ROUNDS):
             total = squares = mean_score = full(label, 0)
@@ -156,10 +156,10 @@ class SoftRivalStep(NamedTuple):
                 mean_score += prob * (load(duals, n + k, at) - log_prob)
             scale, log_total = 1 / total, log1p(total - 1)
             if round_ == 0:
-                lead = true_score - top - log_total
+                z = true_score - top - log_total
             rival = mean_score * scale + log_total
             joint_q = q_ii * (1 + squares * scale * scale)
-            alpha, offset, _ = prox(self.margin, true_base - rival, joint_q, lead)
+            alpha, offset, _ = prox(self.margin, true_base - rival, joint_q, z)
             if is_last or round_ == MAX_ROUNDS - 1:
                 break
             top, shift = _update_probs(scores, duals, at, q_ii * alpha * scale)
@@ -179,21 +179,21 @@ def _update_probs(
 ) -> tuple[Vector, Vector]:
     """Take Newton's step towards log p + push · p = base - level.
 
-    Returns the highest logarithm, and the size of the step.
+    Return the largest log probability and the size of the step.
     """
     n = len(log_probs)
     level = total = full(push, 0)
     for k in range(n):
         prob = load(work, k, at)
-        share = prob / (1 + push * prob)
-        level += share * (load(work, n + k, at) - load(log_probs, k, at) - push * prob)
-        total += share
+        weight = prob / (1 + push * prob)
+        level += weight * (load(work, n + k, at) - load(log_probs, k, at) - push * prob)
+        total += weight
     level, top, shift = level / total, full(push, -inf), full(push, 0)
     for k in range(n):
         log_prob, pushed = load(log_probs, k, at), push * load(work, k, at)
         rise = (load(work, n + k, at) - level - log_prob - pushed) / (1 + pushed)
         if anywhere(rise > 1):
-            # push · p grows exponentially, and must not pass its linear prediction.
+            # push · p grows exponentially, so cap it at its linear prediction.
             growth = maximum(0, rise) * (1 + 1 / maximum(pushed, _LEAST_PUSH))
             rise = minimum(rise, log1p(growth))
         rise = where(log_prob < _ABSENT / 2, 0, rise)

@@ -23,10 +23,13 @@ _ATANH_SERIES = np.array([1 / (2 * k + 1) for k in range(9)])
 
 @inlined
 def exp(x: Vector) -> Vector:
-    """Compute eˣ = 2ⁿ eʳ with |r| ≤ ln(2) / 2. Subnormals are slow, and become 0."""
+    """Compute eˣ = 2ⁿ eʳ with |r| ≤ ln(2) / 2.
+
+    Very small results are flushed to 0, because subnormal numbers are slow.
+    """
     lowest = -300.0 if is_double(x) else -40.0
     clipped = minimum((1024 if is_double(x) else 128) * _LN2, maximum(lowest, x))
-    # Adding this leaves no bits for a fraction, and so rounds.
+    # Adding and subtracting this constant rounds to the nearest integer.
     rounder = 1.5 * 2.0 ** (52 if is_double(x) else 23)
     n = (clipped * (1 / _LN2) + rounder) - rounder
     r = clipped - n * _LN2

@@ -21,25 +21,25 @@ _INLINED: dict[str, Any] = {
     **_OPTIONS,
 }
 BORROWS: dict[str, Any] = {"_nrt": False}
-"""For code that makes no arrays. Counting references can cost more than its work."""
+"""Options for code that allocates no arrays, to avoid expensive reference counting."""
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `function` callable from a kernel, at no cost per call."""
+    """Make `function` callable from a kernel, without call overhead."""
     return register_jitable(**_INLINED, **BORROWS)(function)
 
 
 def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function that allocates arrays callable from a kernel, as `inlined`."""
+    """Like `inlined`, for a function that allocates arrays."""
     return register_jitable(**_INLINED)(function)
 
 
 def dispatched(name: str, allocates: bool = False) -> Callable[..., Any]:
     """Make a function that calls the method `name` of a NamedTuple, its first argument.
 
-    The tuple's class is part of a kernel's signature. So only the methods that a
-    fit uses are compiled, and numba's disk cache works, as it does not when
-    functions are passed as arguments.
+    The tuple's class is part of a kernel's signature, so only the methods that a fit
+    uses are compiled. Passing functions as arguments instead would prevent numba from
+    caching the kernel on disk.
     """
 
     def call(self: Any, *args: Any) -> Any:
@@ -63,6 +63,6 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
     compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     compiled._compile_for_args = functools.partial(guarded, compiled._compile_for_args)
-    with suppress(Exception):  # Without source files, say, it compiles in memory.
+    with suppress(Exception):  # Skip the disk cache if, say, sources are missing.
         compiled._cache = KernelCache(function)
     return compiled

@@ -1,16 +1,16 @@
-"""Where the kernels keep the numbers that belong to one row of X. It needs no numba."""
+"""The positions of the values that kernels store per row. Importable without numba."""
 
 LABEL, WEIGHT, LOSS = range(3)
-"""Every pass has these: the encoded label, the weight, and the loss at the scores."""
+"""Used by every pass: the encoded label, the sample weight and the current loss."""
 
 GAP, ASCENT, OFFSET, Q_II, DUALS = range(3, 8)
-"""A dual sweep has these too, and its WEIGHT is s / λ.
+"""Used by dual sweeps, in which WEIGHT is the sample weight s over the decay λ.
 
-GAP is the row's term of the duality gap before its last step. ASCENT is Q_ii ‖Δa‖² / 2,
-the rise of the dual objective per unit of weight that the step predicts. OFFSET is
--loss*(a) for the row's dual variables a, which start at DUALS. A step may keep more
-numbers after those.
+GAP is the row's term of the duality gap before its last step. Q_II is s ‖x‖² / λ, as in
+liblinear. ASCENT is Q_ii ‖Δa‖² / 2, the predicted increase of the dual objective per
+unit of weight. OFFSET is -loss*(a), where loss* is the convex conjugate and a are the
+row's dual variables, which start at DUALS. A step may store more after those.
 """
 
 MAX_BATCH = 16
-"""So many rows take their dual steps at once, one in each lane of the widest SIMD."""
+"""The most rows that take a dual step at once: one per lane of the widest vector."""

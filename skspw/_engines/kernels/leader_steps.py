@@ -1,6 +1,6 @@
-"""The dual steps of losses in which one class must lead each of the others.
+"""The dual steps of losses that compare one class, the *leader*, with each other one.
 
-They follow the rules of `dual_steps`.
+They follow the conventions of `dual_steps`.
 """
 
 from math import inf
@@ -14,8 +14,8 @@ from .layout import LABEL, Q_II
 from .margins import is_unconverged, prox
 from .vectors import Vector, anywhere, full, load, maximum, minimum, store, where
 
-_FAR_AHEAD = 30
-"""The lead of a class that has no term, which Newton's method settles at once."""
+_LARGE_MARGIN = 30
+"""The margin of a class without a term, so large that `prox` converges at once."""
 
 
 class AgainstEachStep(NamedTuple):
@@ -40,9 +40,9 @@ def _step_on_leader(
     old: int,
     leader: Vector,
 ) -> Vector:
-    """Step on Σ φ(leader's score - score), over all classes but it and the label.
+    """Take the step for Σ φ(leader's score - score), except the leader and the label.
 
-    The classes' α add up to the leader's, which a bracketed Newton search finds.
+    The leader's α is the sum of the others', and is found by a bracketed Newton search.
     """
     label, q_ii = load(state, LABEL, at), load(state, Q_II, at)
     own_score = guess = offset = total = full(label, 0)
@@ -57,12 +57,12 @@ def _step_on_leader(
             score, counts = load(scores, k, at), 1 - maximum(label == k, leader == k)
             base = own_base + q_ii * (guess - load(state, old + k, at)) - score
             # The search for α starts from that of the last round.
-            lead = base + q_ii * load(duals, k, at) if round_ else own_score - score
-            base, lead = (
-                where(counts, base, _FAR_AHEAD),
-                where(counts, lead, _FAR_AHEAD),
+            z = base + q_ii * load(duals, k, at) if round_ else own_score - score
+            base, z = (
+                where(counts, base, _LARGE_MARGIN),
+                where(counts, z, _LARGE_MARGIN),
             )
-            tangent = prox(kind.margin, base, q_ii, lead)
+            tangent = prox(kind.margin, base, q_ii, z)
             store(duals, k, at, counts * tangent.alpha)
             total += counts * tangent.alpha
             offset += counts * tangent.offset
@@ -86,11 +86,12 @@ def _step_on_leader(
 class SharedPiecewiseStep(NamedTuple):
     """With the two leading classes fixed, the loss is a sum of three convex terms.
 
-    They are the label's against its rival, the leader's against the other classes, and
-    the second's against a leader that is not the label. Their sum lies above the loss,
-    whichever classes are taken to lead. Each term takes its step in turn, and keeps
-    dual variables of its own in `state`, after their sum. The two classes come last,
-    each less the label, so that the label leads in a state of zeros.
+    The terms compare the label with its rival, the leader with the other classes, and
+    the second class with the leader unless that is the label. Their sum is an upper
+    bound on the loss for any choice of the two classes. The terms take their steps in
+    turn. `state` holds the sum of their dual variables, then those of each term, and
+    then the two classes as offsets from the label, so that zeros make the label the
+    leader.
     """
 
     margin: Any
@@ -107,7 +108,7 @@ class SharedPiecewiseStep(NamedTuple):
         second = label + load(state, old + 4 * n + 1, at)
         offset = _step_on_leader(self, scores, duals, state, at, of_leader, leader)
         _adopt(scores, duals, state, at, of_leader)
-        offset += _catch_up(
+        offset += _step_on_second(
             self.margin, scores, duals, state, at, of_second, leader, second
         )
         _adopt(scores, duals, state, at, of_second)
@@ -121,7 +122,7 @@ class SharedPiecewiseStep(NamedTuple):
 
 
 @inlined
-def _catch_up(
+def _step_on_second(
     margin: Any,
     scores: ndarray,
     duals: ndarray,
@@ -131,14 +132,14 @@ def _catch_up(
     leader: Vector,
     second: Vector,
 ) -> Vector:
-    """Step on φ(second's score - leader's), unless the leader is the label."""
+    """Take the step for φ(second's score - leader's), unless the label leads."""
     q_ii, is_wrong = load(state, Q_II, at), 1 - (leader == load(state, LABEL, at))
-    lead = push = full(q_ii, 0)
+    z = push = full(q_ii, 0)
     for k in range(len(scores)):
         sign = (second == k) - (leader == k)
-        lead += sign * load(scores, k, at)
+        z += sign * load(scores, k, at)
         push += sign * load(state, old + k, at)
-    alpha, offset, _ = prox(margin, lead + q_ii * push, 2 * q_ii, lead)
+    alpha, offset, _ = prox(margin, z + q_ii * push, 2 * q_ii, z)
     for k in range(len(scores)):
         store(duals, k, at, is_wrong * alpha * ((leader == k) - (second == k)))
     return is_wrong * offset
@@ -146,7 +147,7 @@ def _catch_up(
 
 @inlined
 def _adopt(scores: ndarray, duals: ndarray, state: ndarray, at: int, old: int) -> None:
-    """Keep the new slopes of one term, and move the scores with them."""
+    """Store the new dual variables of one term, and update the scores to match."""
     q_ii = load(state, Q_II, at)
     for k in range(len(scores)):
         change = load(duals, k, at) - load(state, old + k, at)

@@ -1,7 +1,7 @@
-"""Each margin loss φ of `skspw._losses.margins`.
+"""A kernel for each margin loss φ in `skspw._losses.margins`.
 
-`value_and_slope` gives φ(z) and φ'(z). `prox` is the one-variable dual update: it
-solves z = base + Q_ii α with α = -φ'(z), starting from the present margin `z`. For the
+`value_and_slope` returns φ(z) and φ'(z). `prox` is the one-variable dual update: it
+solves z = base + Q_ii α with α = -φ'(z), starting from the current margin `z`. For the
 hinge that is α = clip((1 - base) / Q_ii, 0, 1), as in liblinear with α in units of C.
 """
 
@@ -16,7 +16,7 @@ prox = dispatched("prox")
 _curvature = dispatched("curvature")
 
 _MAX_NEWTON_STEPS = 50
-"""The steps grow geometrically, so this many reach any margin that can occur."""
+"""The iteration limit in `prox`. Steps grow geometrically, so it covers any margin."""
 
 
 class Tangent(NamedTuple):
@@ -47,12 +47,12 @@ class GeneralizedLogisticKernel(NamedTuple):
         logistic, slope = value_and_slope(LogisticKernel(), z)
         x = self.q * logistic
         power = exp(0 - x)
-        # 1 - exp(-x) cancels for a small x, where its series does not.
+        # For small x, use the series of 1 - exp(-x) to avoid cancellation.
         series = x * (1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120)))))
         return where(x < 0.02, series, 1 - power) / self.q, power * slope
 
     def prox(self, base: Vector, q_ii: Vector, z: Vector) -> Tangent:
-        """Step on the multiple of the logistic loss that majorises this one at z."""
+        """Take the step for the scaled logistic loss that majorises this one at z."""
         logistic = value_and_slope(LogisticKernel(), z)[0]
         factor = exp(0 - self.q * logistic)
         rest = value_and_slope(self, z)[0] - factor * logistic
@@ -74,7 +74,7 @@ class HingeKernel(NamedTuple):
         return bend + maximum(0, shortfall - self.width), slope
 
     def prox(self, base: Vector, q_ii: Vector, z: Vector) -> Tangent:
-        """Step on the exact hinge, as dual steps need no smoothing."""
+        """Take the step for the exact hinge, as dual steps need no smoothing."""
         sensitivity = 1 / q_ii
         alpha = minimum(1, maximum(0, (1 - base) * sensitivity))
         return Tangent(alpha, alpha, (alpha > 0) * (alpha < 1) * sensitivity)
@@ -114,7 +114,7 @@ class SquaredKernel(NamedTuple):
 
 @inlined
 def is_unconverged(mismatch: Vector) -> Vector:
-    """Say whether a mismatch of scores matters. It costs its square in the loss."""
+    """Return whether an error in the scores matters. The loss grows by its square."""
     return mismatch * mismatch > (1e-18 if is_double(mismatch) else 1e-5)
 
 
@@ -130,7 +130,7 @@ def _prox_by_newton(margin: Any, base: Vector, q_ii: Vector, z: Vector) -> Tange
         sensitivity = curvature * damping
         if not anywhere(is_unconverged(mismatch)):
             break
-        # A longer step could leap over the bend of φ, back and forth.
+        # Limit the step, which could otherwise oscillate across the curved part of φ.
         limit = 2 + 0.5 * maximum(z, 0 - z)
         step = minimum(limit, maximum(0 - limit, mismatch * damping))
     return Tangent(alpha, value + alpha * z, sensitivity)

@@ -66,8 +66,8 @@ class AgainstEachKernel(NamedTuple):
         for k in range(len(scores)):
             true_score = where(label == k, load(scores, k, at), true_score)
         for k in range(len(scores)):
-            lead = true_score - load(scores, k, at)
-            value, slope = value_and_slope(self.margin, lead)
+            z = true_score - load(scores, k, at)
+            value, slope = value_and_slope(self.margin, z)
             slope = where(label == k, 0, weight * slope)
             store(score_grad, k, at, 0 - slope)
             true_slope += slope
@@ -100,8 +100,8 @@ class AgainstRivalKernel(NamedTuple):
             true_score = where(label == k, score, true_score)
             rival = maximum(rival, where(label == k, -inf, score))
 
-        # Each other class has a part in the rival's score: by softmax, or at
-        # temperature 0 an equal one among those that tie.
+        # The rival's score is a weighted mix of the other classes. The weights are a
+        # softmax or, at temperature 0, equal among the classes that tie for the top.
         all_parts = full(label, 0)
         for k in range(len(scores)):
             behind = load(scores, k, at) - rival
@@ -141,7 +141,7 @@ class SharedPiecewiseKernel(NamedTuple):
         if self.share == 0:
             return loss
 
-        # A leader's rival has the second score, and everyone else's the first.
+        # The top class's rival has the second-highest score, and all others' the top.
         first = second = full(label, -inf)
         for k in range(len(scores)):
             score = load(scores, k, at)
@@ -153,18 +153,18 @@ class SharedPiecewiseKernel(NamedTuple):
         for k in range(len(scores)):
             n_first += load(scores, k, at) == first
             n_second += load(scores, k, at) == second
-        # Rivals that tie share a slope equally, but no class is its own rival.
+        # Tied rivals share the derivative equally, but no class is its own rival.
         part_of_second = 1 / (n_second - tied)
         for k in range(len(scores)):
             score = load(scores, k, at)
-            leads = score == first
-            deficit = where(leads, second, first) - score
+            is_top = score == first
+            deficit = where(is_top, second, first) - score
             value, slope = value_and_slope(self.margin, deficit)
             loss += where(label == k, 0, self.share * value)
             slope = where(label == k, 0, self.share * weight * slope)
-            onto_first += where(leads, 0, slope)
-            onto_second += where(leads, slope, 0)
-            own = slope + where(leads, tied * part_of_second * slope, 0)
+            onto_first += where(is_top, 0, slope)
+            onto_second += where(is_top, slope, 0)
+            own = slope + where(is_top, tied * part_of_second * slope, 0)
             store(score_grad, k, at, load(score_grad, k, at) - own)
 
         onto_first = onto_first / n_first

@@ -22,13 +22,13 @@ from .jit import BORROWS, kernel
 class Routine(NamedTuple):
     address: int
     fields: ndarray
-    """The floats of a loss's kernel, as they lie in its struct."""
+    """The parameters of the loss's kernel, in the memory layout of its struct."""
 
 
 def routine(function: Callable[..., None]) -> Callable[[Any, np.dtype], Routine]:
-    """Turn `function` into one that binds it to a loss's kernel and a precision.
+    """Return `bind(kernel, dtype)`, which compiles `function` into a `Routine`.
 
-    It takes a pointer to that kernel, three matrices and a number of rows.
+    `function` takes a pointer to the loss's kernel, three matrices and a row count.
     """
     compiled: Any = kernel(function, no_cpython_wrapper=True, **BORROWS)
 
@@ -69,4 +69,4 @@ def _call(typing: Any, routine: Any, a: Any, b: Any, c: Any, n_rows: Any) -> Any
 
 
 call: Any = _call
-"""call(routine, a, b, c, n_rows), from a kernel."""
+"""call(routine, a, b, c, n_rows) calls a routine from inside a kernel."""

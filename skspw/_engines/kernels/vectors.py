@@ -41,7 +41,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 class _Call:
-    """A call being compiled: its arguments, and the means to emit code for it."""
+    """A call being compiled: its arguments, and helpers that emit LLVM code for it."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
         self.context, self.builder = context, builder
@@ -52,7 +52,7 @@ class _Call:
         self.integers = ir.VectorType(ir.IntType(self.info.bits), self.type.lanes)
 
     def vector(self, position: int) -> ir.Value:
-        """Give an argument as a vector, broadcast if it is a scalar."""
+        """Return an argument as a vector, broadcast if it is a scalar."""
         value, kind = self.args[position], self.types[position]
         if isinstance(kind, VectorType):
             return value
@@ -64,7 +64,7 @@ class _Call:
         return self.builder.shuffle_vector(first, first, zeros)
 
     def address(self, at: tuple[int, int, int] = (0, 1, 2), down: int = 0) -> ir.Value:
-        """Give the address of the arguments at these positions: array, row, column."""
+        """Return the address of array[row + down, column], from the arguments `at`."""
         context, builder, kind = self.context, self.builder, self.types[at[0]]
         array = context.make_array(kind)(context, builder, self.args[at[0]])
         row, column = (
@@ -132,13 +132,13 @@ def _primitive(
 
 @_primitive(lambda vector: types.intp)
 def lanes(call: _Call) -> ir.Value:
-    """lanes(like) counts the numbers in a vector at the precision of `like`."""
+    """lanes(like) returns the length of a vector at the precision of `like`."""
     return cgutils.intp_t(call.type.lanes)
 
 
 @_primitive(lambda vector: types.boolean)
 def is_double(call: _Call) -> ir.Value:
-    """is_double(like) says whether the precision of `like` is float64."""
+    """is_double(like) returns whether the precision of `like` is float64."""
     return cgutils.bool_t(call.info.bits == 64)
 
 
@@ -150,7 +150,7 @@ def full(call: _Call) -> ir.Value:
 
 @_primitive()
 def load(call: _Call) -> ir.Value:
-    """load(array, i, j) reads a vector from array[i, j] on, and checks no bounds."""
+    """load(array, i, j) reads the vector at array[i, j:], without checking bounds."""
     return call.builder.load(call.address(), align=1)
 
 
@@ -166,7 +166,7 @@ def load_within(call: _Call) -> ir.Value:
 
 @_primitive(lambda vector: types.none)
 def store(call: _Call) -> ir.Value:
-    """store(array, i, j, vector) writes a vector from array[i, j] on."""
+    """store(array, i, j, vector) writes a vector at array[i, j:]."""
     call.builder.store(call.vector(3), call.address(), align=1)
     return call.context.get_dummy_value()
 
@@ -180,7 +180,7 @@ def where(call: _Call) -> ir.Value:
 
 @_primitive(lambda vector: types.boolean)
 def anywhere(call: _Call) -> ir.Value:
-    """anywhere(condition) says whether it holds in any lane."""
+    """anywhere(condition) returns whether the condition holds in any lane."""
     holds = call.builder.fcmp_unordered("!=", call.vector(0), call.floats(None))
     bits = call.builder.bitcast(holds, ir.IntType(call.type.lanes))
     return call.builder.icmp_unsigned("!=", bits, bits.type(0))
@@ -188,14 +188,14 @@ def anywhere(call: _Call) -> ir.Value:
 
 @_primitive()
 def maximum(call: _Call) -> ir.Value:
-    """maximum(a, b) works lane by lane, and gives b if either is NaN."""
+    """maximum(a, b) works lane by lane, and returns b if either is NaN."""
     a, b = call.vector(0), call.vector(1)
     return call.builder.select(call.builder.fcmp_ordered(">", a, b), a, b)
 
 
 @_primitive()
 def minimum(call: _Call) -> ir.Value:
-    """minimum(a, b) works lane by lane, and gives b if either is NaN."""
+    """minimum(a, b) works lane by lane, and returns b if either is NaN."""
     a, b = call.vector(0), call.vector(1)
     return call.builder.select(call.builder.fcmp_ordered("<", a, b), a, b)
 
@@ -211,7 +211,7 @@ def total(call: _Call) -> ir.Value:
 
 @_primitive(lambda vector: types.none)
 def store_totals(call: _Call) -> ir.Value:
-    """store_totals(array, i, j, vectors) writes four totals from array[i, j] on."""
+    """store_totals(array, i, j, vectors) writes four vectors' sums at array[i, j:]."""
     a, b, c, d = cgutils.unpack_tuple(call.builder, call.args[3])
     totals = call.add_neighbours(call.add_neighbours(a, b), call.add_neighbours(c, d))
     while totals.type.count > 4:
@@ -239,7 +239,7 @@ def transpose_tile(call: _Call) -> ir.Value:
 
 @_primitive()
 def power_of_two(call: _Call) -> ir.Value:
-    """power_of_two(n) writes a whole n straight into the exponent, to give 2ⁿ."""
+    """power_of_two(n) computes 2ⁿ for an integer n, by setting the exponent bits."""
     builder, info = call.builder, call.info
     offset = call.floats(float(2**info.nmant + info.maxexp - 1))
     biased = builder.bitcast(builder.fadd(call.vector(0), offset), call.integers)
