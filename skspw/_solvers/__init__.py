@@ -13,7 +13,7 @@ __all__ = ["choose_solver", "one_pass", "solve"]
 
 
 def solve(task: Task) -> Iterator[Iterate]:
-    """Start the solver that a task's options name, once "auto" has been resolved."""
+    """Start the solver named in the task's options, which must not be "auto"."""
     solvers: dict[str, Callable[[Task], Iterator[Iterate]]] = {
         "lbfgs": solve_primal,
         "dual": partial(dual.solve, fallback=solve_primal),

@@ -18,64 +18,67 @@ from .._problem.null_model import NullModel
 from .protocol import Solution, Task
 
 _DEFAULT_TOL = 1e-5
-"""The estimators' default `tol`. The tolerances scale with the root of `tol` over it."""
+"""The estimators' default `tol`. The tolerances scale with √(tol / _DEFAULT_TOL)."""
 ROUNDING_MARGIN = 0.95
 """A solver uses this fraction of the tolerance, and leaves the rest for rounding."""
 _FEW_ROWS, _MANY_ROWS = 300, 10_000
-"""Between these numbers of rows, a smaller problem gets a tighter target. Its steps are
-cheap, and one prediction is a large part of its test set."""
+"""The range of n_rows over which a smaller problem gets a tighter target. Its steps are
+cheap, and a single prediction is a large fraction of its test set."""
 _SEPARATED = 100
-"""Above this gain the classes are separated. With kinks, a tighter target then costs up
-to 20 times as much, and changes no prediction."""
+"""The relative gain above which the classes count as separated. For a loss with kinks,
+a tighter target then costs up to 20 times as much and changes no prediction."""
 _DUAL_CAUTION = 10
-"""The gaps of L-BFGS overstate its error by about this factor, and SDCA's do not."""
-_LEAST_SPARSE_GAIN = 1e-3
-"""The least gain that counts under L1, where it falls to 0 as the last weight leaves."""
+"""Factor that tightens SDCA's tolerance when the gain is small. The gap of L-BFGS
+overstates its error by about this much, whereas SDCA's is tight."""
+_MIN_SPARSE_GAIN = 1e-3
+"""Floor on the relative gain with L1 or bounds, as it tends to 0 with the weights."""
 _HINGE_GAIN = 5
-"""A hinge gains about this multiple of a typical Q_ii on classes that are apart."""
+"""The approximate relative gain of a hinge on well-separated classes, divided by
+Q_ii."""
 _SINGLE_NOISE = 5e-5
 """About the relative gap at which steps in float32 stall."""
-_SOUND_DIGITS = 0.8
-"""The fraction of its digits that rounding leaves in a gap."""
+_RELIABLE_DIGITS = 0.8
+"""The fraction of a dtype's digits that remain reliable in a computed gap."""
 _LOST = 1e-14
-"""A smaller fraction of the objective is within its rounding error."""
+"""The relative rounding error of the objective in float64."""
 SMALL_Q_II = 0.03
-"""Below this Q_ii, float32 and the noise of dual steps both hide the gain."""
+"""The Q_ii below which the gain is lost in float32 rounding, or in SDCA's noise."""
 
 
 class _Kind(NamedTuple):
     tolerance: float
     """The relative gap that the default `tol` promises."""
     exponent: float
-    """On few rows, the target shrinks as the number of rows to this power."""
+    """On small data, the target tolerance is proportional to n_rows ** exponent."""
 
 
 _SMOOTH, _NONSMOOTH, _SHARED_HINGE = _Kind(1e-3, 2), _Kind(1e-2, 1), _Kind(1e-2, 0)
-"""With kinks, the work grows as a power of the accuracy and not as its logarithm."""
+"""Kinks get a looser tolerance, as their cost grows as a power of 1 / gap, not a
+log."""
 
 
 class DualNoise(NamedTuple):
-    """The limits of dual steps, which end about as far off as their gap allows."""
+    """The accuracy limits of SDCA, whose true error is about as large as its gap."""
 
     least_gap: float
-    """The smallest relative gap that they can close."""
+    """The smallest relative gap that its steps can reach."""
     q_ii: float
-    """A typical Q_ii. Below 1, their error in the intercept matters more."""
+    """A typical Q_ii. Below 1, its error in the intercept matters more."""
 
 
 class Accuracy:
-    """The relative gaps that a fit may leave."""
+    """The tolerances of a fit, each as a gap relative to the objective."""
 
     target_tol: float
     """The gap at which a solver stops."""
     asked_tol: float
-    """The gap that `tol` asks for, which is enough once the steps are stuck."""
+    """The gap that `tol` asks for. It is accepted when no step makes progress."""
     warn_tol: float
-    """A fit that may be further than this from the minimum warns."""
+    """The gap above which a fit warns that it has not converged."""
     scale: float
     """The fraction of the objective that the gaps are measured against."""
     gain = math.inf
-    """The gain as a multiple of the objective, where it was last measured."""
+    """The relative gain (the gain divided by the objective), as last measured."""
 
     def __init__(self, task: Task, dual: DualNoise | None = None) -> None:
         rows, kind = task.problem.rows, _kind_of(task.loss)
@@ -84,7 +87,7 @@ class Accuracy:
         self._promised = kind.tolerance * max(1, looseness)
         self._asked = kind.tolerance * looseness
         if dual and kind is _SMOOTH:
-            # A tight tol asks for exact weights, whose error is the root of the gap.
+            # A tight tol asks for accurate weights, whose error scales as √gap.
             self._asked *= min(1, looseness) * min(1, dual.q_ii)
         size = min(max(rows.n_rows, _FEW_ROWS) / _MANY_ROWS, 1.0)
         self._preferred = self._asked * size**kind.exponent
@@ -99,20 +102,20 @@ class Accuracy:
 
     def measure(self, value: float, penalty: float, intercept: ndarray) -> None:
         """Scale the tolerances to the gain of an iterate whose objective is `value`."""
-        # The penalty of the weights that bounds force on a model is no gain.
+        # Bounds that exclude zero force some penalty, which does not count as gain.
         task, penalty = self._task, penalty - self._forced
         is_null = penalty <= _LOST * self._forced and not task.penalty.is_smooth
         if not value > 0 or is_null:
             self._scale_to(math.inf)
             return
-        if not 1 < self.gain < math.inf:  # A larger gain needs no precise null model.
+        if not 1 < self.gain < math.inf:  # Above 1, the earlier null value will do.
             self._null_value = self._null.value(task.loss, intercept)
-            if task.loss.kinked:  # Zero is often the best intercept, and a kink steep.
+            if task.loss.kinked:  # Zero is often the best intercept, at a steep kink.
                 self._null_value = min(self._null_value, self._null_value_at_zero)
-        # At a minimum the gain is at least an L2 penalty, which keeps its digits where
-        # the difference of two objectives does not.
+        # At a minimum, the gain is at least the L2 penalty. The penalty stays accurate
+        # where the difference of two objectives suffers from cancellation.
         self.gain = gain = max(penalty, self._null_value - value) / value
-        self._scale_to(gain if gain > 1 else max(gain, _least_gain(task)))
+        self._scale_to(gain if gain > 1 else max(gain, _min_gain(task)))
 
     @cached_property
     def _null_value_at_zero(self) -> float:
@@ -136,58 +139,59 @@ def _kind_of(loss: Loss) -> _Kind:
     return _SHARED_HINGE if loss.margin.kinked else _NONSMOOTH
 
 
-def _least_gain(task: Task) -> float:
+def _min_gain(task: Task) -> float:
     """Return the smallest gain that the tolerance is measured against."""
     if not task.loss.kinked:
         is_sparse = not task.penalty.is_smooth
-        return _LEAST_SPARSE_GAIN * min(1.0, typical_q_ii(task)) if is_sparse else 0.0
+        return _MIN_SPARSE_GAIN * min(1.0, typical_q_ii(task)) if is_sparse else 0.0
     if _kind_of(task.loss) is _SHARED_HINGE and task.problem.fit_intercept:
-        return 1.0  # Where it gains little, its intercept alone picks the class.
-    # A hinge also gains little where classes overlap. Its minimum then has ties, and
-    # predicts worse than the smoothed minima near it. So only the decay counts.
+        return 1.0  # With a small gain, the intercept alone decides the class.
+    # A hinge also has a small gain where classes overlap. Its minimiser then has tied
+    # scores, and predicts worse than the nearby smoothed minimisers. So the tolerance
+    # is tightened only as far as strong regularisation explains the small gain.
     return min(1.0, _HINGE_GAIN * typical_q_ii(task))
 
 
 def finest_gap(dtype: np.dtype) -> float:
-    """Return the smallest relative gap that this precision can show."""
-    return float(np.finfo(dtype).eps) ** _SOUND_DIGITS
+    """Return the smallest relative gap that this dtype can resolve."""
+    return float(np.finfo(dtype).eps) ** _RELIABLE_DIGITS
 
 
 def negligible_objective(task: Task) -> float:
-    """Return a value that counts as zero, for an objective that has no minimum.
+    """Return the value below which an objective without a minimum counts as zero.
 
-    It only tends to zero if one class has all the weight, or if unpenalised features
-    separate the classes.
+    The objective tends to zero without reaching it if one class has all the sample
+    weight, or if unpenalised features separate the classes.
     """
     stats, penalty = task.problem.stats, task.penalty
     if not penalty.weight_decay:
         return 1e-6 * stats.typical_weight
-    # It must be far below the least penalty with which two classes can be told apart.
+    # Stay far below the smallest penalty of any model that separates two classes.
     scatter = penalty.over_factors(stats.scatter)
     least_penalty = penalty.weight_decay / scatter if scatter else 1.0
     return stats.typical_weight * min(1e-16, 1e-4 * least_penalty)
 
 
 def in_enough_precision(task: Task) -> Task:
-    """Move a task to float64 if the decay may keep its scores near the intercept."""
+    """Switch to float64 if strong regularisation may keep all scores nearly equal."""
     is_small = typical_q_ii(task) < SMALL_Q_II
     return replace(task, problem=task.problem.in_double()) if is_small else task
 
 
 def is_lost_in_rounding(task: Task, solution: Solution) -> bool:
-    """Return whether the decay leaves the weights less gain than float64 can show."""
+    """Return whether regularisation makes the gain too small to resolve in float64."""
     if not task.penalty.is_smooth or not task.penalty.weight_decay:
         return False
-    # The first test spares most fits the pass that the second takes.
+    # The first test is cheap, and saves most fits the data pass of the second.
     is_tiny = task.penalty.value(solution.coef[:-1]) < _LOST * solution.objective
     return is_tiny and typical_q_ii(task) < _LOST
 
 
 def typical_q_ii(task: Task) -> float:
-    """Return Q_ii = s ‖x‖² / λ of a typical centred row.
+    """Return Q_ii = s ‖x‖² / λ for a typical centred row.
 
     This is C s times liblinear's xᵀx: how far a row's dual variable moves its own
-    score. Below 1, it is about the gain that pure noise would have.
+    score. Below 1, it is about the relative gain from fitting pure noise.
     """
     problem, decay = task.problem, task.penalty.l2
     scatter = problem.stats.scatter

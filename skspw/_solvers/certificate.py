@@ -8,14 +8,14 @@ Let F be the objective, and F_μ the same with its kinks smoothed. At any point,
 because F_μ is convex in the point and μ together (Nesterov, 2005). The optimisation gap
 is bounded by the smaller of two numbers:
 
-- The duality gap, at the dual point that is made of the loss's derivatives in the
-  scores. It treats the unpenalised weights as fixed, so an `allowance` is added.
+- The duality gap, at the dual point given by the gradient of the loss in the scores.
+  It treats the unpenalised weights as fixed, so an `allowance` is added for them.
 - The Newton decrement gᵀH⁻¹g / 2 (Boyd and Vandenberghe, 2004, section 9.5) times a
-  safety factor, for decays that are too weak for the duality gap to close. The
-  decrement is the gap if the Hessian H stays as it is. The factor says by how much the
-  curvature may fall on the way to the minimum, so this bound is an assumption.
+  safety factor, for regularisation that is too weak for the duality gap to close. The
+  decrement equals the gap if the Hessian H is constant. The factor is how far the
+  curvature may fall on the way to the minimum, so this bound rests on an assumption.
 
-For a non-convex loss all this holds for its convex majoriser at the present point, so
+For a non-convex loss all this holds for its convex majoriser at the current point, so
 the model is certified to be nearly stationary.
 """
 
@@ -33,10 +33,11 @@ class State(NamedTuple):
 
     value: float
     duality_gap: float
-    """It includes the allowance for the unpenalised weights."""
+    """The duality gap, including the allowance for the unpenalised weights."""
     decrement: float = math.inf
     safety: float = math.inf
-    """The factor that makes the decrement a bound. Infinity means that none does."""
+    """The factor that turns the decrement into a bound, or infinity if there is
+    none."""
     linear_gap: float = 0.0
     """The part of the gap that is linear in the gradient, which a decrement misses."""
 
@@ -85,7 +86,7 @@ def ridge_gap(residual: ndarray, penalty: Penalty) -> float:
 
     `residual` is the objective's gradient in W, of shape (n_features, n_scores), plus
     the multipliers of any bounds. This is `group_gap` without an L1 part, in a form
-    that subtracts nothing and so keeps its digits.
+    that has no subtraction and so avoids cancellation.
     """
     if penalty.factors is None:
         squares = float(np.vdot(residual, residual))
@@ -99,11 +100,11 @@ def group_gap(
 ) -> float:
     """Return the duality gap under the penalty Σ_g l1_g ‖w_g‖ + l2_g ‖w_g‖² / 2.
 
-    The loss is at least its tangent, `offset` + ⟨G, w⟩, where G has the `norms` in the
-    groups. It is not negative, so it is also at least s times the tangent for s in
-    [0, 1]. The dual objective is the minimum over w of that plus the penalty, at the
-    best s. For the lasso, s is the usual rescaling of the dual point (Ndiaye, Fercoq,
-    Gramfort and Salmon, 2017).
+    The loss lies above its tangent `offset` + ⟨G, w⟩, and `norms` holds the norm of G
+    in each group. The loss is non-negative, so it also lies above s times the tangent
+    for s in [0, 1]. The dual objective is the minimum over w of that plus the penalty,
+    at the best s. For the lasso, s is the usual rescaling of the dual point (Ndiaye,
+    Fercoq, Gramfort and Salmon, 2017).
     """
     is_active = (norms > l1) & (l1 + l2 > 0)
     if offset <= 0 or not is_active.any():
@@ -120,11 +121,11 @@ def group_gap(
 
 
 def allowance(norms: ndarray, radii: ndarray | float, coupling: float = 0.0) -> float:
-    """Bound the decrease that the intercept and the free features can still bring.
+    """Bound the decrease still available from the intercept and unpenalised features.
 
-    No penalty holds them, so they are assumed to move each score by at most its entry
+    No penalty limits them, so they are assumed to move each score by at most its entry
     of `radii`, plus what is needed to offset the penalised weights' change of the
-    score. `norms` are those of their gradients, in units of the scores, and `coupling`
-    is a row's mean ‖x‖² / λ.
+    score. `norms` holds their gradient norm for each score, in units of the scores.
+    `coupling` is the mean ‖x‖² / λ of a row.
     """
     return float(norms @ (radii + coupling / 2 * norms))

@@ -1,7 +1,7 @@
 """Choose the solver for `solver="auto"`, and the step rule for `solver="lbfgs"`.
 
-The sweeps that SDCA needs grow with Q_ii = s ‖x‖² / λ, but hardly at all where there
-are weights enough to separate the rows.
+The number of sweeps that SDCA needs grows with Q_ii = s ‖x‖² / λ, where s is a row's
+sample weight. It hardly grows if there are enough weights to separate the rows.
 """
 
 from collections.abc import Iterator
@@ -19,25 +19,32 @@ from .dual.variables import n_duals
 from .protocol import Iterate, Task
 
 _MIN_FEATURES = 100
-"""With fewer, L-BFGS can afford nearly exact Hessians, and rows are too alike."""
+"""The minimum number of features for SDCA. With fewer, L-BFGS can afford nearly exact
+Hessians, and the rows are too correlated for coordinate ascent."""
 _MAX_FREE = 20
-"""Each free feature is one more constraint, and gets ever less of a step."""
+"""The maximum number of unpenalised features for SDCA. Each adds a constraint to the
+dual, and the more there are, the less a step moves each of them."""
 _BASE_Q_II, _Q_II_PER_WEIGHT = 3, 60
-"""A curve, fitted to timings, of the Q_ii up to which SDCA is the faster."""
+"""Coefficients of the Q_ii below which SDCA beats L-BFGS, as a function of the number
+of weights per row. They are fitted to timings."""
 _SHARP_FACTOR = 4
-"""The other margin losses bend so much more sharply than the logistic one."""
-_LARGE_Q_II, _MIN_BULK_SHARE = 10, 0.05
-"""A large Q_ii must not come from a few directions, as it does in spectra or beside an
-unscaled column. All rows are then alike, and undo each other's steps."""
+"""Factor on Q_ii for hinge and steep losses, which curve more than the logistic
+loss."""
+_LARGE_Q_II, _MIN_BULK_FRACTION = 10, 0.05
+"""Above this Q_ii, SDCA needs this fraction of ‖x‖² to lie outside the main directions
+of X. Otherwise, as with spectra or an unscaled column, all rows are nearly parallel and
+undo each other's steps."""
 _SPARE_VALUES, _DUALS_PER_VALUE = 2**26, 2
-"""The dual variables may be so many, or this multiple of the size of X and W."""
+"""The limit on the number of dual variables is the larger of this count and this
+multiple of the size of X and W."""
 _MIN_WARM_ITERATIONS = 100
-"""A loop of short fits needs each to end lower than it began, as L-BFGS's do."""
+"""The minimum `max_iter` for SDCA with `warm_start`. In a loop of short fits, each must
+lower the objective, which only L-BFGS ensures."""
 _FACTORISING_PASSES, _READING_PASSES = 1000, 2
-"""Limits in passes on m³, and on m times the size of W, for m bounded weights. Beyond
-them, one exact step within the bounds costs more than many proximal steps."""
+"""Limits on m³ and on m times the size of W, for m bounded weights, in data passes.
+Beyond them, one bounded L-BFGS step costs more than many proximal steps."""
 _HINGE_FACTOR = 20
-"""Without shrinking, proximal steps are about this many times slower on a hinge."""
+"""How many times slower the proximal step, which has no shrinking, is on a hinge."""
 
 
 def solve_primal(task: Task) -> Iterator[Iterate]:
@@ -60,7 +67,7 @@ def _suits_smooth(task: Task) -> bool:
 
 
 def choose_solver(task: Task) -> str:
-    """Name the solver for a task, from the data and options and never from a clock."""
+    """Return the solver's name, chosen from the data and options, never by timing."""
     name = task.options.solver
     if name == "auto":
         return "lbfgs" if _dual_obstacle(task) or not _is_dual_faster(task) else "dual"
@@ -70,7 +77,7 @@ def choose_solver(task: Task) -> str:
 
 
 def _dual_obstacle(task: Task) -> str:
-    """Say why the dual solver cannot run this task, or give "" if it can."""
+    """Return why the dual solver cannot run this task, or "" if it can."""
     rows, options = task.problem.rows, task.options
     if not isinstance(task.problem.engine, AutoEngine):
         return (
@@ -115,16 +122,16 @@ def _is_dual_faster(task: Task) -> bool:
         return False
 
     sample_weight = block.sample_weight[block.index]
-    shares = sample_weight / sample_weight.sum()
+    fractions = sample_weight / sample_weight.sum()
     if rows.is_sparse:
-        size = shares @ problem.squared_norms
-    else:  # L-BFGS needs the statistics too.
+        size = fractions @ problem.squared_norms
+    else:  # L-BFGS needs these statistics too, so computing them is not wasted.
         size = problem.stats.total_scatter / problem.stats.total_weight
-    # The mean is weighted, as heavy rows are the slow ones.
-    q_ii = size * (shares @ sample_weight) / task.penalty.weight_decay
+    # The mean is weighted, because rows with large weights converge most slowly.
+    q_ii = size * (fractions @ sample_weight) / task.penalty.weight_decay
     if q_ii < SMALL_Q_II:
         return False
-    if q_ii > _LARGE_Q_II and problem.bulk_share < _MIN_BULK_SHARE:
+    if q_ii > _LARGE_Q_II and problem.bulk_share < _MIN_BULK_FRACTION:
         return False
     if task.loss.margin.is_steep or task.loss.margin.kinked:
         q_ii *= _SHARP_FACTOR

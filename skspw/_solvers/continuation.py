@@ -1,9 +1,9 @@
-"""Continuation: a hard objective is reached through easier ones, each a warm start.
+"""Continuation: reach a hard objective through easier ones, each a warm start.
 
 - A non-convex loss starts with a few steps on a convex one.
-- Kinks are smoothed, in the manner of Nesterov (2005): a maximum becomes a soft one at
-  the temperature μ, and a hinge is bent over the width 4μ. μ shrinks at each stage.
-- Some methods come to a weak decay λ through stronger ones.
+- Kinks are smoothed, as in Nesterov (2005): a maximum becomes a log-sum-exp at
+  temperature μ, and a hinge is rounded over a width of 4μ. μ shrinks at each stage.
+- Some methods approach a small weight decay λ through a sequence of larger ones.
 """
 
 import math
@@ -17,35 +17,37 @@ from .._problem.predictions import unpredicted_shares
 from .protocol import Task
 
 SMOOTHING_RATIO = 0.3
-"""Each stage's μ, as a share of the last one's."""
+"""The ratio of each stage's μ to the previous stage's."""
 _COLD_SMOOTHING = 0.25
-"""It bends a hinge over the width of its margin. Twice as much adds 7% to the work."""
+"""The first μ of a cold start, which rounds a hinge over the width of its margin. Twice
+this value adds 7% to the work."""
 _WARM_SMOOTHING = 0.17
-"""More would lead away from a good start, and less would keep a poor one."""
+"""The first μ of a warm start. More would leave a good start, less keep a poor one."""
 _MILD_SMOOTHING = 0.1
-"""The first μ of a smooth margin, whose only kinks are between rival classes."""
+"""The first μ for a smooth margin loss, whose only kinks are ties between classes."""
 _MIN_SMOOTHING = 1e-12
-"""Scores in float64 cannot resolve a much narrower bend."""
+"""The smallest μ. Scores in float64 cannot resolve a much narrower smoothing."""
 _NUDGE = 0.01
-"""The relative change of μ over which the derivative in μ is measured."""
+"""The relative step in μ of the finite difference that estimates dF/dμ."""
 _WORST_START = 2
-"""A convex loss gains from a start with up to this many times the objective at zero."""
+"""A convex loss uses a warm start with up to this multiple of the objective at zero."""
 _MAX_DECAY_STAGES = 20
-"""One column of a huge scale can call for far more stages than matter."""
+"""The maximum number of decay stages. One column with a huge scale could otherwise call
+for far more than are useful."""
 
 
 class Stage(NamedTuple):
-    """One objective on the way to the task's."""
+    """One objective in the sequence that leads to the task's objective."""
 
     loss: Loss
     weight_decay: float
     max_steps: float = math.inf
-    """Finite for a preliminary stage. The stopping rule alone ends the others."""
+    """The step limit of a preliminary stage. Other stages end by the stopping rule."""
     smoothing: float = 0.0
-    """The μ by which `loss` is a smoothing of the task's."""
+    """The smoothing μ that was applied to the task's loss to obtain `loss`."""
     is_convex_start: bool = False
     tolerance: float = 0.05
-    """A preliminary stage ends when this fraction of its value is left to gain."""
+    """A preliminary stage ends once the forecast relative decrease is below this."""
 
     @property
     def is_preliminary(self) -> bool:
@@ -55,9 +57,10 @@ class Stage(NamedTuple):
 def initial_stages(
     task: Task, start: ndarray | None, n_convex_steps: int, tolerance: float = 0.05
 ) -> list[Stage]:
-    """List the stages from a start, or from zero, to the task's loss."""
+    """List the stages from a warm start, or from zero, to the task's loss."""
     loss, decay = task.loss, task.penalty.weight_decay
-    # A class that has been given up has no gradient to bring it back.
+    # With a non-convex loss, a class that is never predicted has no gradient to bring
+    # it back. Such a warm start goes through the convex stages too.
     if start is not None and (
         loss.convex or not unpredicted_shares(task.problem.rows, start).any()
     ):
@@ -70,9 +73,10 @@ def initial_stages(
 
 
 def is_good_start(loss: Loss, value: float, value_at_zero: float) -> bool:
-    """Say whether weights with this objective are a better start than zero weights.
+    """Return whether weights with this objective are a better start than zero weights.
 
-    A non-convex loss that is higher there has given up many rows, and is on a plateau.
+    If a non-convex loss is higher than at zero, many rows are so badly misclassified
+    that their loss is flat, and the start lies on a plateau.
     """
     return value < (_WORST_START if loss.convex else 1) * value_at_zero
 
@@ -84,21 +88,21 @@ def newton_stages(
 
     `mean_value` is the objective so far, divided by the total weight of the rows.
     """
-    # L-BFGS may have sharpened the loss long before it was near the minimum.
+    # L-BFGS may have reduced the smoothing long before it was near the minimum.
     n_coarse = sum(s.is_preliminary or s.smoothing > _MILD_SMOOTHING for s in stages)
     stages = stages[min(n_coarse, stages.index(reached) if reached in stages else 0) :]
     margin = stages[0].loss.margin
     if margin.kinked or not margin.vanishes or not mean_value > 0:
         return stages
-    # Under a weak decay a squared hinge is a wall at the margin of each row, and Newton's
-    # method would meet the walls one by one. So it comes through stronger decays.
+    # With weak regularisation, a squared hinge acts as a barrier at each row's margin,
+    # and Newton's method would hit those one by one. So start from larger decays.
     return decay_stages(stages[0], 1 / mean_value, ratio=10, max_steps=100) + stages
 
 
 def decay_stages(
     first: Stage, span: float, ratio: float, max_steps: int
 ) -> list[Stage]:
-    """List stages that fall to `first` by `ratio` each, from `span` times its decay."""
+    """List stages whose decays fall by `ratio`, from `span` times that of `first`."""
     if not (span > 1 and first.weight_decay):
         return []
     n_stages = int(min(math.log(span, ratio), _MAX_DECAY_STAGES))
@@ -122,18 +126,18 @@ def smoothing_bias(
 def hard_margin_decay(
     decay: float, true_decay: float, mean_value: float, max_slope: Callable[[], float]
 ) -> float:
-    """Find a decay at which a hinge has the same minimiser, and is well conditioned.
+    """Return a decay at which a hinge has the same minimiser and is well conditioned.
 
     While no row violates the margin, all decays give the hard-margin classifier, and
-    the slopes at its support vectors are in proportion to the decay.
+    the loss derivatives at its support vectors are proportional to the decay.
     """
-    has_errors = mean_value > 0.1  # A row on the wrong side has a loss above 1.
+    has_errors = mean_value > 0.1  # A misclassified row has a loss above 1.
     if decay == true_decay and (decay == 0 or has_errors):
         return decay
-    # A smoothed hinge has the slope 1/2 on the margin. Aim for 0.2, and move by
-    # a factor of 100 at most, as the slopes are those of an unfinished fit.
+    # A smoothed hinge has a derivative of size 1/2 on the margin. Aim for 0.2, but
+    # change the decay by at most a factor of 100, as the fit has not converged yet.
     slope = max_slope()
-    # Bounds can force weights whose penalty grows, while no row gets any slope.
+    # Bounds can force weights whose penalty grows while no row has any gradient.
     if 0.05 < slope < 0.5 or (slope <= 0.05 and has_errors):
         return decay
     return max(true_decay, decay * 0.2 / max(slope, 0.002))

@@ -12,7 +12,8 @@ T = TypeVar("T")
 _DECREASE, _CURVATURE = 1e-4, 0.9
 """The usual c₁ and c₂ of the Wolfe conditions for quasi-Newton methods."""
 _MAX_TRIALS, _MAX_SECANTS = 30, 3
-"""Each trial shrinks the interval by 30% or more. Secants that need more see noise."""
+"""Limits on trial points, and on secant steps. A rejected trial shrinks the interval by
+at least 30%, and a secant search that needs more steps is following noise."""
 
 
 class Trial(NamedTuple):
@@ -32,17 +33,17 @@ def wolfe_search(
 ) -> Trial | None:
     """Find a point that meets the weak Wolfe conditions, or at least a lower one.
 
-    The weak conditions suit functions that are nearly kinked. The result is None if no
-    lower point can be seen.
+    The weak conditions suit functions that are nearly non-smooth. Return None if no
+    lower point is found.
 
-    No step is over `max_length` times the direction, which must be at least 1. Changes
-    of value below `resolution` are taken for rounding.
+    The step is at most `max_length` times `direction`, and `max_length` must be at
+    least 1. Changes in value below `resolution` are treated as rounding error.
     """
     first_slope = dot(start.gradient, direction)
     if not first_slope < 0:
         return None
     best, low, low_slope, high = None, 0.0, first_slope, math.inf
-    # No loss is negative, which bounds the step of a quadratic model.
+    # The objective is non-negative, which bounds the step of a quadratic model.
     length = min(1.0, 2 * start.value / -first_slope)
     for _ in range(_MAX_TRIALS):
         point = start.point + (direction if length == 1 else length * direction)
@@ -75,10 +76,10 @@ def approximate_wolfe_search(
     max_length: float,
     resolution: float,
 ) -> Trial | None:
-    """Find a flatter point along `direction`, where the value is too coarse to show it.
+    """Search by the directional derivative, when rounding hides changes in value.
 
-    These are the approximate Wolfe conditions of Hager and Zhang (2005), with secant
-    steps on the slope.
+    This uses the approximate Wolfe conditions of Hager and Zhang (2005), with secant
+    steps on the directional derivative.
     """
     first_slope, length = dot(start.gradient, direction), 1.0
     for _ in range(_MAX_SECANTS):
@@ -97,12 +98,12 @@ def approximate_wolfe_search(
 def armijo_search(
     try_length: Callable[[float], tuple[T, float]], value: float, slope: float
 ) -> tuple[T, float] | None:
-    """Backtrack from a whole step until Armijo's condition holds.
+    """Backtrack from a full step until Armijo's condition holds.
 
-    `try_length` gives a trial and its value. The result is that trial and its length,
-    or None once the decrease would be lost in rounding.
+    `try_length` returns a trial and its value. Return the accepted trial and its step
+    length, or None once the decrease would be lost in rounding.
     """
-    # No loss is negative, which bounds the step of a quadratic model.
+    # The objective is non-negative, which bounds the step of a quadratic model.
     length = min(1.0, 4 * value / -slope) if slope < 0 else 0.0
     for _ in range(_MAX_TRIALS):
         if not -length * slope > 1e-15 * value:
@@ -115,7 +116,7 @@ def armijo_search(
 
 
 def _parabola_minimum(slope: float, rise: float) -> float:
-    """Minimise the parabola with this slope at 0 and rise to 1, away from the ends."""
+    """Minimise the parabola with p'(0) = slope, p(1) - p(0) = rise, on [0.1, 0.7]."""
     if not slope < rise < math.inf:
         return 0.1
     return min(0.7, max(0.1, slope / (2 * (slope - rise))))

@@ -1,13 +1,13 @@
-"""The one loop of the L-BFGS and Newton methods, with or without an L1 penalty.
+"""The main loop of the L-BFGS and Newton methods, with or without an L1 penalty.
 
-For each `Stage`, the loop takes steps and now and then computes the `certificate`:
+For each `Stage`, the loop takes steps and periodically checks the `certificate`:
 
 1. If the exact objective is within the tolerance of the lower bound, the fit ends.
-2. If the smoothing is what keeps it from that, the next stage sharpens the loss.
-3. Otherwise the steps go on, and the `Ladder` may give them a better curvature.
+2. If the smoothing gap is what prevents that, the next stage reduces the smoothing.
+3. Otherwise the steps continue, and the `Ladder` may give them a better curvature.
 
-If no step lowers the objective, the loop moves to float64, then rebuilds the curvature,
-then climbs the ladder. When none of those is left, it returns the best point.
+If no step lowers the objective, the loop switches to float64, then rebuilds the
+curvature, then climbs the ladder. When none of those helps, it returns the best point.
 """
 
 import enum
@@ -33,17 +33,19 @@ _SMOOTHING_FRACTION = 0.5
 """The fraction of the tolerance that the last stage's smoothing may use up."""
 _MAX_LAST_SMOOTHING = 10
 """The largest μ of a hinge's last stage, in multiples of the tolerance. With few rows
-near the margin, a wider bend moves the intercept far and the objective very little."""
+near the margin, more smoothing moves the intercept far but barely changes the
+objective."""
 _ROUGH = 0.03
-"""A stage that needs no bound ends when this fraction of its smoothing gap is left."""
+"""An intermediate stage's target optimisation gap, as a fraction of its smoothing
+gap."""
 _EARLY_SMOOTHING, _EARLY_FRACTION = 6, 0.3
-"""On separable data the bound is taken once the smoothing gap is this multiple of the
-tolerance, and may use up this fraction of the tolerance."""
+"""On separable data, the lower bound is computed early: once the smoothing gap is this
+multiple of the tolerance, and to within this fraction of the tolerance."""
 _CHECK_INTERVAL = 30
-"""The least number of steps between routine checks, each of which costs two passes."""
+"""The minimum number of steps between routine checks, which cost two passes each."""
 _WINDOW, _HORIZON = 3, 10
-"""The decrease that is left is forecast as this many more steps, at the mean rate of
-the last few. A slow fit is given a third as many steps as it has taken."""
+"""The remaining decrease is forecast as the mean decrease of the last _WINDOW steps,
+times _HORIZON or, in a long fit, times a third of the number of steps so far."""
 
 
 class _Verdict(enum.Enum):
@@ -54,7 +56,7 @@ class _Verdict(enum.Enum):
 
 
 def minimize(task: Task, step: Step, stages: list[Stage]) -> Iterator[Iterate]:
-    """Yield an iterate after each step, from the present point of `step`."""
+    """Yield an iterate after each step, starting from the current point of `step`."""
     return _Loop(task, step, stages).run()
 
 
@@ -67,10 +69,10 @@ class _Loop:
         self._best = Best(self._start)
         """The checked point that has the lowest exact objective."""
         self._is_final = False
-        """Whether the present point has converged, and no earlier one was better."""
+        """Whether the current point has converged, and no earlier one was better."""
         self._lower_bound = self._raised_decay = 0.0
         self._has_close_bound, self._smoothing_gap = False, math.inf
-        """As last measured, or as expected in a new stage."""
+        """The smoothing gap as last measured, or as expected in a new stage."""
 
     def run(self) -> Iterator[Iterate]:
         step = self._step
@@ -89,21 +91,21 @@ class _Loop:
                 yield Iterate(step.value, Status.RUNNING, self._solution, step.name)
                 if verdict is not _Verdict.NEXT_STAGE:
                     verdict = self._escalate(is_stuck=verdict is _Verdict.STUCK)
-        # No step helps. That may be short of a tight `tol`, and yet close enough.
+        # No step helps. The point may miss a tight `tol` and still be acceptable.
         solution = self._solution()
         status = Status.FINISHED if solution.is_accepted else Status.STALLED
         yield Iterate(step.value, status, lambda: solution, step.name)
 
     def _begin(self, stage: Stage) -> None:
         self._stage, self._budget = stage, 0.0 if stage.smoothing else 1.0
-        """The fraction of the tolerance that this stage's optimisation gap must be
-        proved to be within, or 0 if the stage only leads to the next."""
+        """The budget is the fraction of the tolerance within which this stage must
+        prove its optimisation gap, or 0 for an intermediate stage."""
         self._reset()
         expected = SMOOTHING_RATIO * self._smoothing_gap or math.inf
         self._smoothing_gap = min(expected, stage.smoothing * self._step.value)
 
     def _reset(self) -> None:
-        """Hand the stage's objective to the step rule, and start to follow it anew."""
+        """Pass the stage's objective to the step rule, and reset the progress data."""
         self._decay = max(self._stage.weight_decay, self._raised_decay)
         self._step.reset(self._stage._replace(weight_decay=self._decay))
         self._ladder.note_new_objective()
@@ -111,7 +113,7 @@ class _Loop:
         self._check_at = self._ladder.n_steps + _CHECK_INTERVAL
 
     def _judge(self) -> _Verdict:
-        """Decide what follows the latest step. Only a check costs passes."""
+        """Decide what to do after a step. This reads the data only if it checks."""
         step, stage, ladder = self._step, self._stage, self._ladder
         self._values.append(step.value)
         is_due = step.is_stuck or step.value <= self._negligible
@@ -125,7 +127,7 @@ class _Loop:
         target, asked = self._target(), self._accuracy.asked_tol * step.value
         if self._budget:
             gap = step.state().gap
-            # If the steps seem to be done, an open gap may only lack a good curvature.
+            # A large gap after progress has stopped may be due to a poor curvature.
             self._stall = gap / asked if 0 < asked >= forecast else 0.0
             is_due |= gap <= target or (forecast <= target and ladder.needs_preparing)
         else:
@@ -143,7 +145,7 @@ class _Loop:
         return self._budget * debiased * tolerance / (1 + tolerance)
 
     def _forecast(self) -> float:
-        """Estimate the decrease that is left in this stage. This proves nothing."""
+        """Estimate the remaining decrease in this stage. This is not a bound."""
         if self._ladder.curvature.is_exact:
             return _HORIZON * abs(self._step.state().decrement)
         if len(values := self._values) <= _WINDOW:
@@ -157,7 +159,7 @@ class _Loop:
         self._check_at = ladder.n_steps + max(_CHECK_INTERVAL, ladder.n_steps // 8)
         is_stuck, value, target = step.is_stuck, step.value, self._target()
         state = step.review()
-        if state.value - value > target:  # Rows that were left out have a loss.
+        if state.value - value > target:  # Rows removed by shrinking have a loss.
             self._values, forecast, is_stuck = [state.value], math.inf, False
         if state.value > self._negligible and self._adjust_decay():
             return _Verdict.CONTINUE
@@ -175,7 +177,7 @@ class _Loop:
         is_wide &= self._task.loss.margin.kinked
         enough = self._lower_bound * (1 + ROUNDING_MARGIN * tolerance)
         if gap.objective <= max(self._negligible, 0 if is_wide else enough):
-            # A non-convex loss may have passed a lower basin on its way here.
+            # With a non-convex loss, an earlier point may have been in a lower basin.
             self._is_final = gap.objective <= self._best.value * (1 + tolerance)
             return _Verdict.CONVERGED
         if self._stage.smoothing and self._is_stage_over(gap, is_wide, forecast):
@@ -185,7 +187,7 @@ class _Loop:
         return _Verdict.STUCK if is_stuck else _Verdict.CONTINUE
 
     def _is_stage_over(self, gap: Gap, is_wide: bool, forecast: float) -> bool:
-        """Set the stage's budget, and return whether the loss should be sharpened."""
+        """Set the stage's budget, and return whether to reduce the smoothing."""
         allowed = ROUNDING_MARGIN * self._accuracy.target_tol * gap.objective
         # Both parts of the gap, as multiples of the tolerance.
         smoothing = max(0.0, gap.smoothing)
@@ -194,14 +196,14 @@ class _Loop:
         smoothing, optimisation = np.divide([smoothing, rest], allowed).tolist()
         self._budget = self._stall = 0.0
         if optimisation <= _SMOOTHING_FRACTION:
-            self._has_close_bound = True  # It will do, once the loss is sharp enough.
+            self._has_close_bound = True  # Good enough, once the smoothing is small.
             return True
         left = min(forecast, gap.optimisation * self._decay_factor)
         is_settled = left <= self._target()
         if self._has_close_bound and not is_settled:
             return False
         # On separable data, smoothing inflates the weights but hardly lowers the bound.
-        # So that is taken early, where the problem is far better conditioned.
+        # So the bound is computed early, while the problem is far better conditioned.
         is_separable = self._step.penalty_value() > self._step.value / 2
         if smoothing <= _SMOOTHING_FRACTION and not is_wide:
             self._budget = 1 - smoothing
@@ -224,7 +226,7 @@ class _Loop:
         gap = certificate(state, objective, bias, 1 / self._decay_factor)
         self._accuracy.measure(objective, penalty, step.intercept())
         self._best.offer(step.snapshot(), objective)
-        # The steps on a non-convex loss can pass below an earlier bound.
+        # A non-convex objective can fall below an earlier bound, which is then invalid.
         earlier = self._lower_bound if self._lower_bound < objective else 0.0
         self._lower_bound = max(gap.lower_bound, earlier)
         return gap
@@ -239,7 +241,7 @@ class _Loop:
         return self._step.value / self._task.problem.stats.total_weight
 
     def _adjust_decay(self) -> bool:
-        """Move a hinge to its `hard_margin_decay`, and return whether that changed."""
+        """Switch a hinge to its `hard_margin_decay`, and return whether it changed."""
         if not self._task.loss.margin.kinked:
             return False
         decays = self._decay, self._stage.weight_decay
@@ -279,7 +281,7 @@ class _Loop:
     def _in_precision(self, dtype: np.dtype | None) -> Solution:
         if self._is_final:
             solution = self._step.final_solution(dtype)
-        else:  # The present point may suit only its stage, or the rows that were kept.
+        else:  # The current point may be good only for its stage or for the kept rows.
             snapshots = self._step.snapshot(), self._best.item, self._start
             solution = best_of(snapshot(dtype) for snapshot in snapshots)
         accepted = self._lower_bound * (1 + self._accuracy.warn_tol)

@@ -1,6 +1,6 @@
-"""What a solver is given, and what it yields.
+"""The input of a solver, and the iterates that it yields.
 
-A *coef* has the shape (n_features + 1, n_scores): W, and then the intercept.
+A *coef* has shape (n_features + 1, n_scores): the weights W, then the intercept b.
 """
 
 import enum
@@ -35,12 +35,12 @@ class Task:
     penalty: Penalty
     options: SolverOptions
     start: ndarray | None = None
-    """A coef that is thought to be near the minimum. b is 0 unless it is fitted."""
+    """A coef to warm-start from. Its intercept is 0 if no intercept is fitted."""
     state: dict[str, ndarray] | None = None
     """The `state` of the solution that `start` comes from."""
 
     def __post_init__(self) -> None:
-        # The kernels check no bounds.
+        # The compiled kernels do no bounds checking.
         shape = self.problem.rows.n_features + 1, self.problem.n_scores
         if self.start is not None and self.start.shape != shape:
             raise ValueError(f"A start needs shape {shape}; got {self.start.shape}.")
@@ -51,15 +51,15 @@ class Solution:
     """A model that a fit could return."""
 
     coef: ndarray
-    """It has the model's precision, or float64 if that cannot hold it."""
+    """The coef, in the model's dtype, or in float64 if that dtype is too imprecise."""
     objective: float
     """The objective of exactly this coef, without smoothing."""
     max_accepted: float = math.inf
     """The highest objective that is known to be within the promised accuracy."""
     convex_start: Callable[[], ndarray] | None = None
-    """Gives the coef from which a non-convex loss set out."""
+    """For a non-convex loss, returns the coef that the convex start ended at."""
     state: dict[str, ndarray] | None = None
-    """What else the solver needs in order to go on from here."""
+    """Solver state, other than the coef, for warm-starting another fit."""
 
     @property
     def is_accepted(self) -> bool:
@@ -67,7 +67,7 @@ class Solution:
 
 
 class Status(enum.Enum):
-    """Whether a solver will go on after an iteration."""
+    """Whether a solver will continue after an iteration."""
 
     RUNNING = enum.auto()
     FINISHED = enum.auto()
@@ -79,22 +79,23 @@ class Iterate(NamedTuple):
     """What a solver yields after each iteration."""
 
     value: float
-    """The value of what the solver is minimising at present."""
+    """The current stage's objective, which may be smoothed or estimated."""
     status: Status
     solution: Callable[[], Solution]
-    """Gives the best model so far, until the solver goes on. It costs some passes."""
+    """Returns the best model so far, which costs a few passes over the data. It is
+    valid only until the solver resumes."""
     method: str
     """The name of the algorithm that took the step."""
 
 
 Snapshot: TypeAlias = Callable[[np.dtype | None], Solution]
-"""Turns a past point into a model, in a given dtype or else in the usual one."""
+"""Converts a saved point to a model, in the given dtype (None for the default)."""
 
 
 class Step(Protocol):
-    """A rule that lowers a stage's objective, as `minimize` drives it.
+    """A step rule: an algorithm that `minimize` calls to lower a stage's objective.
 
-    It may work on a part of the problem: some of the rows, or some of the weights.
+    It may work on only part of the problem: a subset of the rows or of the weights.
     """
 
     name: str
@@ -103,39 +104,39 @@ class Step(Protocol):
 
     @property
     def value(self) -> float:
-        """The stage's objective at the present point."""
+        """The stage's objective at the current point."""
 
     @property
     def work(self) -> float:
-        """The multiplications that its steps have taken."""
+        """The cost of the steps so far, in multiplications."""
 
     @property
     def is_stuck(self) -> bool:
         """Whether the last step found no lower point."""
 
     def rungs(self) -> list["Rung"]:
-        """List the curvatures that it can use at present, from cheap to exact."""
+        """List the curvatures that it can currently use, from cheap to exact."""
 
     def reset(self, stage: "Stage") -> None:
-        """Turn to this stage's objective."""
+        """Switch to this stage's objective."""
 
     def build(self, rung: "Rung") -> Curvature:
-        """Build a rung's curvature at the present point, and use it from now on."""
+        """Build a rung's curvature at the current point, and use it from now on."""
 
     def step(self) -> None:
         """Lower the objective, if any step can."""
 
     def state(self) -> State:
-        """Bound the gap on its own part of the problem, without a pass."""
+        """Bound the gap on the active part of the problem, without a data pass."""
 
     def review(self) -> State:
-        """Bound the gap on the whole problem, and revise the part that it works on."""
+        """Bound the gap on the whole problem, and update which part is active."""
 
     def move_to_double(self) -> bool:
-        """Go on in float64, and return whether that is a change."""
+        """Switch to float64, and return whether the precision changed."""
 
     def loss_value(self, loss: Loss) -> float:
-        """Compute any loss at the present point, without the penalty."""
+        """Compute the given loss at the current point, without the penalty."""
 
     def penalty_value(self) -> float: ...
 
@@ -143,12 +144,12 @@ class Step(Protocol):
         """Return the scores at the mean of X."""
 
     def max_slope(self) -> float:
-        """Return the largest derivative of any row's unweighted loss in a score."""
+        """Return the largest absolute derivative of an unweighted loss in a score."""
 
     def snapshot(self) -> Snapshot: ...
 
     def final_solution(self, dtype: np.dtype | None) -> Solution:
-        """Return the model of a fit that has converged at the present point."""
+        """Return the model of a fit that has converged at the current point."""
 
 
 class Best(Generic[T]):
@@ -159,14 +160,14 @@ class Best(Generic[T]):
         self.item, self.value = item, math.inf
 
     def offer(self, item: T, value: float) -> bool:
-        """Keep an item if it is the best so far, and say whether it is."""
+        """Keep an item if it is the best so far, and return whether it is."""
         if is_better := value < self.value:
             self.item, self.value = item, value
         return is_better
 
 
 def best_of(solutions: Iterable[Solution]) -> Solution:
-    """Pick the solution with the lowest objective, holding two at a time."""
+    """Return the solution with the lowest objective, holding only two in memory."""
     solutions = iter(solutions)
     best = Best(next(solutions))
     best.offer(best.item, best.item.objective)

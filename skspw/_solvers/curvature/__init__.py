@@ -3,12 +3,13 @@
 | `Curvature`      | Module     | Made from                                          |
 |------------------|------------|----------------------------------------------------|
 | `Gram`           | `gram`     | XᵀX, times a typical second derivative             |
-| `ClassBlocks`    | `blocks`   | A sample of rows, with guessed second derivatives  |
+| `ClassBlocks`    | `blocks`   | Sampled rows, with estimated second derivatives    |
 | `Woodbury`       | `woodbury` | Exact second derivatives, as a few rank-one terms  |
 | `ExactHessian`   | `exact`    | Exact second derivatives, on all rows or a sample  |
 
-`builder` sums the rows for the sampled ones, and `ladder` holds the rule. `ScaledGram`
-and `WorkingSetHessian` are the first and the last on the proximal step's working set.
+`builder` computes the sums over sampled rows, and `ladder` picks the curvature. On its
+working set, the proximal step uses `ScaledGram` in place of `Gram`, and
+`WorkingSetHessian` in place of `ExactHessian`.
 """
 
 import math
@@ -25,10 +26,11 @@ from ..._rows.base import Rows
 from ..line_search import dot
 
 MAX_ENTRIES = 2**24
-"""The size of the largest Hessian, which takes 128 MB."""
+"""The maximum number of entries in a Hessian, which then takes 128 MB."""
 EXACT_SAFETY, MAX_SAFETY = 1e3, 1e9
-"""Safety factors on the Newton decrement: under an exact Hessian, and under one that
-says nothing about the true curvature. The second asks for all the digits of float64."""
+"""Safety factors on the Newton decrement: for an exact Hessian, and for an
+approximation that says nothing about the true curvature. The second needs all of
+float64's digits."""
 
 
 class Site(NamedTuple):
@@ -42,7 +44,7 @@ class Site(NamedTuple):
     point: ndarray
     value: float
     entries: ndarray | None = None
-    """The flat positions in the point that may move. None means all of them."""
+    """The flat indices of the point's entries that may change, or None for all."""
 
     @property
     def derivatives(self) -> ScoreDerivatives:
@@ -51,7 +53,7 @@ class Site(NamedTuple):
     def layout(self) -> tuple[ndarray, ndarray, ndarray]:
         """Return the columns of the `entries`, and each entry's place and class.
 
-        A place is a position among those columns, after which comes the intercept.
+        A place is an index into those columns, or len(columns) for the intercept.
         """
         assert self.entries is not None
         features, classes = np.divmod(self.entries, self.problem.n_scores)
@@ -67,16 +69,16 @@ class Curvature:
     """
 
     safety = math.inf
-    """The factor that makes the Newton decrement under H a bound; see `certificate`."""
+    """The factor that turns the Newton decrement into a bound; see `certificate`."""
     max_decrease = 0.0
     """The bound holds until the objective has fallen by this fraction."""
     needs_preparing = False
     is_exact = False
-    """Whether H is the whole Hessian, and so worth a new build at each step."""
+    """Whether H is the full Hessian, and so is worth rebuilding at each step."""
     diagonal: ndarray
 
     def solve(self, gradient: ndarray) -> ndarray:
-        """Return H⁻¹ times a gradient of the shape of a point, or a stack of them."""
+        """Return H⁻¹ times a gradient shaped like a point, or times a stack of them."""
         raise NotImplementedError
 
     def decrement(self, gradient: ndarray, solved: ndarray) -> float:
@@ -84,7 +86,7 @@ class Curvature:
         return dot(gradient, solved) / 2
 
     def prepare_bound(self) -> None:
-        """Make `decrement` the one that `safety` applies to, if it `needs_preparing`."""
+        """Prepare `decrement` for use as a bound, if `needs_preparing` is set."""
 
     def matvec(self, vector: ndarray) -> ndarray:
         """Return H times a vector that has a value for each of the site's entries."""
@@ -92,8 +94,9 @@ class Curvature:
 
 
 def outlier_safety(problem: Problem, ratio: float) -> float:
-    """Return the safety factor of an exact Hessian, for columns with this outlier ratio.
+    """Return the safety factor of an exact Hessian, given the columns' outlier ratio.
 
-    An outlier lends its direction a large curvature, which vanishes once it is fitted.
+    An outlier adds a large curvature in its direction, which vanishes once it is
+    fitted.
     """
     return min(max(EXACT_SAFETY, ratio * math.sqrt(problem.rows.n_rows)), MAX_SAFETY)

@@ -1,7 +1,7 @@
 """A cheap Hessian for each class, from the loss gradients of a sample of the rows.
 
-Near the optimum only the rows at a class's boundary curve its part of the objective,
-and they can look nothing like the data as a whole.
+Near the optimum, only the rows near a class's decision boundary contribute to its
+Hessian, and they can be distributed very differently from the data as a whole.
 """
 
 import math
@@ -20,14 +20,15 @@ from .gram import DAMPING
 from .ladder import pass_cost
 
 _SAFETY, _MANY_ROWS, _MAX_OUTLIER_RATIO = 100, 1000, 10
-"""The safety factor on the decrement. It holds if the objective is at least the weight
-of this many rows, so that a sample represents it, and no column has far outliers."""
+"""The safety factor on the decrement, and the two conditions for using it. The
+objective must exceed the mean sample weight times _MANY_ROWS, so that a sample
+represents it, and every column's outlier ratio must be below _MAX_OUTLIER_RATIO."""
 
 
 class ClassBlocks(Curvature):
     """Σ_i h_ik x_i x_iᵀ for each class k, or one block for the mean over the classes.
 
-    x_i is a centred row followed by 1, and h_ik a guess at the loss's second derivative.
+    x_i is a centred row followed by 1, and h_ik an estimated second derivative.
     """
 
     max_decrease, needs_preparing = 0.02, True
@@ -41,7 +42,7 @@ class ClassBlocks(Curvature):
         features = Features.centred(problem, columns)
         n_sampled = _n_sampled(site.rows.n_rows, features.width, n_blocks)
         blocks = sum_blocks(site, features, n_sampled, n_blocks, is_exact=False)
-        constant = np.flatnonzero(stats.scatter[columns] == 0)  # Apart from rounding.
+        constant = np.flatnonzero(stats.scatter[columns] == 0)  # Up to rounding.
         blocks[:, constant] = blocks[:, :, constant] = 0
         totals = blocks[:, -1:, -1:]
         if margin.vanishes:
@@ -53,7 +54,7 @@ class ClassBlocks(Curvature):
         self._site, self._blocks = site, blocks
 
         if site.entries is not None:
-            diagonals(blocks)[:, constant] = 1  # Their weights are pinned.
+            diagonals(blocks)[:, constant] = 1  # Their weights are fixed.
             self._places = classes * features.width + places
             self._buffer = np.zeros((n_blocks, features.width, 1))
             self.diagonal = diagonals(blocks).take(self._places)
@@ -71,7 +72,7 @@ class ClassBlocks(Curvature):
     def decrement(self, gradient: ndarray, solved: ndarray) -> float:
         if self._for_bound is None:
             return dot(gradient, solved) / 2
-        # `solved` may also have a part that shifts all the classes alike.
+        # `solved` may also have a component that shifts all the classes equally.
         shifts = solved.mean(1, keepdims=True) * self._site.loss.shift_invariant
         centred = (
             gradient - gradient.mean(1, keepdims=True) * self._site.loss.shift_invariant
@@ -79,8 +80,8 @@ class ClassBlocks(Curvature):
         return dot(gradient, self._times(self._for_bound, centred) + shifts) / 2
 
     def prepare_bound(self) -> None:
-        # The penalty's curvature is certain, so the safety factor is cancelled for it.
-        # A ridge against float32's noise would hide columns that are nearly equal.
+        # The penalty's curvature is exact, so scale it up to cancel the safety factor.
+        # Use float64's ridge, as that of float32 would hide nearly collinear columns.
         self._for_bound = self._inverted(_SAFETY, np.dtype(np.float64))
 
     @cached_property
@@ -99,7 +100,7 @@ class ClassBlocks(Curvature):
         by_block = by_class.copy().reshape(len(inverses), -1, inverses.shape[1])
         by_class = (by_block @ inverses).reshape(by_class.shape)
         if self._site.loss.shift_invariant:
-            # The blocks would move all classes together, which only the decay resists.
+            # Remove the common shift of the classes, which affects only the penalty.
             by_class -= by_class.sum(0) / len(by_class)
         return by_class.transpose(1, 2, 0).copy().reshape(gradient.shape)
 
@@ -112,5 +113,5 @@ def class_blocks_cost(rows: Rows, n_scores: int, width: int, n_blocks: int) -> f
 
 
 def _n_sampled(n_rows: int, width: int, n_blocks: int) -> float:
-    """Return enough rows for full rank, or as many as a few passes can pay for."""
+    """Return a sample size: enough for full rank, or what costs only a few passes."""
     return max(256, 2 * width, min(n_rows / n_blocks, 8 * n_rows / width, 100 * width))

@@ -27,7 +27,7 @@ def sum_blocks(
     """Return Σ_i s_i h_ik x_i x_iᵀ, of shape (n_blocks, width, width).
 
     There is a block for each class k, or a single one for the mean over the classes.
-    h_ik is the diagonal of H_i if `is_exact`, and else a guess from the gradient.
+    h_ik is the diagonal of H_i if `is_exact`, or else an estimate from the gradient.
     """
     fraction = n_sampled / max(1, site.rows.n_rows)
     at = site.derivatives, features, fraction
@@ -37,7 +37,7 @@ def sum_blocks(
 def sum_coupled(
     site: Site, features: Features, n_sampled: float, places: ndarray, classes: ndarray
 ) -> ndarray:
-    """Return the whole Hessian in some entries, which are sorted by class.
+    """Return the Hessian, with its cross-class terms, for entries sorted by class.
 
     `places` gives each entry's position among the features. Only the lower triangle of
     the result is filled in.
@@ -51,14 +51,14 @@ class _Sample(NamedTuple):
     """The draws from one chunk of rows, for each block."""
 
     rows: ndarray
-    """The chunk's rows that have any curvature."""
+    """The chunk's rows that have non-zero curvature."""
     X: ndarray
     guesses: ndarray
-    """A guess at s_i h_ik, of shape (n_blocks, len(rows))."""
+    """An estimate of s_i h_ik, of shape (n_blocks, len(rows))."""
     picks: ndarray
     """Positions in `rows`, of shape (n_blocks, n_drawn)."""
     factors: ndarray
-    """The weight of each pick that makes a sum over the picks unbiased."""
+    """The importance weight of each pick, which makes a sum over the picks unbiased."""
 
 
 def _sum_blocks(
@@ -103,7 +103,7 @@ def _sum_coupled(
 def _add_coupled(
     total: ndarray, X: ndarray, hessians: RowHessians, places: ndarray, classes: ndarray
 ) -> None:
-    """Add Σ_i H_i ⊗ x_i x_iᵀ one class at a time, from the rows that are curved in it."""
+    """Add Σ_i H_i ⊗ x_i x_iᵀ class by class, skipping the rows without curvature."""
     diagonal = hessians.diagonal()
     is_curved = diagonal > np.finfo(float).eps * diagonal.sum(1, keepdims=True)
     starts = classes.searchsorted(np.arange(diagonal.shape[1] + 1))
@@ -154,7 +154,7 @@ def _samples(
 def _priority_sample(
     importances: ndarray, size: int, generator: np.random.Generator
 ) -> tuple[ndarray, ndarray]:
-    """Draw `size` entries of each row, with the factors that keep a sum unbiased.
+    """Draw `size` entries of each row, with weights that keep a sum unbiased.
 
     This is the priority sampling of Duffield, Lund and Thorup (2007).
     """

@@ -14,36 +14,38 @@ from .builder import sum_blocks, sum_coupled
 from .ladder import HESSIAN_PASSES, pass_cost
 
 _ROWS_PER_ENTRY, _MIN_ROWS = 8, 2000
-"""A sample by leverage of this size gets each eigenvalue within a small factor."""
+"""The number of sampled rows per parameter, and their minimum. A leverage-weighted
+sample of this size estimates each eigenvalue to within a small factor."""
 _RIDGE = 1e-12
 """The fraction of a diagonal entry, or of the objective, that is lost in rounding."""
 _FLAT, _TINY = 1e-20, 1e-200
-"""The least curvature beside a decay, as a fraction of the objective and absolutely."""
+"""The minimum curvature: relative to the objective if every feature is penalised, and
+absolute."""
 _UNCOUPLED_SAFETY = 1e6
-"""The safety factor where the blocks miss that several classes can move together."""
+"""The safety factor for blocks that ignore the coupling between the classes."""
 
 
 def n_sampled(n_rows: int, size: int) -> int:
-    """Return the number of rows from which a Hessian of `size` entries is estimated."""
+    """Return the number of rows to sample for a `size` by `size` Hessian."""
     return min(n_rows, max(_MIN_ROWS, _ROWS_PER_ENTRY * size))
 
 
 def hessian_cost(rows: Rows, n_scores: int, n_blocks: int, size: int) -> float:
-    """Estimate the cost of summing and factorising blocks of `size` entries."""
+    """Estimate the cost of summing and factorising `size` by `size` blocks."""
     algebra = n_blocks * size**2 * (n_sampled(rows.n_rows, size) / 2 + size / 3)
     return HESSIAN_PASSES * pass_cost(rows, n_scores) + algebra
 
 
 def least_curvature(site: Site) -> float:
-    """Return a curvature for the directions that have none, but a rounded gradient."""
+    """Return a floor on the curvature, for flat directions with a noisy gradient."""
     return (_FLAT if site.penalty.decays.all() else _RIDGE) * site.value + _TINY
 
 
 class ExactHessian(Curvature):
     """The Cholesky factors of the Hessian in whitened features.
 
-    It is one block that couples all the classes if `is_coupled`. Otherwise it is a block
-    for each class, or with `n_blocks=1` their mean.
+    If `is_coupled`, there is one block that couples all the classes. Otherwise there is
+    a block for each class, or their mean if `n_blocks=1`.
     """
 
     def __init__(
@@ -69,7 +71,7 @@ class ExactHessian(Curvature):
         self._whitening, self._is_invariant = whitening, site.loss.shift_invariant
         self._covered = np.append(features.columns, len(site.point) - 1)
         self._rates = reciprocal(np.vstack([decays, 0]))
-        """The inverse curvature outside the features, where only the decay acts."""
+        """The inverse curvature outside the span of `features`: the penalty's alone."""
         self._span = features.span
         self.safety = outlier_safety(problem, problem.outlier_ratio)
         is_diagonal = n_blocks == problem.n_scores and not self._is_invariant
@@ -81,7 +83,7 @@ class ExactHessian(Curvature):
         roots, product = self._roots, self._rates * gradient
         covered = gradient[..., self._covered, :].swapaxes(-1, -2)
         by_class = self._without_shift(covered @ self._whitening)
-        # Each block solves for a column from each gradient, and each class it pools.
+        # Each block has one right-hand side per gradient and per class that shares it.
         sides = torch.from_numpy(by_class).reshape(-1, *roots.shape[:2])
         sides = torch.linalg.solve_triangular(
             roots, sides.permute(1, 2, 0), upper=False
@@ -97,7 +99,7 @@ class ExactHessian(Curvature):
         return product
 
     def _without_shift(self, by_class: ndarray) -> ndarray:
-        # Moving all classes together meets no curvature, and magnifies rounding.
+        # A common shift of all the classes has no curvature, and magnifies rounding.
         if not self._is_invariant:
             return by_class
         return by_class - by_class.mean(-2, keepdims=True)
@@ -107,7 +109,7 @@ class WorkingSetHessian(Curvature):
     """The loss's Hessian in a site's entries, as a dense matrix."""
 
     is_exact, safety = True, EXACT_SAFETY
-    # The proximal step takes its decrement at the point where this was built.
+    # The proximal step computes its decrement at the point where this was built.
     max_decrease = math.inf
 
     def __init__(self, site: Site, oversampling: int = 1) -> None:
@@ -135,9 +137,9 @@ class WorkingSetHessian(Curvature):
         return self._matrix @ vector
 
     def damped(self, damping: float) -> ndarray:
-        """Return the matrix with more curvature in every score of every row.
+        """Return the Hessian with extra curvature added to every score of every row.
 
-        `damping` is that curvature, as a fraction of the mean objective of a row.
+        `damping` is the extra curvature, as a fraction of the mean objective per row.
         """
         places, classes = self._places, self._classes
         matrix = self._gram.take(places, 0).take(places, 1)

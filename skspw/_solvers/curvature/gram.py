@@ -1,4 +1,4 @@
-"""Curvatures from the Gram matrix of X, which make the scale of X irrelevant."""
+"""Curvatures from the Gram matrix of X, which make steps invariant to its scale."""
 
 import math
 from typing import Self
@@ -13,12 +13,12 @@ from ..._utils import CHUNK_VALUES
 from . import MAX_SAFETY, Curvature, Site
 
 _TYPICAL_CURVATURE = 0.05
-"""A loss's second derivative κ, until a fit has measured it."""
+"""The second derivative κ assumed for the loss until a fit has measured it."""
 DAMPING = 0.03
 """The fraction of the mean curvature that is added in every direction. Rows that have
 no curvature now, or that a sample missed, may have some after the next step."""
 _ENTRY_DAMPING = 3 * DAMPING
-"""The same for single weights, whose curvature rests on fewer rows."""
+"""The damping for single weights, whose curvature is estimated from fewer rows."""
 _N_SAMPLED = 2048
 """The number of dense rows from which the curvature of each weight is measured."""
 
@@ -76,7 +76,7 @@ class ScaledGram(Curvature):
 
 
 def _entry_curvatures(site: Site) -> ndarray:
-    """Guess the diagonal of the loss's Hessian in the site's entries."""
+    """Estimate the diagonal of the loss's Hessian in the site's entries."""
     assert site.entries is not None
     rows, stats = site.rows, site.problem.stats
     stride = 1 if rows.is_sparse else max(1, rows.n_rows // _N_SAMPLED)
@@ -84,7 +84,7 @@ def _entry_curvatures(site: Site) -> ndarray:
     features, classes = np.divmod(site.entries, site.problem.n_scores)
     typical = sums[-1] / weight
     typical = np.maximum(typical, _ENTRY_DAMPING * typical.mean() or _TYPICAL_CURVATURE)
-    # The weight of a constant column is pinned, so any curvature will do for it.
+    # The weight of a constant column is fixed, so any curvature will do for it.
     scatter = np.append(np.where(stats.scatter, stats.scatter, 1), stats.total_weight)
     measured = sums[features, classes].clip(0) * (stats.total_weight / weight)
     return measured + _ENTRY_DAMPING * typical[classes] * scatter[features]
@@ -93,7 +93,7 @@ def _entry_curvatures(site: Site) -> ndarray:
 def _column_curvatures(
     block: Block, derivatives: ScoreDerivatives, center: ndarray, stride: int
 ) -> tuple[ndarray, float]:
-    """Sum h_ik (x_ij - center_j)² and then h_ik, and the weight of the rows read."""
+    """Sum h_ik (x_ij - center_j)² with h_ik as a last row, and the sample weights."""
     block = block.take(block.index[::stride])
     sums = np.zeros((len(center) + 1, derivatives.n_scores))
     for rows in block.chunks(derivatives.n_scores, 2 * CHUNK_VALUES):

@@ -1,9 +1,10 @@
 """The rule that decides which curvature the steps use, and when it is rebuilt.
 
-A fit starts on the cheapest `Rung`. It moves up once it has spent as much work as the
-next rung is expected to take. This is the ski rental rule, which costs at most about
-twice as much as the better choice would have. Work is counted in multiplications and
-never in seconds, so that no model depends on a clock.
+The *ladder* lists the curvatures from cheap to exact, and a fit starts on the lowest
+`Rung`. It moves up once it has done as much work as the next rung is expected to take.
+This is the ski rental rule, which costs at most about twice the best choice in
+hindsight. Work is counted in multiplications, not seconds, so that fits are
+reproducible.
 """
 
 import math
@@ -17,21 +18,23 @@ if TYPE_CHECKING:
     from ..protocol import Step
 
 OVERHEAD = 2e6
-"""The time that a step spends in Python, however small the data, in multiplications."""
+"""The fixed Python overhead of a step, as an equivalent number of multiplications."""
 HESSIAN_PASSES = 10
-"""The cost of the rows' exact second derivatives, which no kernel computes."""
+"""The cost of exact second derivatives in data passes. No compiled kernel has them."""
 LIFETIME = 50
-"""A new curvature makes L-BFGS forget its history, so most last this many steps."""
+"""The usual number of steps between builds. Each build discards L-BFGS's history."""
 _STALL, _NEWTON_STALL = 3, 1e4
-"""The gap, in multiples of the tolerance, at which steps that seem to be done count as
-stalled: for a move to a sampled curvature, and for one to Newton's method."""
+"""The gap, in multiples of the tolerance, above which a fit that has stopped making
+progress counts as stalled: for a move to a sampled curvature, and to Newton's
+method."""
 _MAX_STEPS = 2500
-"""The most steps on one rung, so that the last is reached before the default `max_iter`."""
+"""The step limit of a rung, so that the top is reached within the default
+`max_iter`."""
 
 
 def pass_cost(rows: Rows, n_scores: int) -> float:
-    """Estimate the cost of one value and gradient."""
-    # A weight costs as much as a few rows, and a SIMD vector has room for a few scores.
+    """Estimate the cost of one data pass for the value and the gradient."""
+    # A row of W costs as much as 16 rows of X. With SIMD, 4 scores cost as much as 1.
     values = pass_values(rows) + 16 * rows.n_features
     return OVERHEAD + 2 * values * max(4, n_scores)
 
@@ -45,9 +48,9 @@ class Rung(NamedTuple):
     cost: float
     """The work of one build."""
     n_builds: float
-    """The number of builds whose work a fit must have spent to move here."""
+    """A fit moves to this rung once its work so far equals that of this many builds."""
     lifetime: float
-    """The least number of steps between builds."""
+    """The minimum number of steps between builds."""
     growth: float = 0.0
     """The lifetime is also at least this multiple of the steps so far, because the
     curvature changes less as a fit goes on."""
@@ -56,7 +59,7 @@ class Rung(NamedTuple):
 
 
 class Ladder:
-    """Keeps a step rule supplied with a curvature."""
+    """Chooses and rebuilds the curvature of a step rule."""
 
     curvature: Curvature
 
@@ -108,16 +111,16 @@ class Ladder:
         self._rebuild_at = 0
 
     def note_new_objective(self) -> None:
-        """Distrust the curvature's bound, and replace it unless it is meant to last."""
+        """Invalidate the bound, and expire a Newton or short-lived curvature."""
         self._built_value, self._is_prepared = math.nan, False
         if self.rung.is_newton or self.rung.lifetime < LIFETIME:
             self.expire()
 
     def climb_if_due(self, stall: float) -> None:
-        """Move to the highest rung that the work so far pays for.
+        """Move to the highest available rung that the work so far justifies.
 
-        `stall` is the gap in multiples of the tolerance if the steps seem to be done,
-        and otherwise 0. Stalled steps need to have paid for one build only.
+        `stall` is the gap in multiples of the tolerance if progress has stopped, and 0
+        otherwise. A stalled fit moves up once its work equals that of a single build.
         """
         work, chosen = self._step.work + self._build_work, self.rung
         is_overdue = self.n_steps - self._climbed_at >= _MAX_STEPS

@@ -1,13 +1,13 @@
 """The Hessian as λI plus a few terms of rank one, inverted by Woodbury's identity.
 
-There are far fewer terms than weights on wide data, and under a hinge, where only the
-rows on the margin have curvature. With x_t the centred row and r_t the vector over the
-scores of term t, the Hessian is
+There are far fewer terms than weights on wide data, and for a hinge, where only the
+rows on the margin have curvature. Each term t has a centred row x_t, and a vector r_t
+of length n_scores from that row's Hessian in its scores. The Hessian is
 
     λI + Σ_t (x_t ⊗ r_t) (x_t ⊗ r_t)ᵀ,
 
 and only λI + K has to be factorised, where K_tu = (x_t · x_u) (r_t · r_u). Chapelle
-(2007), Training a support vector machine in the primal, has this for two classes.
+(2007), Training a support vector machine in the primal, does this for two classes.
 """
 
 import math
@@ -30,14 +30,15 @@ from .exact import least_curvature
 from .ladder import HESSIAN_PASSES, pass_cost
 
 _NEGLIGIBLE, _ROUNDING = 0.01, 1e-9
-"""A term is left out below these fractions of the largest second derivative: that of
-all the rows, and that of its own row."""
+"""Thresholds for dropping a term, as fractions of the largest second derivative: among
+all the rows of a chunk, and in the term's own row."""
 _MAX_CONDITION = 1e12
-"""Woodbury's identity loses this factor of float64's precision."""
+"""The largest accepted condition number. Woodbury's identity magnifies rounding by
+it."""
 
 
 def max_terms(rows: Rows) -> int:
-    """Return the most terms for which K, its copies and the terms' rows fit."""
+    """Return the most terms for which K, its copies and the rows fit in memory."""
     limit = math.isqrt(MAX_ENTRIES // 4)
     if rows.n_rows * rows.n_features <= MAX_ENTRIES // 2:
         return limit
@@ -52,7 +53,7 @@ def woodbury_cost(rows: Rows, n_scores: int, n_terms: int) -> float:
 
 
 class _Terms(NamedTuple):
-    """The terms of some rows."""
+    """The rank-one terms of some rows."""
 
     X: ndarray
     """The rows that have a term."""
@@ -66,15 +67,15 @@ class _Terms(NamedTuple):
 
 @dataclass
 class Woodbury(Curvature):
-    """The Hessian without its negligible terms, which only makes a bound safer.
+    """The Hessian without its negligible terms, which only makes the bound safer.
 
-    The intercept has no penalty, and dominant columns would make K singular. Both are
-    kept apart, and eliminated through their Schur complement.
+    The intercept has no penalty, and columns with a very large scale would make K
+    singular. Both are kept *apart*, and eliminated through their Schur complement.
     """
 
     terms: _Terms
     apart: ndarray
-    """The rows of a point that are kept apart."""
+    """The indices of the rows of a point that are kept apart."""
     factor: ndarray
     """The Cholesky factor of λI + K."""
     solved_apart: ndarray
@@ -87,7 +88,7 @@ class Woodbury(Curvature):
 
     @classmethod
     def of(cls, site: Site, limit: int) -> Self | None:
-        """Factorise the Hessian, unless it has over `limit` terms or is too singular."""
+        """Return the factorised Hessian, or None if over `limit` or ill-conditioned."""
         problem, decay = site.problem, site.penalty.weight_decay
         parts, n_terms = site.rows.sum(_terms, site.derivatives, decay, limit)
         if not 0 < n_terms <= limit:
@@ -111,7 +112,7 @@ class Woodbury(Curvature):
         in_b = problem.fit_intercept * (left_out.sum(0) + least_curvature(site))
         diagonals(schur)[:] += np.append(np.full(len(schur) - n_scores, decay), in_b)
         if site.loss.shift_invariant:
-            # Moving all classes together meets little curvature, and magnifies rounding.
+            # A common shift of the classes has little curvature and magnifies rounding.
             means = schur.diagonal().reshape(-1, n_scores).mean(1)
             schur += np.kron(
                 np.diag(means), np.full((n_scores, n_scores), 1 / n_scores)
@@ -142,7 +143,7 @@ class Woodbury(Curvature):
 def _terms(
     block: Block, derivatives: ScoreDerivatives, decay: float, limit: int
 ) -> tuple[list[_Terms], int]:
-    """List a block's terms and count them. It stops once there are too many."""
+    """Return a block's terms and their count, stopping early if it exceeds `limit`."""
     parts, n_terms = [], 0
     n_outputs = len(derivatives.center) + 4 * derivatives.n_scores
     for chunk in block.chunks(n_outputs, CHUNK_VALUES):
@@ -153,7 +154,7 @@ def _terms(
         sample_weight = block.sample_weight[rows]
         hessians = derivatives.hessians(block, rows)
         diagonal = hessians.diagonal()
-        # A term is negligible if it is small beside the others, and beside the decay.
+        # A term is negligible if it is small relative to both the others and the decay.
         of_decay = decay * reciprocal(sample_weight * row_norms(X, squared=True))
         least = np.minimum(of_decay, _NEGLIGIBLE * diagonal.max())
         least = np.maximum(least, _ROUNDING * diagonal.max(1))
@@ -171,12 +172,12 @@ def _terms(
 def _pivoted_cholesky(
     hessians: RowHessians, diagonal: ndarray, least: ndarray
 ) -> tuple[ndarray, ndarray, ndarray]:
-    """Write each row's Hessian as Σ r rᵀ, until its diagonal has at most `least` left.
+    """Factorise each row's Hessian as Σ r rᵀ, down to a diagonal of at most `least`.
 
-    It returns the row of each r, the r in the order of the rows, and what is left.
+    Return the row of each r, the r sorted by row, and the remaining diagonals.
     """
     rest, rows = diagonal.copy(), np.arange(len(diagonal))
-    # Off the diagonal, what is left of a row's Hessian is Σ u vᵀ.
+    # Off the diagonal, the remainder of a row's Hessian is Σ u vᵀ.
     us, vs = np.reshape(hessians.pairs, (-1, 2, *rest.shape)).transpose(1, 2, 0, 3)
     owners, roots = [rows[:0]], [rest[:0]]
     while (goes_on := rest[rows].max(1) > least[rows]).any():

@@ -12,7 +12,7 @@ Problem
     `free_weights` add more such constraints, and `bounds` more dual variables.
 Update
     Rows are visited in random order. Each maximises D over its own a_i, and W follows.
-    With Q_ii = s_i ‖x_i‖² / λ and z the row's scores without its own part of W,
+    With Q_ii = s_i ‖x_i‖² / λ and z the row's scores without its own contribution to W,
 
         a_i ← (z - prox(z)) / Q_ii,   for the proximal operator of Q_ii · loss_i.
 
@@ -21,10 +21,10 @@ Update
     loss is replaced by a convex majoriser: at each visit for generalised cross-entropy,
     and between iterations for a shared loss, by `leaders`.
 Stop
-    The duality gap: the exact objective of the model is within `Accuracy` of D, less an
-    allowance for the constraint's residual. For a non-convex loss D is that of the
-    majorisers, so it must also be steady, and the model is nearly stationary. If
-    `progress` is slow, L-BFGS takes over.
+    When the exact objective of the model is within `Accuracy` of D minus an allowance
+    for the constraint's residual. For a non-convex loss, D is the dual objective of the
+    majorisers, so it must also have stopped changing. The model is then nearly
+    stationary. If `progress` is slow, L-BFGS takes over.
 Sources
     Hsieh, Chang, Lin, Keerthi and Sundararajan (2008), A dual coordinate descent method
     for large-scale linear SVM. Shalev-Shwartz and Zhang (2013), Stochastic dual

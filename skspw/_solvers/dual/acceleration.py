@@ -1,8 +1,8 @@
 """Repeated sweeps over the working set, with momentum.
 
-Under a weak decay the dual problem is ill-conditioned, and plain sweeps take hundreds
-of similar steps. So each round here starts by extrapolating the last one, with the
-momentum of Nesterov's method and the adaptive restart of O'Donoghue and Candès (2015).
+With weak regularisation the dual problem is ill-conditioned, and plain sweeps take
+hundreds of similar steps. So each round starts by extrapolating the previous one, with
+Nesterov's momentum and the adaptive restart of O'Donoghue and Candès (2015).
 The extrapolated dual variables may be infeasible. The sweep that follows replaces them
 with feasible ones, so D remains a lower bound.
 """
@@ -17,7 +17,8 @@ from .variables import RowStates
 from .working_set import working_set
 
 _MAX_MOMENTUM = 0.9
-"""Higher values amplify the noise of the random order, and are no faster."""
+"""The cap on the momentum. More amplifies the random order's noise, and is no
+faster."""
 _SOLVED = 0.03
 """The rounds end when the ascent has fallen to this fraction of the first round's."""
 ROUNDING = 1e-5
@@ -61,7 +62,7 @@ def accelerate(sweeper: Sweeper, loss: Loss, ascents: ndarray, max_rounds: int) 
 
 
 def _sweep_groups(sweeper: Sweeper, loss: Loss, groups: list[RowStates]) -> float:
-    """Sweep all rows, then those that moved most, and return the first ascent."""
+    """Sweep all rows, then those that moved most. Return the first sweep's ascent."""
     expected = sum(sweeper.sweep(loss, rows)[0] for rows in groups)
     mean = expected / sum(len(rows.states) for rows in groups)
     for rows in groups:

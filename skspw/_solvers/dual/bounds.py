@@ -2,7 +2,7 @@
 
 With a multiplier ν for each bounded weight, the weights are W(a) + ν, and D gains the
 term λ ν · W. For given a, the best ν is that which clips W(a) to the bounds. So the
-weights are clipped a few times in a sweep, and the rows' steps need not know of it.
+weights are clipped a few times per sweep, and the rows' steps can ignore the bounds.
 """
 
 import math
@@ -13,20 +13,21 @@ from numpy import ndarray
 from ..._penalties import Bounds
 
 _VALUES_PER_WEIGHT, _OVERHEAD = 2, 100_000
-"""Clippings are so many values of X apart, which keeps them to part of a sweep."""
+"""The number of values of X swept between clippings: per bounded weight, and fixed.
+This keeps clipping to a fraction of the cost of a sweep."""
 
 
 class BoundMultipliers:
-    """The ν of the features that have a bound, which may be none."""
+    """The multipliers ν of the features that have a bound, if there are any."""
 
     def __init__(self, bounds: Bounds | None, coef: ndarray) -> None:
-        """Go with `coef`, which is changed in place."""
+        """Keep a reference to `coef`, which is updated in place."""
         bounds = bounds or Bounds(coef[:0], coef[:0])
         self._coef, self._features = coef, np.flatnonzero(bounds.are_finite.any(1))
         self._bounds = Bounds(*(b[self._features].astype(coef.dtype) for b in bounds))
         self.values = np.zeros_like(self._bounds.lower)
         self.linear_part = 0.0
-        """ν · W, which is zero if the bounds are signs."""
+        """ν · W, which is zero if the bounds only constrain signs."""
 
     def update(self) -> None:
         """Maximise D over ν, which brings the weights within their bounds."""
@@ -37,7 +38,7 @@ class BoundMultipliers:
         self.linear_part = float(np.vdot(self.values, weights))
 
     def cuts(self, n_rows: int, values_per_row: float, batch_size: int) -> range:
-        """List the places in a sweep, between its batches, where an update pays."""
+        """Return the batch boundaries in a sweep at which to call `update`."""
         n_values = _OVERHEAD + _VALUES_PER_WEIGHT * self.values.size
         interval = batch_size * math.ceil(n_values / values_per_row / batch_size)
         return range(interval, n_rows if self.values.size else 0, interval)

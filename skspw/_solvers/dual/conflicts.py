@@ -18,20 +18,22 @@ from .variables import RowStates
 from .working_set import working_set
 
 _OF_MEAN_ASCENT, _OF_LARGEST_ASCENT = 10, 0.03
-"""A row whose ascent is above both of these multiples may be in a conflict."""
+"""A row may be in a conflict if its ascent exceeds both these multiples: of the mean
+ascent, and of the largest."""
 _FEW_ROWS, _OF_TOTAL_ASCENT = 0.05, 0.3
-"""Such rows are treated if they are under this fraction of all the rows, and hold over
-this fraction of the ascent. More of them are an overlap of classes."""
+"""Such rows are handled here if they are under this fraction of the rows, and have over
+this fraction of the total ascent. More such rows indicate overlapping classes."""
 LARGE_Q_II = 30
-"""Below this Q_ii, plain sweeps soon settle a conflict, or minimise a smooth loss."""
+"""The Q_ii below which plain sweeps soon resolve a conflict or minimise a smooth
+loss."""
 _SPARE_ROUNDS, _N_SWEEPS = 6, 3
-"""The rounds beyond log₂ Q_ii, and the sweeps that correct each extrapolation."""
+"""The number of rounds beyond log₂ Q_ii, and of sweeps after each extrapolation."""
 _MIN_GROWTH = 6
-"""A drift that ends within this many rounds is no conflict."""
+"""The minimum number of successful rounds for a drift to count as a conflict."""
 
 
 def settle_conflicts(sweeper: Sweeper, loss: Loss, ascents: ndarray) -> None:
-    """Maximise D over a few rows, if they hold much of the last full sweep's ascent.
+    """Maximise D over a few rows, if they make up much of the last full sweep's ascent.
 
     `ascents`, of shape (n_rows,), holds the rise of D that each step predicted.
     """
@@ -49,7 +51,7 @@ def settle_conflicts(sweeper: Sweeper, loss: Loss, ascents: ndarray) -> None:
 
 
 def _follow_drift(sweeper: Sweeper, loss: Loss, rows: RowStates, n_rounds: int) -> None:
-    """Double the change of the last round, and start again whenever that lowers D."""
+    """Double the change of the last round, and restart whenever that lowers D."""
     duals, every = sweeper.duals, np.arange(len(rows.states))
     value = sweeper.linear_part([rows]) - duals.penalty
     drift, n_accepted = np.zeros_like(rows.values), 0

@@ -1,7 +1,7 @@
 """Features without a penalty, which the dual solver fits as it does the intercept.
 
 Each adds the constraint Σ s_i x_ij a_i = 0, whose multiplier is its weight. A sweep
-penalises that weight's distance from an *anchor*, which then moves to it.
+penalises that weight's distance from an *anchor*, which is then moved to the weight.
 """
 
 import numpy as np
@@ -13,14 +13,15 @@ from ..certificate import allowance
 from ..protocol import Task
 
 _GROWTH, _MAX_MOVE = 1.3, 0.5
-"""The growth of a drifting weight's step in a sweep, and the most it may move a score."""
+"""The factor by which a drifting weight's step grows per sweep, and the largest change
+in a score that it may grow to."""
 
 
 class FreeWeights:
-    """The rows of a coef for the free features, which may be none."""
+    """The rows of a coef for the unpenalised features, if there are any."""
 
     def __init__(self, task: Task, coef: ndarray) -> None:
-        """Go with `coef`, which is changed in place."""
+        """Keep a reference to `coef`, which is updated in place."""
         self._problem, self._coef = task.problem, coef
         factors = task.penalty.factors
         self._free = (
@@ -40,20 +41,20 @@ class FreeWeights:
 
     @property
     def residual(self) -> ndarray:
-        """-Σ s_i x_ij a_i / λ, which the constraints want to be zero."""
+        """-Σ s_i x_ij a_i / λ, which is zero when the constraints hold."""
         return self.weights - self.anchor
 
     def set(self, weights: ndarray, residual: ndarray) -> None:
-        """Put the weights in the coef, and the anchor where it leaves this residual."""
+        """Write the weights to the coef, and set the anchor to give this residual."""
         self._coef[self.features] = weights
         self.anchor = self.weights - residual
 
     def move_anchor(self) -> None:
         """Move the anchor by the residual, or further for a weight that keeps drifting.
 
-        A feature that a class never has sends that class's weight to minus infinity,
-        and plain steps shrink as fast as the gap does. So a step grows for as long as
-        its sign stays, as in Rprop (Riedmiller and Braun, 1993).
+        If a feature never occurs in a class, that class's weight tends to minus
+        infinity, and plain steps shrink as fast as the gap does. So a step grows for as
+        long as its sign is unchanged, as in Rprop (Riedmiller and Braun, 1993).
         """
         if not len(self.features):
             return
@@ -64,7 +65,7 @@ class FreeWeights:
         self.set(self.weights + self._gains * residual, residual)
 
     def allowance(self, in_b: ndarray, mean_squared_norm: float) -> float:
-        """Bound how far other free weights can lower the minorants, over λ.
+        """Bound how far changing these weights can lower the minorants, divided by λ.
 
         `in_b` is the intercept's residual.
         """

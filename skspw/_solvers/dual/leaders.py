@@ -1,11 +1,11 @@
-"""The convex majoriser of a shared loss, in which each row's leading classes are fixed.
+"""The convex majoriser of a shared loss, in which each row's top two classes are fixed.
 
-With a *leader* and a *second* fixed for a row, the leader is the rival of every other
-class, and the second is the leader's. The result is convex, lies above the shared loss,
-and equals it wherever those two classes have the highest scores. Minimising it and
-choosing the classes again is the concave-convex procedure of Yuille and Rangarajan
-(2003). All rows change at once, between sweeps: within a sweep, each change would add
-noise to the scores, and so cause further changes.
+Fix two classes for a row, the *leader* and the *second*. Every other class is compared
+with the leader, and the leader with the second. The result is convex, lies above the
+shared loss, and equals it wherever those two classes have the highest scores.
+Minimising it and reselecting the classes is the concave-convex procedure of Yuille and
+Rangarajan (2003). All rows are updated at once, between sweeps. Within a sweep, each
+change would add noise to the scores, and so cause further changes.
 """
 
 import numpy as np
@@ -24,14 +24,14 @@ _OF_LEADER, _OF_SECOND = 2, 3
 def update_leaders(
     duals: DualVariables, margin: Margin, scale: float, max_error: float
 ) -> bool:
-    """Fit the majoriser to the present weights, and return whether it has changed.
+    """Fit the majoriser to the current weights, and return whether it has changed.
 
     `scale` multiplies the weights. The majoriser may stay up to `max_error` above the
-    objective there. That spares the rows at a tie, whose dual variables would be
-    disturbed for no gain.
+    objective there. This leaves nearly tied rows alone, whose dual variables would be
+    disturbed for no benefit.
     """
     rows = duals.rows
-    # A row that the label leads by a clear margin has under half the loss of a tie.
+    # A row whose label wins by a clear margin has less than half the loss of a tie.
     half_tie = float(margin(torch.zeros((), device="cpu")))
     may_change = (rows.states[:, LOSS] > half_tie) | (rows.leaders[:, 0] != 0)
     candidates = np.flatnonzero(may_change)
@@ -66,7 +66,7 @@ def _outdated_rows(
 ) -> tuple[ndarray, ndarray, ndarray, ndarray]:
     """Find the rows whose leading classes are no longer `old`, of shape (n_rows, 2).
 
-    Returns their positions, their new leading classes, the second's score less the
+    Return their positions, their new leading classes, the second's score minus the
     leader's, and how far the old majoriser is above the loss.
     """
     first, others = scores.argmax(axis=1), scores.copy()
@@ -98,15 +98,17 @@ def _set_leaders(
 ) -> None:
     """Change some rows' leading classes, without changing the weights.
 
-    The sum of the leader's and the second's terms is split anew. If either started from
-    the other's dual variables, its first step would throw the scores far off. `slopes`
-    are those of the margin loss in the second's term.
+    The sum of the dual variables of the leader's and the second's terms is split again.
+    If either term started from the other's values, its first step would throw the
+    scores far off. `slopes` holds the derivatives of the margin loss in the second's
+    term.
     """
     labels = rows.states[positions, LABEL, None].astype(np.intp)
     rows.leaders[positions] = leaders - labels
     both = rows.values[positions, _OF_LEADER] + rows.values[positions, _OF_SECOND]
     alphas = -slopes[:, None] * (leaders[:, :1] != labels)
-    # Only the second's term can now push the label up, so it takes what there was.
+    # Only the second's term can now raise the label's score, so it takes over the
+    # label's existing dual variable.
     on_label = -np.take_along_axis(both, labels, axis=1)
     alphas = np.where(leaders[:, 1:] == labels, on_label.clip(0, alphas), alphas)
     of_second = np.zeros_like(both)

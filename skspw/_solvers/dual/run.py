@@ -18,18 +18,22 @@ from .progress import Progress
 from .sdca import Phase, Sdca
 
 _CONVEX_GAP = 0.6
-"""The convex start has found the basin once its gap is this share of the objective."""
+"""The relative gap at which the convex start ends, having found the right basin."""
 _DRIFT, _MAJORISER_ERROR = 1.5, 0.12
-"""Shares of the accuracy: how far D of a non-convex loss may move, at its present rate,
-in as many iterations again; and how far the majorisers may lie above the losses."""
+"""Two limits for a non-convex loss, in multiples of the tolerance: how far D may move
+if it keeps its current rate for as many iterations again, and how far the majorisers
+may lie above the losses."""
 _TALL_TIES, _WIDE_TIES = 0.5, 0.1
-"""Gains under which a hinge has ties: where classes overlap, which takes more rows than
-columns; and where so few rows reach the margin that they leave the intercept free. The
-second is also a share of the rows."""
+"""The relative gains below which a hinge's minimiser may have tied scores. With more
+rows than columns, the cause is overlapping classes. Otherwise, so few rows reach the
+margin that the intercept is undetermined. The second is also compared with their
+fraction."""
 _COLLAPSE = 0.2
-"""A model has collapsed if it never predicts this share of the classes or weight."""
+"""A model counts as collapsed if the classes that it never predicts exceed this
+fraction of the classes or of the sample weight."""
 _COLLAPSE_INTERVAL = 16
-"""In iterations. Most fits are done by then, and a collapsed one creeps on for long."""
+"""The number of iterations between checks for a collapse. Most fits are done by then,
+whereas a collapsed one converges very slowly."""
 
 
 class DualRun:
@@ -52,15 +56,15 @@ class DualRun:
         return (yield from self._close_the_gap())
 
     def best_solution(self) -> Solution:
-        """Give the best model so far, without changing the course of the fit."""
+        """Return the best model so far, without changing the course of the fit."""
         coef = self._present_coef()
-        # Early on, the weights can be worse than none.
+        # Early on, the weights can be worse than zero weights.
         others = self._duals.to_model(np.zeros_like(coef)), coef
         seen = (Solution(each, self._duals.evaluate(each)[0]) for each in others)
         return self._completed(best_of([self._best.item, *seen]))
 
     def is_good_start(self, best: Solution) -> bool:
-        """Say whether L-BFGS should go on from this model, and not start again."""
+        """Return whether L-BFGS should start from this model rather than afresh."""
         if self._task.loss.convex:
             return bool(best.coef.any()) and not self._may_tie()
         # Steps that stall far from a local minimum are a poor guide to one.
@@ -85,7 +89,8 @@ class DualRun:
         sdca, loss = self._sdca, self._task.loss
         phase = Phase(loss, is_convex=loss.convex or isinstance(loss, SharedPiecewise))
         progress = Progress(self._task, sdca, self._wanted)
-        # A hinge gives up the rows that start behind, so at first every label leads.
+        # A hinge would give up on the rows that start out misclassified, so its first
+        # majoriser takes each row's label as the leader.
         if not loss.margin.kinked:
             self._update_majoriser()
         is_new_majoriser, lowest = isinstance(loss, SharedPiecewise), math.inf
@@ -100,7 +105,7 @@ class DualRun:
                 progress.wanted = self._wanted
                 progress.correct(np.divide(self._best.value, self._lower_bound) - 1)
             is_close = holds and progress.is_near() and self._is_converged()
-            # While the objective is up, the weights are too noisy to choose leaders.
+            # Unless the objective is at a new low, W is too noisy to choose leaders.
             is_new_majoriser = (is_close or value < lowest) and self._update_majoriser()
             lowest = min(lowest, value)
             if is_close and not is_new_majoriser:
@@ -126,8 +131,8 @@ class DualRun:
         return update_leaders(duals, loss.margin, self._sdca.primal_scale, max_error)
 
     def _update_bound(self, n_iterations: int) -> bool:
-        """Take the present D as the lower bound, and say whether it can be trusted."""
-        # An earlier one may be higher, but rests on a worse intercept.
+        """Take the current D as the lower bound, and return whether it is reliable."""
+        # An earlier bound may be higher, but it relied on a less accurate intercept.
         last, self._lower_bound = self._lower_bound, self._duals.lower_bound()
         if self._task.loss.convex or not math.isfinite(self._lower_bound):
             return math.isfinite(self._lower_bound)
@@ -135,9 +140,9 @@ class DualRun:
         return abs(self._lower_bound - last) * n_iterations <= _DRIFT * allowed
 
     def _may_tie(self) -> bool:
-        """Say whether the minimum of a hinge may leave the class of many rows open.
+        """Return whether a hinge's minimiser may have tied scores on many rows.
 
-        Noisy steps settle such ties by chance, and the smoothing of L-BFGS by the data.
+        SDCA's noise breaks such ties by chance, and L-BFGS's smoothing by the data.
         """
         loss, rows, gain = self._task.loss, self._task.problem.rows, self._accuracy.gain
         # With every row inside the margin, the gain is at most 1.
@@ -145,22 +150,22 @@ class DualRun:
             return False
         if rows.n_rows > rows.n_features:
             return gain < _TALL_TIES
-        return min(gain, self._duals.share_on_kinks()) < _WIDE_TIES
+        return min(gain, self._duals.fraction_on_kinks()) < _WIDE_TIES
 
     def _has_collapsed(self, coef: ndarray) -> bool:
-        """Say whether a non-convex loss has given up many classes.
+        """Return whether a non-convex fit has stopped predicting many classes.
 
-        That can lower the objective, and noisy steps get there over ridges that hold
-        L-BFGS back. Its model is the more useful one.
+        That can lower the objective, and SDCA's noisy steps can cross the ridges that
+        keep L-BFGS from such minima. The model that L-BFGS finds is more useful.
         """
         if self._task.loss.convex:
             return False
-        shares = unpredicted_shares(self._task.problem.rows, coef)
-        return bool(max(shares.sum(), np.mean(shares > 0)) > _COLLAPSE)
+        fractions = unpredicted_shares(self._task.problem.rows, coef)
+        return bool(max(fractions.sum(), np.mean(fractions > 0)) > _COLLAPSE)
 
     @property
     def _wanted(self) -> float:
-        # A tight `tol` ends at the precision of X, but a small gain does not.
+        # X's precision limits a tight `tol`, but not the tightening for a small gain.
         finest = finest_gap(self._task.problem.rows.dtype)
         return max(self._accuracy.target_tol, self._accuracy.scale * finest)
 
@@ -188,11 +193,11 @@ class DualRun:
 
 
 def _convex_phase(loss: Loss) -> Phase:
-    """Give the convex loss that leads, as a rule, to the basin which L-BFGS finds."""
+    """Return the convex loss that usually leads to the same basin as L-BFGS finds."""
     if isinstance(loss, SharedPiecewise) and loss.margin.kinked:
         return Phase(replace(loss, share=0.0), is_convex=True)
     if isinstance(loss, SharedPiecewise) and loss.margin.is_steep:
-        # Such a loss gives up few rows, so every label may be taken to lead for good.
+        # A steep loss gives up on few rows, so each label can be fixed as the leader.
         return Phase(loss, is_convex=True)
     return Phase(loss.convex_starts()[0], is_convex=True)
 

@@ -1,4 +1,4 @@
-"""One iteration of SDCA: a sweep over all rows, and then more over some of them."""
+"""One iteration of SDCA: a sweep over all rows, then further sweeps over a subset."""
 
 import math
 from typing import NamedTuple
@@ -15,30 +15,37 @@ from .conflicts import LARGE_Q_II, settle_conflicts
 from .sweeps import Sweeper
 from .variables import DualVariables
 
-_INTERCEPT_SHARE = 0.07
-"""B² as a share of a typical ‖x‖². More slows W, and less the intercept."""
+_INTERCEPT_FRACTION = 0.07
+"""The squared bias feature B² (see `sweeps`), as a fraction of the median ‖x‖². A
+larger value slows the convergence of W, and a smaller one that of the intercept."""
 _ROW_Q, _CLASS_Q = 0.1, 30
-"""Under a strong decay a row, or a whole class, must still move b so far."""
+"""Lower limits on s B² / λ, for one row or summed over a class, whichever is weaker.
+They keep the intercept moving under strong regularisation."""
 _CONVEX_GROWTH, _NON_CONVEX_GROWTH = 16, 4
-"""How far B² may grow. With more a batch overshoots, which only a convex loss shows in
-time."""
+"""The largest factors by which B² may grow. Beyond them a batch overshoots, which is
+detected in time only for a convex loss."""
 _MIN_SINGLE_ACCURACY, _MAX_SINGLE_Q_II, _SINGLE_RANGE = 1e-4, 1e5, 1e12
-"""Beyond these float32 has too few digits, or comes near the end of its range."""
+"""Limits for float32: on the tolerance, on Q_ii, and on the scale of s / λ and ‖x‖².
+Beyond them it has too few digits, or comes close to overflow or underflow."""
 _WESTON_WATKINS_NOISE = 1.5e-3
-"""The gap at which the Weston-Watkins steps stall, as they are not exact."""
+"""The relative gap at which the Weston-Watkins steps stall, as they are inexact."""
 _OVERSHOOT = 0.5
-"""A batch that raises D by under this share of what its rows expect is too large."""
+"""The batch is halved if D rises by less than this fraction of the predicted rise."""
 _MAX_SETBACKS = 4
-"""So is one under which the gap has not fallen for this many iterations."""
+"""For a non-convex loss, it is halved after this many iterations without a lower
+gap."""
 _PATIENCE = 4
-"""An easy problem is solved in about this many iterations of plain sweeps."""
+"""The number of iterations before any extrapolation. An easy problem is solved by
+then."""
 _ROUND_OVERHEAD, _COST_OF_A_WEIGHT = 500_000, 4
-"""The fixed cost of a round with momentum, in values of X. Where that exceeds a sweep,
-on small data and on wide text, plain sweeps go on for longer in proportion."""
+"""The cost of a round with momentum, fixed and per weight, in values of X. If it
+exceeds that of a sweep, as on small data or wide text, momentum starts proportionally
+later."""
 _ROUNDS_PER_ITERATION, _MAX_ROUNDS = 2, 30
-"""Later iterations take more rounds with momentum, as their working set is stable."""
+"""The number of rounds with momentum added per iteration, and their limit. Later
+iterations take more, as their working set is stable."""
 _SCALES = 1 + np.append(0, np.geomspace(1e-5, 1, 34))
-"""The multiples of a hinge's coef that are tried, ever further from 1."""
+"""The factors on a hinge's coef that `_best_scale` tries, from 1 to 2."""
 
 
 class Phase(NamedTuple):
@@ -58,7 +65,7 @@ class Sdca:
         self._squared_norms = problem.squared_norms
         sample_weight = block.sample_weight[block.index]
         self._rates = sample_weight / task.penalty.weight_decay
-        # Of the rows as the steps see them: sparse ones are not centred.
+        # Q_ii of the rows as the steps use them: sparse rows are not centred.
         self.mean_q_ii = float((self._rates * self._squared_norms).mean())
         noise = _WESTON_WATKINS_NOISE * isinstance(task.loss, AgainstEach)
         self.accuracy = Accuracy(task, DualNoise(noise, self.mean_q_ii))
@@ -75,7 +82,7 @@ class Sdca:
 
         rows_a_class = len(block.index) / max(2, problem.n_scores)
         least = min(_ROW_Q, _CLASS_Q / rows_a_class) / self._rates.mean()
-        size = max(_INTERCEPT_SHARE * np.median(self._squared_norms), least)
+        size = max(_INTERCEPT_FRACTION * np.median(self._squared_norms), least)
         bias_squared = problem.fit_intercept * float(size)
         self.sweeper.set_bias_squared(bias_squared)
         growth = _CONVEX_GROWTH if task.loss.convex else _NON_CONVEX_GROWTH
@@ -94,11 +101,11 @@ class Sdca:
         self.ascent = math.inf
         """The rise of D that the steps of the last full sweep predicted."""
         self.primal_scale = 1.0
-        """The multiple of the coef for which those two hold; see `_best_scale`."""
+        """The factor on the coef at which `value` and `gap` hold; see `_best_scale`."""
 
     @property
     def is_in_range(self) -> bool:
-        """Whether the rows' steps suit the precision, and outweigh the intercept's."""
+        """Whether the steps fit the dtype's range, and Q_ii is not too small."""
         limits = np.finfo(self.duals.states.dtype)
         is_moderate = limits.tiny**0.5 < self._rates.max() < limits.max**0.5
         is_seen = self.duals.states[:, Q_II].max() < 1 / limits.eps
@@ -117,7 +124,7 @@ class Sdca:
         ascents = rows.ascents()
         self._estimate(loss)
         self.ascent = float(ascents.sum())
-        if is_new_majoriser:  # It lowers D, which is no sign of too large a batch.
+        if is_new_majoriser:  # That lowers D, but does not mean an overshoot.
             rises[:] = 0
             duals.update_penalty()
         # With a hinge, a few rows keep moving long after the others have settled.
@@ -155,13 +162,13 @@ class Sdca:
         self.gap = abs(duals.total(np.abs(gaps)) - decrease)
 
     def _overshoots(self, phase: Phase, expected: float, actual: float) -> bool:
-        """Say whether the rows of a batch overshoot, as they push the same way."""
+        """Return whether a batch overshoots, because its rows' steps are correlated."""
         if not math.isfinite(actual):
             return True
         if phase.is_convex:
             rounding = ROUNDING * abs(self.duals.linear_part())
             return actual < _OVERSHOOT * expected - rounding
-        # Other losses lower their majorisers as they go, so D says nothing.
+        # Otherwise the majorisers change at each step, so use the gap instead of D.
         self._gaps.append(self.gap)
         if len(self._gaps) - np.argmin(self._gaps) <= _MAX_SETBACKS:
             return False
@@ -169,7 +176,7 @@ class Sdca:
         return True
 
     def _precision(self, task: Task) -> np.dtype:
-        """Choose float32 for sparse rows if it is safe, as they wait on memory."""
+        """Return float32 for sparse rows if it is safe, as they are memory-bound."""
         extremes = np.array([self._rates.max(), self._squared_norms.max()])
         bounds = task.penalty.rules.bounds
         suits_single = (
@@ -185,12 +192,12 @@ class Sdca:
 def _best_scale(
     losses: ndarray, sample_weight: ndarray, penalty: float
 ) -> tuple[float, float]:
-    """Find the multiple of a hinge's coef with the least objective, and the decrease.
+    """Return the factor on a hinge's coef with the lowest objective, and the decrease.
 
-    Under a weak decay, the noise of the steps leaves many rows just short of the
-    margin. Their loss can be many times the minimum, and slightly larger weights are
-    rid of it. Each row's loss is taken for that of a single margin, which understates
-    the decrease.
+    With weak regularisation, the noise of the steps leaves many rows just inside the
+    margin. Their loss can be many times the optimal objective, and slightly larger
+    weights remove it. Each row's loss is treated as that of a single margin, which
+    underestimates the decrease.
     """
     short = np.flatnonzero(losses > 0)
     short = short[:: 1 + len(short) // 2000]  # The scale need not be exact.

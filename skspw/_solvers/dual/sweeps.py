@@ -1,4 +1,4 @@
-"""A sweep of SDCA: a step on each of some rows, in random order.
+"""A sweep of SDCA: one step on each of a set of rows, in random order.
 
 The constraint r = -Σ s_i a_i / λ = 0 is met by the method of multipliers, and its
 multiplier is the intercept b₀. A sweep maximises the augmented Lagrangian, under which
@@ -6,7 +6,7 @@ the scores have the intercept b = b₀ + B² r. That is liblinear's bias feature
 B, with its penalty on b - b₀. Between sweeps, b₀ ← b. Each Q_ii includes s_i B² / λ.
 
 Up to 16 rows step at once, as in mini-batch SDCA (Takáč, Bijral, Richtárik and Srebro,
-2013). Their steps are not shortened. The batch is halved if they overshoot.
+2013). Their steps are not damped. Instead, the batch is halved if they overshoot.
 """
 
 from collections.abc import Iterable
@@ -21,13 +21,14 @@ from ..._problem import Problem
 from .variables import DualVariables, RowStates
 
 _MIN_Q_II = 1e-12
-"""The steps divide by Q_ii, and a row may be empty."""
+"""The floor on Q_ii. The steps divide by it, and a row may be all zeros."""
 _MIN_BATCHES = 32
-"""Rows that keep each other moving must seldom share a batch, however few."""
+"""The minimum number of batches in a sweep, so that interacting rows seldom share
+one."""
 _DENSE_LANES = 8
-"""A smaller batch of dense rows takes as long to multiply as one of this size."""
+"""The smallest efficient batch of dense rows. A smaller one takes just as long."""
 _SLOT_COST = 4
-"""A row's own choice of classes costs this many times as much per class as all do."""
+"""The relative cost per class when a row keeps its own subset of the classes."""
 
 
 class Sweeper:
@@ -53,17 +54,17 @@ class Sweeper:
         self._batch_size = max(1, self._batch_size // 2)
 
     def update_intercept(self) -> None:
-        """Move the multiplier b₀ to the present intercept b."""
+        """Move the multiplier b₀ to the current intercept b."""
         self.duals.coef[-1] += self.bias_squared * self.duals.residual
 
     def sweep(
         self, loss: Loss, rows: RowStates, positions: ndarray | None = None
     ) -> ndarray:
-        """Step on the rows at `positions`, or on all.
+        """Take a step on the rows at `positions`, or on all the rows.
 
-        The multipliers are updated first, unless the rows are a working set.
+        The constraints' multipliers are updated first, unless `rows` is a working set.
 
-        Returns the expected and the actual rise of D, the second without the penalty.
+        Return the predicted and the actual rise of D, the latter without the penalty.
         """
         duals = self.duals
         positions = np.arange(len(rows.states)) if positions is None else positions
@@ -78,7 +79,7 @@ class Sweeper:
     def steps(
         self, loss: Loss, rows: RowStates, positions: ndarray, n_repeats: int = 1
     ) -> None:
-        """Step on each of the rows at `positions`, so many times."""
+        """Take `n_repeats` steps on each of the rows at `positions`."""
         duals = self.duals
         batch_size = min(self._batch_size, 1 + len(positions) // _MIN_BATCHES)
         # No batch may hold a row twice, so all but the last visit take whole batches.

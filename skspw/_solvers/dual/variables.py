@@ -14,15 +14,16 @@ from .bounds import BoundMultipliers
 from .free_weights import FreeWeights
 
 _CACHE_LINE = 64
-"""In bytes. A row that starts on one is read in the fewest."""
+"""The size of a cache line in bytes. An aligned row spans the fewest lines."""
 _SUMMED_AT_ONCE = 2**13
-"""A longer sum of squares would lose digits in float32."""
+"""The length of a partial sum of squares. A longer one loses precision in float32."""
 _START_SMOOTHING = 0.05
-"""A row on the kink of a hinge then has half its slope."""
+"""The smoothing μ for the gradients of a warm start. A row at the kink of a hinge then
+gets half the full derivative."""
 
 
 def n_duals(task: Task) -> int:
-    """Count the numbers that a row's step keeps; see `SharedPiecewiseStep`."""
+    """Return the number of dual values stored per row; see `SharedPiecewiseStep`."""
     n_terms, n_leaders = _layout(task)
     return n_terms * task.problem.n_scores + n_leaders
 
@@ -33,16 +34,16 @@ def _layout(task: Task) -> tuple[int, int]:
 
 
 class RowStates:
-    """What the kernel keeps for some rows of X, at first all zero.
+    """The kernel's state for some rows of X, initially all zero.
 
     Attributes
     ----------
     states : ndarray of shape (n_rows, n_columns)
-        A row's numbers, in the order of `layout`, and padding.
+        Each row's state, with the columns given in `kernels.layout`, and padding.
     values : ndarray of shape (n_rows, n_terms, n_slots)
         A view of the dual variables. A shared loss has their sum and three terms.
     leaders : ndarray of shape (n_rows, 2) or (n_rows, 0)
-        A view of the two leading classes of a shared loss, each less the label.
+        A view of the two leading classes of a shared loss, each minus the label.
     classes : ndarray of shape (n_rows, n_slots) or None
         The class in each slot, or -1. None means that there is a slot for each class.
     """
@@ -71,7 +72,7 @@ class RowStates:
         return RowStates(block, self.states.dtype, self._layout, n_slots, classes)
 
     def total(self, column: int) -> float:
-        """Add up a column of the states, under the sample weights."""
+        """Return the sample-weighted sum of a column of the states."""
         return float(self.sample_weight @ self.states[:, column])
 
     def ascents(self) -> ndarray:
@@ -80,12 +81,12 @@ class RowStates:
 
 
 class DualVariables:
-    """Keeps `coef` at W(a) = -Σ s_i x_i a_iᵀ / λ, and then the intercept.
+    """The dual variables a, and a `coef` with W(a) = -Σ s_i x_i a_iᵀ / λ and b.
 
-    Bounds add their `multipliers` to W. Dense rows are centred. `residual` is
-    -Σ s_i a_i / λ, which the constraint wants to be zero. Each row also keeps its
-    *offset*, -loss*(a_i), so that offset + a_i · scores is a linear minorant of its
-    loss.
+    Bounds add their `multipliers` to W. Dense rows are centred. `residual` is -Σ s_i
+    a_i / λ, which is zero when the intercept's constraint holds. Each row also keeps
+    its *offset*, -loss*(a_i), so that offset + a_i · scores is a linear lower bound (a
+    minorant) of its loss.
     """
 
     def __init__(self, task: Task, dtype: np.dtype, mean_squared_norm: float) -> None:
@@ -116,7 +117,7 @@ class DualVariables:
         self.multipliers = BoundMultipliers(task.penalty.rules.bounds, self.coef)
 
     def total(self, values: ndarray) -> float:
-        """Add up a value for each row, under the sample weights."""
+        """Return the sample-weighted sum of one value per row."""
         return float(self.sample_weight @ values)
 
     def update_penalty(self) -> None:
@@ -129,7 +130,7 @@ class DualVariables:
         self.penalty = self.decay / 2 * float(squares)
 
     def linear_part(self) -> float:
-        """Sum the rows' minorants at W = 0, but for the unpenalised weights."""
+        """Sum the rows' minorants, with the penalised weights set to zero."""
         return self.rows.total(OFFSET) - self.constraint_terms()
 
     def constraint_terms(self) -> float:
@@ -139,20 +140,20 @@ class DualVariables:
         return self.decay * float(products - self.multipliers.linear_part)
 
     def lower_bound(self) -> float:
-        """Give D, lowered by what the unmet constraint may hide."""
+        """Return D, minus the allowance for constraints that are not yet met."""
         return self.linear_part() - self.penalty - self.allowance()
 
     def allowance(self) -> float:
-        """Bound how far other unpenalised weights can lower the minorants' sum."""
+        """Bound how far a change of the unpenalised weights can lower the minorants."""
         free = self.free.allowance(self.residual, self._mean_squared_norm)
         return self.intercept_term() + self.decay * free
 
     def intercept_term(self) -> float:
-        """Bound how far another intercept can lower the sum of the minorants.
+        """Bound how far a change of the intercept can lower the sum of the minorants.
 
-        It moves no further than to make up for what W does to the score of a row, plus
-        about one margin of its own. As a sweep can throw it far, it may also go back
-        all the way to zero.
+        The intercept is assumed to move by at most what offsets the effect of W on a
+        row's score, plus about one margin. A sweep can throw it far off, so it may also
+        move all the way back to zero.
         """
         if not self._task.problem.fit_intercept:
             return 0.0
@@ -161,12 +162,12 @@ class DualVariables:
             abs(self.residual), radii, self._mean_squared_norm
         )
 
-    def share_on_kinks(self) -> float:
-        """Give the share of the rows that have a free dual variable, 0 < α < C."""
+    def fraction_on_kinks(self) -> float:
+        """Return the fraction of rows that have a free dual variable, 0 < α < C."""
         return float((abs(self._values - self._values.round()) > 1e-3).any(1).mean())
 
     def to_model(self, coef: ndarray, factor: float = 1.0) -> ndarray:
-        """Turn a multiple of `coef`, or of a copy of it, into a model's coef."""
+        """Convert `factor` times `self.coef`, or a copy of it, to a model's coef."""
         problem, bounds = self._task.problem, self._task.penalty.rules.bounds
         if not problem.rows.is_sparse:
             return problem.to_coef(factor * coef, bounds=bounds)
@@ -212,7 +213,7 @@ class DualVariables:
         }
 
     def resume(self, state: dict[str, ndarray]) -> None:
-        """Go on from the `state` at another decay, scaled to give the highest D."""
+        """Resume from the `state` of another decay, scaled down if that raises D."""
         ratio = float(state["decay"]) / self.decay
         self.states[:, OFFSET] = state["offsets"]
         self._values[:] = state["duals"]
@@ -225,9 +226,9 @@ class DualVariables:
         self._shrink(np.divide(self.total(self.states[:, OFFSET]), 2 * self.penalty))
 
     def start_from(self, coef: ndarray, bias_squared: float) -> None:
-        """Start at a model's loss gradients, scaled to imply the weights most like its.
+        """Start from a model's loss gradients, scaled so that W(a) best matches its W.
 
-        The offsets are missing until each row has had its step.
+        The offsets are not valid until each row has taken a step.
         """
         problem, point = self._task.problem, self._for_engine(coef)
         at = self._task.loss.smoothed(_START_SMOOTHING), point, self.center
@@ -246,33 +247,33 @@ class DualVariables:
         jump = bias_squared * np.abs(self.residual).max()
         self._shrink(np.minimum(likeness, 1 / jump))
 
-    def _shrink(self, share: float) -> None:
+    def _shrink(self, factor: float) -> None:
         """Scale the dual variables down. They stay feasible, as no loss is negative."""
-        if not share > 0:
+        if not factor > 0:
             self.clear()
-        elif share < 1:
-            self._values *= float(share)
-            self.states[:, OFFSET] *= float(share)
-            self._scale_sums(float(share))
+        elif factor < 1:
+            self._values *= float(factor)
+            self.states[:, OFFSET] *= float(factor)
+            self._scale_sums(float(factor))
         self.multipliers.update()
         self.update_penalty()
 
     def _scale_sums(self, factor: float) -> None:
-        """Scale all that is a sum over the dual variables, divided by λ."""
+        """Scale every quantity that is a sum of the dual variables divided by λ."""
         weights, residual = self.free.weights, self.free.residual
         for part in (self.coef[:-1], self.residual, self.multipliers.values):
             part *= factor
         self.free.set(weights, factor * residual)
 
     def _for_engine(self, coef: ndarray) -> ndarray:
-        """Turn a model's coef into what the engine takes."""
+        """Convert a model's coef to the dtype and centring that the engine expects."""
         problem = self._task.problem
         point = coef if problem.rows.is_sparse else problem.to_point(coef)
         return np.asarray(point, problem.rows.dtype, order="C")
 
 
 def _zeros(height: int, width: int, dtype: np.dtype, is_padded: bool) -> ndarray:
-    """Make a matrix whose rows, if it `is_padded`, are whole aligned SIMD vectors."""
+    """Return aligned zeros, with rows padded to whole SIMD vectors if `is_padded`."""
     if is_padded:
         width += -width % (fused_engine().vector_bytes // dtype.itemsize)
     flat = np.zeros(height * width + _CACHE_LINE, dtype)

@@ -1,6 +1,6 @@
 """The working set: a copy of the rows that are still moving, for repeated sweeps.
 
-Under a hinge, a row near the optimum has non-zero dual variables in two or three
+With a hinge, a row near the optimum has non-zero dual variables in two or three
 classes, however many there are. The copy keeps only those classes, so a step costs a
 small fraction of a full one. This is shrinking, as in Keerthi, Sundararajan, Chang,
 Hsieh and Lin (2008), A sequential dual method for large scale multi-class linear SVMs.
@@ -16,9 +16,11 @@ from ..._engines.kernels.layout import DUALS, LABEL
 from .variables import RowStates
 
 _FEW_CLASSES = 8
-"""With no more classes than this, leaving some out saves too little."""
+"""Up to this number of classes, all are kept, as dropping some would save too
+little."""
 _GROUP_WIDTHS = 4 ** np.arange(1, 8)
-"""Rows are grouped by their number of classes, as all of a group cost the same."""
+"""The limits on the number of classes by which rows are grouped. Every row of a group
+costs as much as its widest."""
 _SCALARS = slice(LABEL + 1, DUALS)
 """The columns of a row's state that do not depend on the order of its classes."""
 
@@ -49,7 +51,7 @@ def working_set(
 
 
 def _active_rivals(source: RowStates, positions: ndarray) -> ndarray:
-    """Mark the classes that a row needs beside its label, as (n_rows, n_classes)."""
+    """Return an (n_rows, n_classes) mask of the active classes other than the label."""
     labels = source.states[positions, LABEL, None].astype(np.intp)
     leaders = labels + source.leaders[positions].astype(np.intp)
     is_rival = source.values[positions].any(axis=1)
@@ -61,7 +63,7 @@ def _active_rivals(source: RowStates, positions: ndarray) -> ndarray:
 def _gather(source: RowStates, positions: ndarray, is_rival: ndarray) -> RowStates:
     """Copy some rows, with the label's class in slot 0 and its rivals in the next."""
     counts, labels = is_rival.sum(axis=1), source.states[positions, LABEL]
-    # A single slot would be taken for the single score of two classes.
+    # A single slot would be mistaken for the single score of a binary problem.
     n_slots = 1 + max(1, counts.max())
     classes = np.full((len(positions), n_slots), -1, np.int32)
     classes[:, 0] = labels

@@ -3,14 +3,14 @@
 Problem
     Minimise L(W, b) + Σ_g l1_g ‖W_g‖ + l2_g/2 ‖W_g‖² within any bounds on W, where L is
     the weighted loss as in `smooth`. A *group* g is one weight, or all the weights of
-    one or more features. Without an L1 part, this step serves only where too many
-    weights have bounds for the smooth one.
+    one or more features. Without an L1 part, this step is used only when there are too
+    many bounded weights for the smooth step.
 Update
     Only a `working_set` of groups moves. A *vector* v holds their weights, and then b.
     A step finds the d that minimises ∇Lᵀd + dᵀB d / 2 + penalty(v + d), which makes the
     zeros and the bounds exact, and backtracks along d until Armijo's condition holds.
     B is the L-BFGS update of a cheap `Curvature` (`quasi_newton`), or the exact Hessian
-    with Levenberg-Marquardt damping (`active_set`). The working set is chosen anew
+    with Levenberg-Marquardt damping (`active_set`). The working set is reselected
     whenever the curvature is built.
 Sources
     Lee, Sun and Saunders (2014), Proximal Newton-type methods for minimizing composite
@@ -32,19 +32,21 @@ from ..protocol import Iterate, Task
 from .step import ProximalStep
 
 _PRELIMINARY_STEPS = 50
-"""More than under L2, as the working set has to grow before it has every class."""
+"""The step limit of a preliminary stage. It is higher than for L2, because the working
+set has to grow before it covers every class."""
 _FIRST_DECAY = 0.005
-"""A fit can go at once to this fraction of the decay at which the first weight enters."""
+"""The smallest decay that is fitted without a path, as a fraction of the decay at which
+the first weight becomes non-zero."""
 
 
 def solve(task: Task) -> Iterator[Iterate]:
     """Minimise a task's objective under a penalty with an L1 part or bounds."""
-    # Gradients, trials and the best point. The history is of the working set alone.
+    # Gradients, trials and the best point. The history covers only the working set.
     check_capacity(task.problem.rows.n_features, task.problem.n_scores, n_copies=8)
     task = in_enough_precision(task)
     step, stages = _start(task)
-    # Under a weak decay far too many features would enter at first, so a short path
-    # leads to it. A non-convex loss would give up classes on that path, for good.
+    # With weak regularisation, far too many features would enter at once, so follow a
+    # short path of larger decays. A non-convex loss would lose classes for good on it.
     if stages[0].loss.convex and task.penalty.l1:
         span = _FIRST_DECAY * step.entry_decay() / stages[0].weight_decay
         stages = decay_stages(stages[0], span, 3, _PRELIMINARY_STEPS) + stages
@@ -67,7 +69,7 @@ def _start(task: Task) -> tuple[ProximalStep, list[Stage]]:
 
 
 def _extrapolated(task: Task, start: ndarray) -> ndarray:
-    """Continue the last move of a path, as the weights are nearly linear in log λ."""
+    """Extrapolate the regularisation path, on which W is nearly linear in log λ."""
     point, state = task.problem.to_point(start), task.state or {}
     if len(state.get("path", ())) < 2:
         return point

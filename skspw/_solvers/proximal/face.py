@@ -1,4 +1,4 @@
-"""The weights that move in one round of the active-set method, and what stops them."""
+"""The weights that move in a round of the active-set method, and their constraints."""
 
 from typing import NamedTuple
 
@@ -18,11 +18,12 @@ class Constraint(NamedTuple):
 
 
 class Face:
-    """The groups that are not zero or may enter, less the weights that a bound holds.
+    """The groups that are non-zero or may enter, without the weights held at a bound.
 
-    A Householder reflection turns each group to lie along its first, *radial* axis, as
-    its norm curves far more sharply across that. A *step* is in those axes. The
-    constraints are numbered: each group's radius, then any lower and upper bounds.
+    A Householder reflection aligns each group with its first, *radial* axis, because
+    the norm has far more curvature across that axis than along it. A *step* is in these
+    axes. Constraints are numbered: each group's radius, then any lower and upper
+    bounds.
     """
 
     def __init__(self, vector: ndarray, gradient: ndarray, terms: Terms) -> None:
@@ -53,25 +54,25 @@ class Face:
         self.is_growing = not all(room.all() for room in self._rooms)
 
     def quadratic(self, hessian: ndarray) -> tuple[ndarray, ndarray]:
-        """Give the second and first derivatives of the model, with the penalty's."""
+        """Return the Hessian and the gradient of the model, including the penalty."""
         groups, l1, n = self._groups, self._l1, len(self._own)
         matrix = self._reflect(hessian.take(self.entries, 0))
         matrix = self._reflect(matrix.T.take(self.entries, 0))
         linear = self._reflect(self._gradient[self.entries, None])[:, 0]
-        # The share of a group's norm that can move.
-        shares = np.divide(
+        # The fraction of each group's norm that is in weights free to move.
+        ratios = np.divide(
             self._radii, self._norms, np.ones(len(l1)), where=self._norms > 0
         )
-        linear[groups.starts] += l1 * shares + self._l2 * self._radii
-        # It is infinite at zero, so an entering group can only go straight out.
+        linear[groups.starts] += l1 * ratios + self._l2 * self._radii
+        # This curvature is infinite at zero, so an entering group moves only radially.
         across = np.divide(l1, self._norms, np.zeros(len(l1)), where=l1 > 0)
         curvatures = groups.spread(across).copy()
-        curvatures[groups.starts] = np.where(shares < 1, across * (1 - shares**2), 0)
+        curvatures[groups.starts] = np.where(ratios < 1, across * (1 - ratios**2), 0)
         diagonals(matrix)[:n] += curvatures + groups.spread(self._l2)
         return matrix, linear
 
     def slacks(self, step: ndarray) -> ndarray:
-        """Give the room that a step leaves in each constraint."""
+        """Return the slack of each constraint after a step."""
         radial = self._rooms[0] + step[self._groups.starts]
         if len(self._rooms) == 1:
             return radial
@@ -81,12 +82,12 @@ class Face:
         )
 
     def constraints(self, number: int) -> list[Constraint]:
-        """List what it takes to keep a group at zero, or a weight on its bound."""
+        """Return the equalities that keep a group at zero, or a weight on its bound."""
         group, entry, side = self._locate(number)
         first = int(self._groups.starts[group])
         end, one = first + self._groups.sizes[group], np.ones(1)
         if not side:
-            # An entering group's other axes are still already.
+            # The other axes of an entering group are already fixed.
             others = range(first + 1, end if self._norms[group] else 0)
             radial = Constraint(slice(first, first + 1), one, -self._radii[group])
             return [radial, *(Constraint(slice(i, i + 1), one, 0.0) for i in others)]
@@ -96,12 +97,12 @@ class Face:
         return [Constraint(slice(first, end), self._change(unit)[first:end], room)]
 
     def count_in_group(self, number: int, is_met: ndarray) -> int:
-        """Count the constraints that are met in the group of this one."""
+        """Count the active constraints in the same group as constraint `number`."""
         group = self._locate(number)[0]
         return int((self._group_of_each()[is_met] == group).sum())
 
     def target(self, step: ndarray, is_met: ndarray) -> ndarray:
-        """Give the vector after a step, exactly on the constraints that it has met."""
+        """Return the vector after a step, placed exactly on the active constraints."""
         target, own, n_groups = self._vector.copy(), self._own, len(self._radii)
         target[self.entries] += self._change(step)
         at_bounds = is_met[n_groups:].reshape(2, -1)
@@ -116,7 +117,7 @@ class Face:
         return np.concatenate([numbers, *of_entries])
 
     def _locate(self, number: int) -> tuple[int, int, int]:
-        """Give a constraint's group and entry, and its place in `_rooms`."""
+        """Return a constraint's group, its entry, and its index in `_rooms`."""
         if number < len(self._radii):
             return number, 0, 0
         side, entry = divmod(number - len(self._radii), len(self._own))

@@ -1,4 +1,4 @@
-"""All the groups of a problem's weights: where they lie, and what lets them enter."""
+"""The groups of a problem's weights: their positions, and when they leave zero."""
 
 from functools import cached_property
 
@@ -12,20 +12,20 @@ from .terms import Segments, Terms
 
 
 class Grouping:
-    """Numbers the groups, and holds their penalties at a decay of 1."""
+    """Indexes the groups, and holds their penalties at a decay of 1."""
 
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
         self.problem, self._penalty, rules = problem, penalty, penalty.rules
         self.free = FreeColumns(problem, penalty.are_free(problem.rows.n_features))
         self._is_constant, width = problem.stats.scatter == 0, problem.rows.n_features
         self._order, sizes = np.arange(width), np.ones(width, np.intp)
-        """The features in the order of their groups."""
+        """The features, sorted by group."""
         if rules.groups is not None:
             self._order = np.argsort(rules.groups, kind="stable")
             sizes = np.unique(rules.groups, return_counts=True)[1]
         self._features = Segments(sizes)
         self._per_segment = 1 if penalty.by_feature else problem.n_scores
-        """How many groups share the same features."""
+        """How many groups fraction the same features."""
 
         firsts = self._order[self._features.starts]
         factors = np.ones(width) if rules.factors is None else rules.factors
@@ -37,7 +37,7 @@ class Grouping:
 
     @cached_property
     def bounds(self) -> Bounds | None:
-        """The penalty's bounds, with any constant column of a group pinned near 0."""
+        """The penalty's bounds, with any constant column of a group fixed near 0."""
         rules = self._penalty.rules
         if self._is_constant.any() and (rules.bounds or rules.groups is not None):
             return rules.pinning(self._is_constant, self.problem.n_scores)
@@ -52,7 +52,7 @@ class Grouping:
         return np.flatnonzero(is_kinkless)
 
     def allowed(self, point: ndarray) -> ndarray:
-        """Move a point into the bounds, with constant columns as near 0 as may be."""
+        """Project a point onto the bounds, with constant columns' weights nearest 0."""
         W = np.where(self._is_constant[:, None], 0, point[:-1])
         return np.vstack([self.bounds.clip(W) if self.bounds else W, point[-1]])
 
@@ -62,12 +62,13 @@ class Grouping:
         return np.sqrt(self._features.sums(np.einsum("ij,ij->i", W, W)[self._order]))
 
     def candidates(
-        self, gradient: ndarray, weight_decay: float, share: float, besides: ndarray
+        self, gradient: ndarray, weight_decay: float, fraction: float, besides: ndarray
     ) -> tuple[ndarray, ndarray]:
-        """Find the groups at zero whose gradient is over a `share` of their l1.
+        """Find the zero groups whose gradient norm exceeds `fraction` times their l1.
 
-        `gradient` is that of the loss in a point. The groups `besides` are left out.
-        It returns their numbers, and rows with their gradient norms, l1 and l2.
+        `gradient` is the loss's gradient, shaped like a point. The groups in `besides`
+        are skipped. Return the indices of the groups found, and an array of shape (3,
+        n_found) with their gradient norms, l1 and l2.
         """
         G = gradient[:-1]
         if self.bounds is not None:
@@ -75,19 +76,19 @@ class Grouping:
             G = np.where((lower >= 0) & (G > 0) | (upper <= 0) & (G < 0), 0, G)
         norms = self.norms(G)
         norms[besides] = 0
-        limits = np.where(self._scatter > 0, share * weight_decay * self._l1, np.inf)
+        limits = np.where(self._scatter > 0, fraction * weight_decay * self._l1, np.inf)
         found = np.flatnonzero(norms.reshape(len(limits), -1) > limits[:, None])
         at = found // self._per_segment
         l1, l2 = weight_decay * self._l1[at], weight_decay * self._l2[at]
         return found, np.array([norms[found], l1, l2])
 
     def entry_decay(self, gradient: ndarray) -> float:
-        """Give the decay under which the first group with an L1 part would leave 0."""
+        """Return the decay below which the first group with an L1 part leaves zero."""
         norms, l1, _ = self.candidates(gradient, 1.0, 0.0, np.empty(0, np.intp))[1]
         return float((norms[l1 > 0] / l1[l1 > 0]).max(initial=0))
 
     def scatters(self, groups: ndarray) -> ndarray:
-        """Give the mean scatter of the columns of each of these groups."""
+        """Return the mean scatter of the columns of each of these groups."""
         return self._scatter[groups // self._per_segment]
 
     def sizes(self, groups: ndarray) -> ndarray:
@@ -96,7 +97,7 @@ class Grouping:
         return n_features * (self.problem.n_scores // self._per_segment)
 
     def positions(self, groups: ndarray) -> ndarray:
-        """List the places of these groups' weights in a flattened W."""
+        """Return the indices of these groups' weights in a flattened W."""
         if not self._penalty.by_feature:
             return groups
         is_chosen = np.zeros(len(self._l1), bool)
@@ -108,7 +109,7 @@ class Grouping:
         return (n * features[:, None] + np.arange(n)).ravel()
 
     def terms(self, groups: ndarray, positions: ndarray) -> Terms:
-        """Give the penalty of sorted groups, whose weights are at these `positions`."""
+        """Return the penalty of sorted groups, whose weights are at `positions`."""
         at, bounds = groups // self._per_segment, self.bounds
         bounds = bounds and Bounds(*(side.take(positions) for side in bounds))
         is_simple = self._features.are_single and (not bounds or bounds.are_signs)

@@ -1,4 +1,4 @@
-"""Proximal L-BFGS: the estimate B of the Hessian itself, and the subproblem under it."""
+"""Proximal L-BFGS: the estimate B of the Hessian, and the subproblem that uses it."""
 
 import numpy as np
 from numpy import ndarray
@@ -8,23 +8,27 @@ from ..curvature import Curvature
 from .terms import Evaluation, Terms
 
 _MEMORY = 10
-"""Twice as many pairs save a tenth of the steps, and make each one dearer."""
+"""The number of pairs in the history, and SpaRSA's window of past values. Twice as many
+pairs save a tenth of the steps, but make each more expensive."""
 N_VECTORS = 7 * _MEMORY
-"""How many vectors the history takes at most, with those of an update."""
+"""The peak memory use of the history during an update, in vectors."""
 _RIDGE = 1e-9
-"""Steps can repeat each other, which makes their products singular."""
+"""The relative ridge on the products of the steps, which repeated steps make
+singular."""
 _N_SCALING = 3
-"""The stiffest of so many last steps sets γ, so that few of the next overshoot."""
+"""The number of recent steps that set γ. The one with the highest curvature is used, so
+that few of the next steps overshoot."""
 _MAX_INNER_STEPS, _INNER_TOLERANCE = 30, 0.03
-"""B is only a guess, so solving the subproblem more closely saves no passes."""
+"""The step limit and relative tolerance of the subproblem. B is only an estimate, so a
+more accurate solution saves no passes."""
 
 
 class LbfgsHessian:
-    """The compact form of Byrd, Nocedal and Schnabel (1994), from γ M with M = B₀.
+    """The L-BFGS Hessian in compact form (Byrd, Nocedal and Schnabel, 1994).
 
-    Take the latest steps S and their changes of gradient Y, a pair to a row, scaled so
-    that each pair has the product 1. With L the strict lower triangle of S Yᵀ and
-    A = γ S M + L Y, the estimate is
+    The initial estimate is γ M, with M = B₀. The rows of S and Y are the latest steps
+    and their changes of gradient, scaled so that each pair has an inner product of 1.
+    With L the strict lower triangle of S Yᵀ and A = γ S M + L Y, the estimate is
 
         γ M + YᵀY - Aᵀ (γ S M Sᵀ + L Lᵀ)⁻¹ A.
     """
@@ -46,9 +50,9 @@ class LbfgsHessian:
     def solve_subproblem(self, start: Evaluation, terms: Terms, n_tied: int) -> ndarray:
         """Return a vector near the minimum of the quadratic model plus the penalty.
 
-        This is SpaRSA (Wright, Nowak and Figueiredo, 2009): proximal gradient steps of
-        Barzilai and Borwein's lengths, which need not be monotone. Each `n_tied`
-        consecutive weights share a step length, which keeps a group's prox simple.
+        This is SpaRSA (Wright, Nowak and Figueiredo, 2009): non-monotone proximal
+        gradient steps with Barzilai-Borwein lengths. Each run of `n_tied` consecutive
+        weights shares a step length, which keeps a group's prox simple.
         """
         diagonal, n = self._gamma * self._initial.diagonal, len(terms)
         if n_tied > 1:
@@ -83,7 +87,7 @@ class LbfgsHessian:
         return {"positions": self._positions, "pairs": pairs}
 
     def move_to(self, positions: ndarray, initial: Curvature) -> None:
-        """Turn to another working set. The pairs keep their part in what stays."""
+        """Switch to another working set, keeping the pairs' entries common to both."""
         _, old, new = np.intersect1d(self._positions, positions, True, True)
         pairs = np.zeros((2, len(self), len(positions)))
         pairs[0][:, new], pairs[1][:, new] = self._steps[:, old], self._changes[:, old]

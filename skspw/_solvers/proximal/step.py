@@ -29,19 +29,22 @@ from .terms import Evaluation
 from .working_set import WorkingSet
 
 MAX_IN_USE = 2400
-"""With those that may enter, the Hessian of this many weights takes 72 MB."""
+"""The maximum number of weights in use for proximal Newton. Together with those that
+may enter, their Hessian takes 72 MB."""
 _NEWTON_ENTERING, _LBFGS_ENTERING = (50, 0.25), (1000, 1.0)
-"""How many zero weights may join the working set: at least a number, and a fraction of
-the weights in use. If more entered at once, most would leave again."""
+"""How many zero weights may join the working set at once: the larger of a count and a
+fraction of the weights in use. If more entered, most would leave again."""
 _LIFETIME, _GROWTH = 6, 1 / 3
-"""The steps between working sets under L-BFGS, each of which costs a few passes."""
+"""`Rung.lifetime` and `Rung.growth` for proximal L-BFGS. They space out the updates of
+the working set, each of which costs a few passes."""
 _BLOCK_READS = 40
-"""About how often one subproblem multiplies a vector by the curvature."""
+"""The approximate number of products with the curvature in one subproblem."""
 _NEWTON_BUILDS = 10
 """About how many steps proximal Newton needs from where L-BFGS leaves off."""
 _TIE_BREAK = 1e-3
-"""Classes of one size without weights tie exactly. That is a ridge of the shared
-losses, on which the gradient is zero."""
+"""The perturbation of the intercepts at the start of a non-convex stage. Equally large
+classes without weights tie exactly, and the shared losses have a zero gradient on that
+ridge."""
 _MOVING_SAFETY = 10
 """An extra safety factor on the decrement while the steps still lower the objective."""
 _RADIUS = 2
@@ -57,7 +60,7 @@ class ProximalStep:
     def __init__(
         self, task: Task, loss: Loss, point: ndarray, state: dict[str, ndarray] | None
     ) -> None:
-        """Start at a point, with the L-BFGS history from a fit at another decay."""
+        """Start at a point, with any L-BFGS history from a fit at another decay."""
         self._task, self._loss, self._decay = task, loss, task.penalty.weight_decay
         self._hessian, self._damping = LbfgsHessian(state), Damping()
         self._curvature, self._decrement = Curvature(), math.inf
@@ -78,7 +81,7 @@ class ProximalStep:
 
     @property
     def work(self) -> float:
-        """A prox without a closed form makes the subproblem's steps expensive."""
+        """The cost so far, with the inner steps if the prox has no closed form."""
         inner = self._hessian.n_inner_steps * (not self._terms.has_closed_prox)
         return self._work + 2 * OVERHEAD * inner
 
@@ -86,14 +89,14 @@ class ProximalStep:
         problem, cost = self._working_set.problem, self._step_cost()
         rows, n_scores = problem.rows, problem.n_scores
         rungs = [Rung(0, ScaledGram, 0, 0, _LIFETIME, _GROWTH)]
-        # The blocks may double the cost of a step, whose subproblem reads them often.
+        # Allow the blocks to double a step's cost. Its subproblem reads them often.
         width = len(self._working_set.columns) + 1
         sampling = class_blocks_cost(rows, n_scores, width, n_scores)
         is_cheap = sampling / _LIFETIME + _BLOCK_READS * n_scores * width**2 <= cost
         if is_cheap and n_scores > 1 and isinstance(problem.gram, FullGram):
             blocks = partial(ClassBlocks, n_blocks=n_scores)
             rungs.append(Rung(1, blocks, 0, 0, _LIFETIME, _GROWTH))
-        # Newton's method needs room to start with, for the weights that will enter.
+        # Before switching to Newton's method, leave room for the weights that enter.
         size = self._n_in_use() + n_scores
         size += 0 if self._is_newton else int(_NEWTON_ENTERING[1] * size)
         if size <= MAX_IN_USE:
@@ -179,7 +182,7 @@ class ProximalStep:
         return partial(self._working_set.solution, self._task, self._current.vector)
 
     def final_solution(self, dtype: np.dtype | None) -> Solution:
-        """Return the present model, or the one without weights if that is no worse."""
+        """Return the current model, or the intercept-only one if that is no worse."""
         task, working_set, vector = self._task, self._working_set, self._current.vector
         solution = working_set.solution(task, vector, dtype)
         null = working_set.without_weights(task.loss, vector, solution.objective)
@@ -199,13 +202,13 @@ class ProximalStep:
         return isinstance(self._curvature, WorkingSetHessian)
 
     def _lbfgs_step(self) -> float:
-        """Take a step, without the history if need be, and return its length."""
+        """Take a step, retrying without the history, and return its length."""
         before, hessian, working_set = self._current, self._hessian, self._working_set
         n_tied = working_set.full.n_scores if self._task.penalty.by_feature else 1
         for _ in range(2 if len(hessian) else 1):
             target = hessian.solve_subproblem(before, self._terms, n_tied)
             if self._loss.shift_invariant:
-                # Only the penalty resists moving all classes together. B cannot know.
+                # B cannot model a common shift, which affects only the penalty.
                 target = working_set.centered(target)
             if length := self._move_towards(target):
                 break
@@ -215,7 +218,7 @@ class ProximalStep:
         return length
 
     def _newton_step(self, hessian: WorkingSetHessian) -> float:
-        """Take a step, with more or less damping if need be, and return its length."""
+        """Take a step, retrying with other dampings, and return its length."""
         for damping in self._damping.trials():
             matrix, start = hessian.damped(damping), self._current
             target, self._decrement = solve_subproblem(matrix, start, self._terms)
@@ -243,9 +246,9 @@ class ProximalStep:
         variances = np.append(stats.scatter / stats.total_weight, 1)
         variances = variances[working_set.positions // working_set.full.n_scores]
         radius = _RADIUS * ratio * (1 + math.sqrt(variances @ vector**2))
-        # Where only the damping curves the model, the decrease may go on linearly.
+        # Where all the curvature is damping, the true decrease may continue linearly.
         linear = radius * math.sqrt(2 * self._decrement * self._damping.last * value)
-        # The decrement does not know the groups outside the working set.
+        # The decrement ignores the groups outside the working set.
         linear += value * (1 - (violators[1] / violators[0]).min(initial=1))
         # After a failed line search, only rounding error remains.
         safety = _MOVING_SAFETY * outlier_safety(working_set.full, ratio)
@@ -266,12 +269,12 @@ class ProximalStep:
         return 10 * OVERHEAD + 2 * pass_values(problem.rows) * max(4, problem.n_scores)
 
     def _n_in_use(self) -> int:
-        """Count the weights that are not zero, or have no L1 part to keep them so."""
+        """Count the weights in groups that are non-zero or have no L1 penalty."""
         is_in_use = self._working_set.are_in_use(self._current.vector)
         return int(self._terms.groups.sizes @ is_in_use)
 
     def _renew(self, min_entering: int, fraction: float) -> None:
-        """Choose the working set anew, from the gradient in all the weights."""
+        """Reselect the working set, using the gradient in all the weights."""
         last, gradient = self._working_set, self._full_gradient()
         vector, n_entering = self._current.vector, fraction * self._n_in_use()
         n_entering = max(min_entering, int(n_entering))
@@ -309,7 +312,7 @@ class ProximalStep:
 
         def try_length(length: float) -> tuple[tuple[Evaluation, ndarray], float]:
             vector = target if length == 1 else start.vector + length * direction
-            self._terms.clip(vector)  # Against rounding.
+            self._terms.clip(vector)  # Rounding may have crossed a bound.
             loss, gradient = working_set.loss_and_gradient(self._loss, vector)
             own = gradient.take(working_set.local_positions)
             trial, is_finite = self._with_penalty(vector, loss, own), np.isfinite(own)

@@ -1,4 +1,4 @@
-"""The penalty on a flat vector of weights, in which the groups follow each other."""
+"""The penalty on a flat vector of weights, in which each group is contiguous."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +11,12 @@ from ..._penalties import Bounds
 from ..._problem.linalg import reciprocal
 
 _MAX_ROOT_STEPS, _ROOT_ACCURACY = 30, 1e-10
-"""Newton's method needs a few steps for a group's norm, and one under equal steps."""
+"""The step limit and relative tolerance of `_prox_by_newton`. It needs a few steps, or
+only one if a group's step lengths are equal."""
 
 
 class Evaluation(NamedTuple):
-    """A vector, with what is known of the objective there."""
+    """A vector, with the objective and the gradient there."""
 
     vector: ndarray
     value: float
@@ -26,7 +27,7 @@ class Evaluation(NamedTuple):
 
 
 class Segments:
-    """Cuts the first axis of an array into consecutive parts, none of them empty."""
+    """Splits the first axis of an array into consecutive, non-empty parts."""
 
     def __init__(self, sizes: ndarray) -> None:
         self.sizes, self.total = sizes, int(sizes.sum())
@@ -59,7 +60,8 @@ class Terms:
     l2: ndarray
     bounds: Bounds | None
     has_closed_prox: bool
-    """Whether each group lies in one feature, and so shares a step, under no box."""
+    """Whether the prox has a closed form: each group lies in one feature, and so has
+    one step length, and any bounds only constrain signs."""
 
     def __len__(self) -> int:
         return self.groups.total
@@ -92,13 +94,13 @@ class Terms:
         return self.groups.spread(rates) * vector[: len(self)]
 
     def clip(self, vector: ndarray) -> ndarray:
-        """Move the weights of a vector into their bounds in place, and return it."""
+        """Clip the weights of a vector to their bounds in place, and return it."""
         if self.bounds is not None:
             vector[: len(self)] = self.bounds.clip(vector[: len(self)])
         return vector
 
     def are_held(self, vector: ndarray, gradient: ndarray) -> ndarray:
-        """Mark the weights that the loss and the penalty press against a bound."""
+        """Return a mask of the weights at a bound that the gradient pushes against."""
         if self.bounds is None:
             return np.zeros(len(self), bool)
         (lower, upper), weights = self.bounds, vector[: len(self)]
@@ -106,10 +108,10 @@ class Terms:
         return (weights <= lower) & (slopes >= 0) | (weights >= upper) & (slopes <= 0)
 
     def unresisted(self, vector: ndarray, gradient: ndarray) -> ndarray:
-        """Give the loss's gradient in the weights, less the bounds' multipliers.
+        """Return the loss's gradient in the weights, plus the bounds' multipliers.
 
-        Within the bounds the loss still lies above the tangent with these slopes. So a
-        lower bound from them need know nothing of the bounds.
+        Within the bounds, the loss still lies above the tangent with this gradient. So
+        a lower bound that is computed from it can ignore the bounds.
         """
         own = gradient[: len(self)]
         if self.bounds is None:
@@ -117,7 +119,7 @@ class Terms:
         return np.where(self.are_held(vector, gradient), -self.gradient(vector), own)
 
     def prox(self, weights: ndarray, steps: ndarray) -> ndarray:
-        """Find the v that minimises value(v) + Σ (v_i - weights_i)² / (2 steps_i)."""
+        """Return the v that minimises value(v) + Σ (v_i - weights_i)² / (2 steps_i)."""
         groups = self.groups
         if groups.are_single:
             kept = np.maximum(abs(weights) - self.l1 * steps, 0) / (1 + self.l2 * steps)
@@ -145,13 +147,13 @@ class Terms:
         is_zero = radii == 0
         radii += is_zero
         for _ in range(_MAX_ROOT_STEPS):
-            shares = 1 / (a + b / groups.spread(radii))
-            wanted = shares * weights
+            scales = 1 / (a + b / groups.spread(radii))
+            wanted = scales * weights
             allowed = self.clip(wanted.copy())
             norms = groups.norms(allowed) + is_zero
             if (abs(radii - norms) <= _ROOT_ACCURACY * radii).all():
                 break
-            rates = groups.sums(allowed**2 * np.where(allowed == wanted, a * shares, 1))
+            rates = groups.sums(allowed**2 * np.where(allowed == wanted, a * scales, 1))
             moves = (radii - norms) * norms**2 * reciprocal(rates)
             radii = np.maximum(radii - moves, radii / 100)
         return allowed

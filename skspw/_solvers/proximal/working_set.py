@@ -15,18 +15,21 @@ from .grouping import Grouping
 from .terms import Terms
 
 _NEAR = 0.7
-"""A group whose gradient has this share of what it takes to enter may soon do so."""
+"""A zero group is a candidate for the working set if its gradient norm exceeds this
+fraction of its L1 threshold, as it may soon become non-zero."""
 _MAX_COPIED_SHARE = 0.2
-"""A copy of more of the columns takes longer than the shorter passes make up for."""
+"""The largest fraction of X's columns to copy. More takes longer than it saves."""
 _MIN_VALUES_TO_COPY = 2**18
-"""A pass over fewer takes less time than the rest of a step."""
+"""The smallest size of X for a copy. Below it, a pass is the minor part of a step."""
 _TIE_BREAK = 1e-30
-"""It stands in for an intercept that is not fitted. Classes without weights would tie
-exactly, on a ridge of the shared losses."""
+"""A tiny offset between the classes' scores when no intercept is fitted. Classes
+without weights would otherwise tie exactly, on a ridge of the shared losses."""
 _NEARLY_NULL = 1.01
-"""Weights that lower the objective by a smaller factor may be left over from the way."""
+"""The intercept-only model is tried if its objective is within this factor of the
+fit's. Weights that help so little may be left over from earlier iterations."""
 _NULL_SMOOTHINGS = 1e-3, 1e-5
-"""The best intercept lies on a hinge's kink, and is approached through these."""
+"""The smoothings μ used in turn to find a hinge's best intercept, which is at a
+kink."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class WorkingSet:
 
     grouping: Grouping
     members: ndarray
-    """The sorted numbers of the groups in the set."""
+    """The sorted indices of the groups in the set."""
     problem: Problem
     """The problem that passes run on: `full`, or a copy of a few of its columns."""
     copied: ndarray | None = None
@@ -43,7 +46,7 @@ class WorkingSet:
 
     @classmethod
     def of_support(cls, grouping: Grouping, point: ndarray) -> Self:
-        """Take a point's non-zero groups, and those without an L1 part."""
+        """Return the set of a point's non-zero groups and those without an L1 part."""
         is_member = grouping.norms(point[:-1]) > 0
         is_member[grouping.kinkless] = True
         return cls(grouping, np.flatnonzero(is_member), grouping.problem)
@@ -51,7 +54,7 @@ class WorkingSet:
     def renewed(
         self, weight_decay: float, vector: ndarray, gradient: ndarray, n_entering: int
     ) -> Self:
-        """Take the support of a vector, and up to `n_entering` other weights."""
+        """Return the set of a vector's support and about `n_entering` other weights."""
         grouping, support = self.grouping, self.members[self.are_in_use(vector)]
         others, (norms, l1, _) = grouping.candidates(
             gradient, weight_decay, _NEAR, support
@@ -59,7 +62,7 @@ class WorkingSet:
         if not len(others) and len(support) == len(self.members):
             return self._on_few_columns()
         if (n_weights := grouping.sizes(others).sum()) > n_entering:
-            # By the decrease that each would bring alone, whatever its column's scale.
+            # Rank by the decrease that each would bring alone, which is scale-free.
             priorities = (norms - l1) / np.sqrt(grouping.scatters(others))
             n_groups = max(1, n_entering * len(others) // n_weights)
             others = others[np.argpartition(-priorities, n_groups - 1)[:n_groups]]
@@ -82,7 +85,7 @@ class WorkingSet:
 
     @cached_property
     def positions(self) -> ndarray:
-        """The places of a vector's entries in a flattened point of `full`."""
+        """The indices of a vector's entries in a flattened point of `full`."""
         full = self.full
         intercept = np.arange(full.n_scores * full.fit_intercept)
         return np.append(
@@ -97,28 +100,28 @@ class WorkingSet:
 
     @cached_property
     def local_positions(self) -> ndarray:
-        """The places of a vector's entries in a flattened point of `problem`."""
+        """The indices of a vector's entries in a flattened point of `problem`."""
         if self.copied is None:
             return self.positions
         features, classes = np.divmod(self.positions, self.full.n_scores)
         return self.copied.searchsorted(features) * self.full.n_scores + classes
 
     def are_in_use(self, vector: ndarray) -> ndarray:
-        """Mark the members that stay: those that are not zero, or have no L1 part."""
+        """Return a mask of the members that are non-zero or have no L1 part."""
         return (self.terms.norms(vector) > 0) | (self.terms.l1 == 0)
 
     def of_free_columns(self, values: ndarray) -> ndarray:
-        """Gather a vector's entries for the `FreeColumns`, with 0 for pinned ones."""
+        """Gather a vector's entries for the `FreeColumns`, with 0 for fixed weights."""
         entries, places = self._free_entries
         rows = np.zeros((len(self.grouping.free.columns), self.full.n_scores))
         rows.ravel()[places] = values[entries]
         return rows
 
     def centered(self, vector: ndarray) -> ndarray:
-        """Shift features' weights over all classes to a mean of 0, or towards it.
+        """Centre each feature's weights across the classes, as far as bounds allow.
 
-        That changes no shift-invariant loss, and lowers any penalty but that of L1 on
-        single weights.
+        This leaves a shift-invariant loss unchanged, and lowers every penalty except L1
+        on single weights. Weights with that penalty are not moved.
         """
         entries, terms = self._shiftable, self.terms
         if not entries.size:
@@ -132,16 +135,16 @@ class WorkingSet:
         return terms.clip(vector)
 
     def intercept(self, vector: ndarray) -> ndarray:
-        """Give a vector's intercept, or zeros if none is fitted."""
+        """Return a vector's intercept, or zeros if none is fitted."""
         full = self.full
         return vector[self.n_coef :] if full.fit_intercept else np.zeros(full.n_scores)
 
     def to_point(self, vector: ndarray) -> ndarray:
-        """Turn a vector into a point of `full`."""
+        """Convert a vector to a point of `full`."""
         return _spread(vector, self.positions, self.full)
 
     def to_local_point(self, vector: ndarray) -> ndarray:
-        """Turn a vector into a point of `problem`."""
+        """Convert a vector to a point of `problem`."""
         return _spread(vector, self.local_positions, self.problem)
 
     def loss_and_gradient(self, loss: Loss, vector: ndarray) -> tuple[float, ndarray]:
@@ -156,7 +159,7 @@ class WorkingSet:
     def without_weights(
         self, loss: Loss, vector: ndarray, objective: float
     ) -> ndarray | None:
-        """Return the best vector without weights, if it may beat this `objective`."""
+        """Return the best intercept-only vector, or None if far above `objective`."""
         full, null = self.full, NullModel(self.full.rows, self.full.n_scores)
         is_close = null.value(loss, self.intercept(vector)) <= _NEARLY_NULL * objective
         if not (is_close and self.terms.may_vanish.all()):
@@ -179,7 +182,7 @@ class WorkingSet:
             weights = vector
         if task.loss.shift_invariant:
             coef[-1] -= coef[-1].mean()
-        coef += 0  # No -0.0, which a pickle would have to keep.
+        coef += 0  # Turn -0.0 into 0.0, which a pickle need not store.
         value = problem.loss(task.loss, problem.to_point(coef), problem.rows)
         value += terms.value(weights)
         if self.copied is None:
@@ -192,7 +195,7 @@ class WorkingSet:
 
     @cached_property
     def _free_entries(self) -> tuple[ndarray, ndarray]:
-        """The entries of a vector in free columns, and their places among those."""
+        """The vector's entries in unpenalised columns, and their flat indices there."""
         columns, n = self.grouping.free.columns, self.full.n_scores
         features, classes = np.divmod(self.positions[: self.n_coef], n)
         entries = np.flatnonzero(np.isin(features, columns))
@@ -209,7 +212,7 @@ class WorkingSet:
         return entries[np.bincount(features)[features] == n].reshape(-1, n)
 
     def _on_few_columns(self) -> Self:
-        """Move the passes to a copy of the set's columns, if those are few."""
+        """Return a set whose passes read a copy of its columns, if there are few."""
         full, width = self.full, self.full.rows.n_features
         if full.rows.n_values < _MIN_VALUES_TO_COPY or not (
             full.is_in_memory and full.is_on_host

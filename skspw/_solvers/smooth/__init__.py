@@ -9,7 +9,7 @@ Update
     the inverse Hessian, started from the inverse of a `Curvature`. When that is the
     exact Hessian and is rebuilt at each step, this is Newton's method.
 Shrinking
-    Under a hinge, the rows far beyond the margin are left out between checks, as
+    For a hinge, the rows far beyond the margin are left out between checks, as
     Joachims (1999) does in the dual.
 Source
     Liu and Nocedal (1989), On the limited memory BFGS method for large scale
@@ -43,16 +43,19 @@ from .quasi_newton import Lbfgs
 from .rungs import smooth_rungs
 
 _CONVEX_STEPS, _CONVEX_TOLERANCE = 10, 1e-3
-"""The convex start of a non-convex loss only has to find the right basin."""
+"""The step limit and tolerance of the convex start of a non-convex loss. It only has to
+find the right basin."""
 _SHRINK_FACTOR, _MAX_KEPT = 0.7, 0.7
-"""Shrinking keeps the rows that have a loss at this multiple of the point. It pays only
-if they are at most this fraction of the rows."""
+"""Shrinking keeps the rows that have a gradient when the point is scaled by this
+factor. It is only worthwhile if at most this fraction of the rows is kept."""
 _MOSTLY_SEPARATED = 0.1
-"""The classes are mostly separated if the penalty is this fraction of the objective."""
+"""The penalty's fraction of the objective above which the classes count as
+separated."""
 _INTERCEPT_DRIFT = 100
-"""How far the previous stage may have left the intercept, in multiples of μ."""
+"""The assumed maximum error of the intercept after a stage, in multiples of μ."""
 _STRONG_DECAY = 1.0
-"""Below this Q_ii, an intercept whose objective is nearly optimal can pick the class."""
+"""The Q_ii below which regularisation counts as strong. An error in the intercept that
+barely affects the objective can then change the predicted class."""
 
 
 def solve(task: Task) -> Iterator[Iterate]:
@@ -67,7 +70,7 @@ def solve(task: Task) -> Iterator[Iterate]:
 
 
 def _expanded(M: sparse.csr_array, iterate: Iterate) -> Solution:
-    """Return the solution of an iterate on merged columns, for the original ones."""
+    """Map the solution of an iterate on merged columns back to the original columns."""
 
     def expand(coef: ndarray) -> ndarray:
         return np.vstack([M.astype(coef.dtype) @ coef[:-1], coef[-1]])
@@ -109,7 +112,8 @@ class SmoothStep:
         self._lbfgs = (Lbfgs if penalty.is_smooth else BoundedLbfgs)(self._whole, point)
         self._reviewed = self._lbfgs.current
         self._rungs = smooth_rungs(problem, self._task.loss, penalty, self._is_warm)
-        # The decay barely holds a dominant column, so the bound treats it as free.
+        # The penalty barely restrains a column with a very large scale, so the bound
+        # treats it as unpenalised.
         stats, factors = problem.stats, penalty.factors
         if len(dominant := dominant_columns(stats)):
             factors = np.ones(len(stats.scatter)) if factors is None else factors.copy()
@@ -172,7 +176,7 @@ class SmoothStep:
         residual, gap, linear = lbfgs.residual, math.inf, lbfgs.slack
         norms = abs(residual[-1]) * self._whole.problem.fit_intercept
         radius = min(1.0, _INTERCEPT_DRIFT * self._stage.smoothing or 1.0)
-        if self._is_held:
+        if self._is_strongly_regularised:
             linear += allowance(norms, radius)
         if len(free):
             norms = norms + free.norms(residual[free.columns])
@@ -196,7 +200,7 @@ class SmoothStep:
             return False
         coef = self._whole.to_coef(self._point, np.dtype(np.float64))
         self._earlier_work = self.work
-        del self._lbfgs  # Its history would double the memory.
+        del self._lbfgs  # Free its history first, or memory use would double.
         double = replace(self._whole, problem=problem.in_double())
         self._start(double.problem, double.to_point(coef))
         self._last_minimum = None
@@ -224,11 +228,11 @@ class SmoothStep:
         return self.snapshot()(dtype)
 
     @cached_property
-    def _is_held(self) -> bool:
+    def _is_strongly_regularised(self) -> bool:
         return typical_q_ii(self._task) < _STRONG_DECAY
 
     def _shrink(self) -> None:
-        """Choose the rows anew. Go back if the last choice has led to a worse point."""
+        """Reselect the rows, and backtrack if the last selection made things worse."""
         lbfgs, whole, point = self._lbfgs, self._whole, self._point
         derivatives = whole.problem.derivatives(whole.loss, _SHRINK_FACTOR * point)
         rows = derivatives.nonzero(whole.rows)

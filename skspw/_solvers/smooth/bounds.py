@@ -1,17 +1,17 @@
-"""L-BFGS within bounds on some of the weights.
+"""L-BFGS with box constraints on some of the weights.
 
-Each direction d is the exact minimum of the quadratic model within the bounds. With H
-the estimate of the inverse Hessian, and a multiplier ν_i for each weight that d *holds*
-at a bound,
+Each direction d is the exact minimiser of the quadratic model within the bounds. With H
+the estimate of the inverse Hessian, and a Lagrange multiplier ν_i for each weight that
+d *holds* at a bound (the active set),
 
     d = -H (∇F + ν).
 
-So only those weights' rows of H are needed. Which they are is found by block principal
-pivoting (Júdice and Pires, 1994), from those of the last step. Where that cycles,
-Lawson and Hanson's NNLS takes over.
+So only the rows of H for those weights are needed. The active set is found by block
+principal pivoting (Júdice and Pires, 1994), starting from that of the previous step. If
+pivoting cycles, Lawson and Hanson's NNLS takes over.
 
-Within the bounds F is nowhere below F + ν · (point - bounds). So whatever bounds the
-suboptimality from ∇F does so here from the *residual* ∇F + ν, plus the *slack* ν · d.
+Within the bounds, F ≥ F + ν · (point - bounds). So any bound on the suboptimality in
+terms of ∇F also holds for the *residual* ∇F + ν, if the *slack* ν · d is added.
 """
 
 import math
@@ -27,11 +27,13 @@ from .objective import Objective, Preconditioner
 from .quasi_newton import InverseHessian, Lbfgs
 
 _PATIENCE = 3
-"""So many rounds of pivoting may fail to leave fewer weights on the wrong side."""
+"""The number of pivoting rounds without fewer violations after which NNLS takes
+over."""
 _NNLS_STEPS = 100
-"""For each weight. It needs about two, and raises an error if it runs out."""
+"""NNLS's iteration limit per weight. It needs about two, and raises at the limit."""
 _STACKED_VALUES = 2**17
-"""H₀ multiplies a stack of unit vectors faster than each alone, if it is in cache."""
+"""The size of a stack of unit vectors that fits in the CPU cache. H₀ multiplies such a
+stack faster than one vector at a time."""
 
 
 class BoundedLbfgs(Lbfgs):
@@ -65,7 +67,7 @@ class BoundedLbfgs(Lbfgs):
 
     def _direction(self) -> ndarray:
         direction = super()._direction()
-        direction.ravel()[self._positions] = self._moves  # Exactly to the bounds.
+        direction.ravel()[self._positions] = self._moves  # Land exactly on the bounds.
         return direction
 
     def _max_length(self, direction: ndarray) -> float:
@@ -75,7 +77,7 @@ class BoundedLbfgs(Lbfgs):
 
 
 class _Submatrix:
-    """H₀ at some flat positions of a point. A row is computed when it is first read."""
+    """The submatrix of H₀ at some flat positions. Its rows are computed on demand."""
 
     def __init__(
         self, precondition: Preconditioner, shape: tuple[int, int], positions: ndarray
@@ -114,7 +116,7 @@ class _Model:
         self._unbounded = self._history @ factors - from_initial
 
     def minimise(self, sides: ndarray) -> tuple[ndarray, ndarray]:
-        """Find ν and the moves, from a guess at the `sides`."""
+        """Return ν and the moves, given an initial guess of `sides`."""
         counts: list[int] = []
         while not counts or len(counts) - np.argmin(counts) <= _PATIENCE:
             multipliers, moves, _ = self._hold(sides, keeps_signs=False)
@@ -141,9 +143,9 @@ class _Model:
     def _hold(
         self, sides: ndarray, keeps_signs: bool
     ) -> tuple[ndarray, ndarray, float]:
-        """Give ν, the moves and twice the dual objective, with these weights held.
+        """Return ν, the moves and twice the dual objective, with these weights held.
 
-        If it `keeps_signs`, it lets go of those whose multipliers would be wrong.
+        With `keeps_signs`, weights whose multipliers have the wrong sign are released.
         """
         multipliers, held = np.zeros(len(sides)), np.flatnonzero(sides)
         if not len(held):
@@ -172,7 +174,7 @@ def _scaled_nnls(matrix: ndarray, goal: ndarray) -> ndarray:
     """Return the x >= 0 that minimises ‖matrix @ x - goal‖.
 
     The columns and the goal are scaled to unit length, as `nnls` may use absolute
-    tolerances, under which it cycles or stops early on data in other units.
+    tolerances, which make it cycle or stop early on badly scaled data.
     """
     lengths, size = np.linalg.norm(matrix, axis=0), np.linalg.norm(goal) or 1.0
     x, _ = nnls(matrix / lengths, goal / size, maxiter=_NNLS_STEPS * len(goal))

@@ -14,9 +14,10 @@ from ..._rows.base import Rows
 from ..curvature.ladder import pass_cost
 from ..protocol import Solution, Task
 
-_LEAST_DECAY = 1e-9
-"""Times a feature's variance and the value. Shifts get no less curvature, as H must
-keep digits for the loss too. A weaker penalty is about that share of the value."""
+_MIN_SHIFT_DECAY = 1e-9
+"""The minimum curvature of a shift, in multiples of the feature's variance times the
+objective. With less, H would lose the digits of the loss's curvature. A weaker penalty
+is only about this fraction of the objective."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Objective:
     def __call__(self, point: ndarray) -> tuple[float, ndarray]:
         """Compute the value and the gradient."""
         value, gradient = self.problem.loss_and_gradient(self.loss, point, self.rows)
-        if self.has_shifts:  # They would follow the rounding in this mean.
+        if self.has_shifts:  # This mean is rounding error, which would drive shifts.
             gradient -= gradient.mean(1, keepdims=True)
         self.penalty.add_gradient(point[:-1], gradient[:-1])
         return value + self.penalty.value(point[:-1]), gradient
@@ -47,30 +48,33 @@ class Objective:
 
     @property
     def has_shifts(self) -> bool:
-        """Whether bounds may shift a feature's weights alike, unseen by the loss."""
+        """Whether bounds may cause *shifts*, to which the loss is invariant.
+
+        A shift adds the same amount to a feature's weights for all the classes.
+        """
         return self.loss.shift_invariant and not self.penalty.is_smooth
 
     def with_shifts(self, precondition: Preconditioner, value: float) -> Preconditioner:
-        """Extend an H₀ for weights that add up to 0 to shifts, which the decay resists.
+        """Extend an H₀ for zero-sum weights to shifts, using the penalty's curvature.
 
-        `value` is that of the point at which H₀ was made.
+        `value` is the objective at the point where H₀ was built.
         """
         bounds, stats = self.penalty.rules.bounds, self.problem.stats
         if not (bounds and self.has_shifts):
             return precondition
-        least = _LEAST_DECAY * value / stats.total_weight * stats.scatter[:, None]
+        least = _MIN_SHIFT_DECAY * value / stats.total_weight * stats.scatter[:, None]
         rates = reciprocal(np.maximum(self.penalty.decays, least))
         rates = np.vstack([rates * bounds.are_finite.any(1, keepdims=True), 0])
-        shares = np.full((self.shape[1], 1), 1 / self.shape[1])
+        averaging = np.full((self.shape[1], 1), 1 / self.shape[1])
 
         def with_shifts(gradient: ndarray) -> ndarray:
-            means = gradient @ shares
+            means = gradient @ averaging
             return precondition(gradient - means) + rates * means
 
         return with_shifts
 
     def clipped(self, point: ndarray) -> ndarray:
-        """Move a point into the bounds, if there are any."""
+        """Project a point onto the bounds, if there are any."""
         bounds = self.penalty.rules.bounds
         return bounds.clip_coef(point) if bounds else point
 
@@ -80,11 +84,11 @@ class Objective:
         return self.rows.n_features + 1, self.problem.n_scores
 
     def origin(self) -> ndarray:
-        """Give the point at which all weights are as near zero as they may be."""
+        """Return the point whose weights are as close to zero as the bounds allow."""
         return self.clipped(np.zeros(self.shape))
 
     def to_point(self, coef: ndarray) -> ndarray:
-        """Turn a coef into a point to start from."""
+        """Convert a coef to a starting point."""
         point = self.problem.to_point(coef)
         if self.loss.shift_invariant:
             bounds, means = self.penalty.rules.bounds, point.mean(1, keepdims=True)

@@ -10,30 +10,31 @@ from ..line_search import Trial, approximate_wolfe_search, dot, wolfe_search
 from .objective import Objective, Preconditioner
 
 ROUNDING = 1e-14
-"""A smaller share of the value cannot be seen."""
+"""The relative rounding error of the objective."""
 _PATIENCE = 10
-"""Approximate Wolfe steps must halve the decrement this often, or they follow noise."""
+"""The number of approximate Wolfe steps within which the decrement must halve. Steps
+that are any slower are following noise."""
 
 
 def _history_length(n_parameters: int, n_values: float) -> int:
-    """Count the steps that can be remembered at a small part of the cost of a pass."""
+    """Return a history length whose cost is a small fraction of a data pass."""
     return int(min(60, max(5, max(2**18, n_values / 8) / (2 * n_parameters))))
 
 
 class Lbfgs:
-    """The present point and the history, which outlives a change of objective."""
+    """The current point and the history, which is kept when the objective changes."""
 
     residual: ndarray
-    """The gradient, less what any bounds resist."""
+    """The gradient, plus the Lagrange multipliers of any active bounds."""
     preconditioned: ndarray
     """The product of H₀ with the residual."""
     slack = 0.0
-    """What is to be gained on the way to those bounds."""
+    """The decrease still available from moving weights onto those bounds."""
 
     def __init__(self, objective: Objective, start: ndarray) -> None:
         """Evaluate the start. `set_preconditioner` must be called next."""
         memory = _history_length(start.size, objective.rows.n_values)
-        # Beside the history there are gradients, trials and the best point so far.
+        # Besides the history, there are gradients, trials and the best point so far.
         check_capacity(len(start) - 1, start.shape[1], 2 * memory + 12)
         self._inverse = InverseHessian(start, memory)
         self.objective, self.work = objective, 0.0
@@ -42,7 +43,7 @@ class Lbfgs:
         self._has_preconditioner = False
 
     def move_to(self, objective: Objective, point: ndarray) -> None:
-        """Go on from `point`, on an objective much like the last."""
+        """Continue from `point`, on an objective similar to the previous one."""
         if objective.loss != self.objective.loss:
             self._least_decrement = math.inf
         self.objective = objective
@@ -59,13 +60,13 @@ class Lbfgs:
         """Move to a lower point, or set `is_stuck`."""
         start, end = self.current, None
         resolution = ROUNDING * start.value
-        for _ in range(2 if len(self._inverse) else 1):  # Then without the history.
+        for _ in range(2 if len(self._inverse) else 1):  # Retry without the history.
             direction = self._direction()
             if not len(self._inverse) and not start.point.any():
-                # Nothing is known of the scale yet. The tangent's zero is a good guess.
+                # The scale is unknown, so stop where the linear model reaches zero.
                 direction /= max(1, -dot(start.gradient, direction) / start.value)
             line = self._evaluate, start, direction, self._max_length(direction)
-            # A decrease near the resolution cannot guide a search by values.
+            # A decrease near the rounding error cannot guide a search by value.
             if -dot(start.gradient, direction) > 100 * resolution:
                 end = wolfe_search(*line, resolution)
             elif self._is_still_converging():
@@ -113,10 +114,11 @@ class Lbfgs:
 
 
 class InverseHessian:
-    """The compact form of Byrd, Nocedal and Schnabel (1994), from γ P with P = H₀.
+    """The L-BFGS inverse Hessian in compact form (Byrd, Nocedal and Schnabel, 1994).
 
-    With the latest steps S, their changes of gradient Y, R the upper triangle of
-    SᵀY, D its diagonal and a = R⁻¹ Sᵀg, the product with a gradient g is
+    The initial estimate is γ P, with P = H₀. Let S hold the latest steps and Y their
+    changes of gradient. With R the upper triangle of SᵀY, D its diagonal and
+    a = R⁻¹ Sᵀg, the product with a gradient g is
 
         γ P g - γ P Y a + S R⁻ᵀ ((D + γ YᵀP Y) a - γ YᵀP g).
 
@@ -141,16 +143,16 @@ class InverseHessian:
         return self._projections[: len(self)].ravel()
 
     def forget(self) -> None:
-        """Start again from P."""
+        """Discard the history, which resets the estimate to P."""
         self._count, self.gamma = 0, 1.0
 
     def move_to(self, gradient: ndarray, preconditioned: ndarray) -> None:
-        """Set the gradient g, and P g, without learning from the change."""
+        """Set the gradient g and P g, without adding a pair to the history."""
         self.gradient, self.preconditioned = gradient, preconditioned
         self._projections[: len(self)] = self._project(gradient).reshape(-1, 2)
 
     def update(self, step: ndarray, gradient: ndarray, preconditioned: ndarray) -> None:
-        """Learn from the step that led to this gradient, and move to it."""
+        """Add the step that led to this gradient to the history, and set g and P g."""
         s, y = step.ravel(), (gradient - self.gradient).ravel()
         py = (preconditioned - self.preconditioned).ravel()
         sy, ypy = float(s @ y), float(y @ py)
@@ -166,7 +168,7 @@ class InverseHessian:
         self.move_to(gradient, preconditioned)
         s_y, py_y = (self._projections[:m] - before).T
 
-        # Dropping the oldest row and column of a triangle drops them in its inverse.
+        # Dropping the oldest row and column of the triangular R does the same to R⁻¹.
         r_inverse = self._r_inverse[:m, :m]
         r_inverse[new] = r_inverse[:, new] = 0
         r_inverse[:, new] = r_inverse @ s_y / -sy
@@ -186,11 +188,11 @@ class InverseHessian:
         return direction
 
     def history_at(self, positions: ndarray) -> ndarray:
-        """Give the entries of S and P Y at these flat positions, a row for each."""
+        """Return the entries of S and P Y at these flat positions, one row for each."""
         return self._stacked(len(self))[:, positions].T
 
     def factors(self, projections: ndarray) -> ndarray:
-        """Turn Sᵀg and YᵀP g into the multiples of S and P Y in -H g."""
+        """Return the coefficients of S and P Y in -H g, given Sᵀg and YᵀP g."""
         m, gamma = len(self), self.gamma
         r_inverse = self._r_inverse[:m, :m]
         a = projections[..., 0::2] @ r_inverse.T

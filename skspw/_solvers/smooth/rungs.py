@@ -21,19 +21,23 @@ from ..curvature.ladder import LIFETIME, OVERHEAD, Rung, pass_cost
 from ..curvature.woodbury import Woodbury, max_terms, woodbury_cost
 
 _MAX_BLOCK_ENTRIES = 2**20
-"""Larger sampled blocks leave the cache, and cost more than the steps that they save."""
+"""The maximum total size of the sampled per-class blocks. Larger ones do not fit in the
+CPU cache, and cost more than the steps that they save."""
 _FIRST_MEASUREMENT = 8
-"""After this many passes, most rows are on their final side of the boundary."""
+"""The number of passes before a cold start first measures the curvature. By then, most
+rows are on their final side of the decision boundary."""
 _GROWTH, _NEWTON_GROWTH = 2, 0.25
-"""A guessed curvature, and an exact block for all classes, also last for these multiples
-of the steps so far."""
+"""`Rung.growth` for an estimated curvature, and for one exact block shared by all the
+classes."""
 _UNCOUPLED_LIFETIME = 10
-"""The steps in which L-BFGS learns how the classes are coupled."""
+"""The lifetime of per-class exact blocks: the steps L-BFGS needs to learn the
+coupling."""
 _BUILDS, _KINKED_BUILDS, _COUPLED_BUILDS = 15, 30, 5
-"""About how many exact Hessians a fit needs: without kinks, with them, and of the
-coupled kind once Newton's method has begun."""
+"""The approximate number of exact Hessians that a fit needs: for a smooth loss, for a
+loss with kinks, and for the class-coupled Hessian once Newton's method has begun."""
 _POOLED_BUILDS = 30
-"""A block for all classes saves few steps. It is mostly wanted for its bound."""
+"""`Rung.n_builds` for one sampled block shared by all the classes. It saves few steps,
+and is mainly useful for its bound."""
 
 
 def smooth_rungs(
@@ -45,7 +49,7 @@ def smooth_rungs(
 
 
 def _guessed(problem: Problem, is_warm: bool) -> list[Rung]:
-    """List the curvatures that guess the second derivatives from the first."""
+    """List the curvatures that estimate the second derivatives from the first."""
     rows, n_scores = problem.rows, problem.n_scores
     width, one_pass = rows.n_features + 1, pass_cost(rows, n_scores)
     first = 0 if is_warm else _FIRST_MEASUREMENT * (one_pass + OVERHEAD / 2)
@@ -85,7 +89,7 @@ def _exact(problem: Problem, loss: Loss, penalty: Penalty) -> list[Rung]:
     def blocks(n_blocks: int, is_coupled: bool, site: Site) -> Curvature:
         return ExactHessian(site, features(), n_blocks, is_coupled)
 
-    # Each kind has its number of blocks, whether they couple classes, and its lifetime.
+    # Each kind is (number of blocks, whether they couple the classes, lifetime).
     kinds = [(n_scores, False, _UNCOUPLED_LIFETIME if loss.shift_invariant else 1)]
     if n_scores * width**2 > MAX_ENTRIES:
         kinds = [(1, False, LIFETIME)]
@@ -108,10 +112,10 @@ def _exact(problem: Problem, loss: Loss, penalty: Penalty) -> list[Rung]:
         growth = _NEWTON_GROWTH * (lifetime == LIFETIME)
         rungs.append(Rung(level, build, cost, n_builds, lifetime, growth, True))
     if rungs and terms:
-        # Woodbury's identity loses digits. Steps that get stuck go on without it.
+        # Woodbury's identity loses precision, so a stuck fit gets a rung without it.
         top = rungs[-1]
         rungs.append(top._replace(level=top.level + 1, build=dense, n_builds=math.inf))
-    # Under a hinge, few rows may be on the margin however large the blocks are.
+    # A hinge may have few rows on the margin, even if the blocks are very large.
     if 0 < rows.n_rows <= 2 * len(terms):
         cost = woodbury_cost(rows, n_scores, rows.n_rows // 2)
         if not rungs or _BUILDS * cost < 2 * rungs[0].cost:

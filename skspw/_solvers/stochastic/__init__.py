@@ -1,4 +1,4 @@
-"""Mini-batch methods. They follow a recipe, and no bound says when they are done.
+"""Mini-batch methods. They run a fixed schedule, and have no convergence test.
 
 `adamw` is `solver="adamw"` in `fit`, and `adagrad` is `partial_fit`.
 """
@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 
 def generator_for(random_state: Any, n_seen: int = 0) -> np.random.Generator:
-    """Make a private generator, which differs as a stream goes on."""
+    """Return a private generator, whose seed also depends on the rows seen so far."""
     if random_state is None:
         return np.random.default_rng()
     seed = check_random_state(random_state).randint(2**31)

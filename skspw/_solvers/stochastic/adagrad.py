@@ -1,4 +1,4 @@
-"""One pass of `partial_fit`: AdaGrad's steps, cut short by Polyak's rule.
+"""One pass of `partial_fit`: AdaGrad, with steps capped by Polyak's rule.
 
 Problem
     The weighted loss of each mini-batch in turn. The objective has no penalty.
@@ -7,12 +7,12 @@ Update
 
         G ← β G + g²,   d = η g / √(G + ε),   coef ← (1 - decay) coef - t d.
 
-    β < 1 forgets slowly, as in RMSProp, so that a stream can follow a drift. The cut
-    t = min(1, 1.5 loss / gᵀd) is the stochastic Polyak step, which spares every loss
-    and width a rate of its own. docs/large-data.md gives η, ε and the decay.
+    β < 1 forgets slowly, as in RMSProp, so that the model can follow a drifting stream.
+    The cap t = min(1, 1.5 loss / gᵀd) is the stochastic Polyak step. It avoids tuning
+    the rate for each loss and n_features. docs/large-data.md gives η, ε and the decay.
 
-    A step leaves alone the columns that are zero in its rows. So it is the same for
-    dense and sparse rows, and those cost their values, whatever the width.
+    A step skips the columns that are zero in its batch. So dense and sparse X give the
+    same result, and the cost of a sparse step depends only on its number of non-zeros.
 Stop
     After one pass.
 Sources
@@ -37,32 +37,34 @@ from . import generator_for
 from .stream import Batch, Tally, batches, mean_squares
 
 _MEMORY = 0.999
-"""What a sum of squares keeps in a full batch, as AdamW's second moment does."""
+"""β for a full batch: the decay rate of the sums of squares, as in AdamW."""
 _FIRST_STEP = 670.0
-"""Times the learning rate: how far one row can move a score through new columns."""
+"""How far one row can move a score through unseen columns, at `learning_rate=1`."""
 _BASE_RATE = 150.0
-"""Times the learning rate: AdaGrad's rate, for a logistic loss on unit rows."""
+"""AdaGrad's rate for the logistic loss on unit-norm rows, at `learning_rate=1`."""
 _OVERSHOOT = 1.5
-"""The fall in the loss that a step may aim for, over the loss itself. At 1 the hinges
-are slow to learn text, and at 2 the steps swing on embeddings."""
+"""The largest decrease that a step may predict, as a multiple of the loss. At 1 the
+hinge losses learn slowly on text, and at 2 the steps oscillate on embeddings."""
 _FIRST_BATCH, _GROWTH = 4, 32
-"""A batch has so many rows, and one more for each so many that went before it. A short
-stream would otherwise be over in a few steps."""
+"""A batch has _FIRST_BATCH + n_seen // _GROWTH rows, up to `batch_size`. With full
+batches from the start, a short stream would be over in a few steps."""
 _CONVEX_ROWS = 300
-"""A class's first rows take a convex loss. The others give up on a class far behind."""
+"""The number of initial rows of each class that are trained with a convex loss. A
+non-convex loss has almost no gradient for a class whose scores are far behind."""
 _PRESUMED_MISTAKES = 16_000
-"""What a weight from elsewhere is taken to have seen, so that it is not undone.
-That is about what a long stream remembers."""
+"""The number of mistakes credited to the sum of squares of a weight that `partial_fit`
+did not train, so that the first steps do not undo it. A long stream remembers about
+this many."""
 
 
 def one_pass(task: Task) -> tuple[Solution, float]:
-    """Give the model after one pass from the start or zero, and the mean loss."""
+    """Return the model after one pass from the start or zero, and the mean loss."""
     problem, options, saved = task.problem, task.options, task.state or {}
     block, dtype = problem.block, problem.rows.dtype
     check_capacity(problem.rows.n_features, problem.n_scores, n_copies=7)
     tally = Tally.resumed(saved, max(2, problem.n_scores))
     order = generator_for(options.random_state, tally.n_rows).permutation(block.index)
-    # Under each call's own mean, the weight of a single row would cancel.
+    # Use the whole stream's mean: with this call's, a single row's weight would cancel.
     mean_weight = tally.mean_weight_with(block.sample_weight[order])
     block = block._replace(sample_weight=block.sample_weight / mean_weight)
     sizes = _sizes(tally.n_rows, options.batch_size)
@@ -86,9 +88,9 @@ def one_pass(task: Task) -> tuple[Solution, float]:
 
 
 def _base_rate(loss: Loss) -> float:
-    """Give AdaGrad's rate for a loss: the more it bends, the shorter are its steps."""
+    """Return AdaGrad's rate for a loss. A higher curvature gives a lower rate."""
     curvature = loss.margin.max_curvature / Logistic.max_curvature
-    # The squared loss also pulls at the rows that are right, which adds to the noise.
+    # The squared loss also has a gradient on correct rows, which adds noise.
     is_noisy = isinstance(loss.margin, Squared)
     return _BASE_RATE / (curvature if is_noisy else math.sqrt(curvature))
 
@@ -100,7 +102,7 @@ def _sizes(n_seen: int, batch_size: int) -> Iterator[int]:
 
 
 def _convex_start(loss: Loss) -> Loss | None:
-    """Give the convex loss that a class's first rows take, if the loss is not one."""
+    """Return the convex loss for a class's first rows, or None if `loss` is convex."""
     if isinstance(loss, SharedPiecewise) and loss.margin.kinked:
         # The sum over all rivals, which `fit` starts from, learns less in one pass.
         return replace(loss, share=0.0).smoothed(0.5)
@@ -114,7 +116,7 @@ class _Steps:
         problem, start, saved = task.problem, task.start, task.state or {}
         self._task, self._tally, self._mean_weight = task, tally, mean_weight
         self._convex_start = _convex_start(task.loss)
-        # A sparse step moves so few weights that sending them would cost more.
+        # A sparse step updates too few weights to be worth a transfer to a device.
         is_sparse = problem.rows.is_sparse
         self.engine: Engine = on_host(problem.engine) if is_sparse else problem.engine
 
@@ -129,7 +131,7 @@ class _Steps:
             np.copyto(self.squares, presumed[:, None], where=is_inherited)
 
     def take(self, batch: Batch) -> float:
-        """Step on these rows, and return their weighted loss from before."""
+        """Take a step on a batch, and return its weighted loss before the step."""
         options, tally = self._task.options, self._tally
         coef, squares = self.coef[batch.columns], self.squares[batch.columns]
         value, gradient = self._loss_and_gradient(batch, coef)
@@ -152,7 +154,7 @@ class _Steps:
     def _move(self, gradient: ndarray, squares: ndarray, step_scale: float) -> ndarray:
         """Compute AdaGrad's step at a learning rate of 1."""
         base_rate = _base_rate(self._task.loss)
-        # The intercept's row of ones has length 1, and is in every step.
+        # The intercept is a feature of constant value 1, and is in every step.
         length, epsilon = self._tally.mean_length or 1.0, (base_rate / _FIRST_STEP) ** 2
         root = squares + epsilon / step_scale * length * length
         root[-1] = squares[-1] + 1
@@ -169,13 +171,13 @@ class _Steps:
             if len(index)
         ]
         value, gradient = terms[0]
-        for more, slope in terms[1:]:
-            value += more
-            gradient += slope
+        for more_value, more_gradient in terms[1:]:
+            value += more_value
+            gradient += more_gradient
         return value, gradient
 
     def _losses(self, batch: Batch) -> list[tuple[Loss, ndarray]]:
-        """List each loss that is in force, with the rows that take it."""
+        """List each loss in use, with the rows that it applies to."""
         index = batch.block.index
         if self._convex_start is None:
             return [(self._task.loss, index)]

@@ -1,4 +1,4 @@
-"""AdamW on shuffled mini-batches, which is the recipe of Zhang and Agarwal's paper.
+"""AdamW on shuffled mini-batches, the training procedure of Zhang and Agarwal's paper.
 
 Problem
     The weighted mean loss of the scores X W + b. The objective has no penalty.
@@ -39,7 +39,7 @@ _DEFAULTS: dict[str, Any] = {
 
 
 class MeanLoss:
-    """The weighted mean loss, as a function of a coef that is not centred."""
+    """The weighted mean loss, as a function of a coef on the uncentred X."""
 
     def __init__(self, problem: Problem, loss: Loss) -> None:
         self._problem, self._block, self._loss = problem, problem.block, loss
@@ -71,7 +71,7 @@ def solve(task: Task) -> Iterator[Iterate]:
     generator = generator_for(options.random_state)
     objective, coef = MeanLoss(problem, task.loss), _first_coef(task, generator)
     weights = torch.from_numpy(coef)
-    # This function is behind `torch.optim.AdamW`, whose first use takes seconds.
+    # Use the function behind `torch.optim.AdamW`, as the class takes seconds to load.
     update = partial(
         adamw,
         params=[weights],

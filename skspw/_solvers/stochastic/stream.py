@@ -1,4 +1,4 @@
-"""The mini-batches of a stream, and what it remembers of the rows that it has seen."""
+"""The mini-batches of a stream, and running statistics of the rows seen so far."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from ..._rows.base import Block
 
 
 class Batch(NamedTuple):
-    """A mini-batch, with what a step needs to know of it."""
+    """A mini-batch, with the statistics that a step needs."""
 
     block: Block
     """The batch's rows, as an engine takes them."""
@@ -22,15 +22,15 @@ class Batch(NamedTuple):
     labels: ndarray
     sample_weight: ndarray
     columns: ndarray | slice
-    """The rows of the weights that go with the columns of X, and then the intercept."""
+    """The rows of the coef that match the columns of X, followed by the intercept's."""
     is_used: ndarray | bool
-    """Whether each of those has a value that is not zero, as a column."""
+    """A column mask over `columns`: whether the batch has a non-zero value there."""
     total_length: float
     """The sum of the Euclidean lengths of its rows."""
 
 
 def batches(block: Block, sizes: Iterator[int], dtype: np.dtype) -> Iterator[Batch]:
-    """Cut a block into batches of these sizes, in its order. Dense rows get `dtype`."""
+    """Split a block, in order, into batches of these sizes. Dense rows get `dtype`."""
     n_rows = len(block.index)
     starts = takewhile(lambda start: start < n_rows, accumulate(sizes, initial=0))
     cuts = pairwise([*starts, n_rows])
@@ -40,7 +40,7 @@ def batches(block: Block, sizes: Iterator[int], dtype: np.dtype) -> Iterator[Bat
 
 
 def mean_squares(block: Block) -> ndarray:
-    """Compute the mean square of each column, and then the intercept's."""
+    """Return the mean square of each column, followed by 1 for the intercept."""
     if sparse.issparse(block.X):
         X = _plain_rows(block)
         sums = np.bincount(X.indices, np.square(X.data), X.shape[1])
@@ -89,7 +89,7 @@ def _sparse(block: Block, cuts: Iterator[tuple[int, int]]) -> Iterator[Batch]:
 
 
 def _plain_rows(block: Block) -> sparse.csr_array:
-    """Copy the rows with each non-zero stored once, as the steps depend on that."""
+    """Copy the rows without duplicate or zero entries, which would change the steps."""
     rows = block.X[block.index].astype(float, copy=False)
     rows.sum_duplicates()
     rows.eliminate_zeros()
@@ -97,7 +97,7 @@ def _plain_rows(block: Block) -> sparse.csr_array:
 
 
 def _renumber(indices: ndarray, places: ndarray) -> tuple[ndarray, ndarray]:
-    """Do an unsorted `np.unique` with its inverse, in the scratch table `places`."""
+    """Return an unsorted `np.unique` and its inverse. `places` is scratch space."""
     indices, count = (
         indices.astype(np.intp),
         np.arange(len(indices), dtype=places.dtype),
@@ -109,9 +109,10 @@ def _renumber(indices: ndarray, places: ndarray) -> tuple[ndarray, ndarray]:
 
 
 _GRACE = 20
-"""The mistakes that a new model is credited with having avoided."""
+"""The prior in `step_scale`: the number of mistakes a new model counts as avoided."""
 _FLOOR_POWER = 1.25
-"""At 1, more passes overfit rare positives. At 1.5, the first pass underfits them."""
+"""The exponent of the lower limit in `step_scale`. At 1, further passes overfit rare
+positives. At 1.5, the first pass underfits them."""
 
 
 @dataclass
@@ -121,7 +122,7 @@ class Tally:
     class_rows: ndarray
     class_weights: ndarray
     mistakes: float = 0.0
-    """The weight of the rows that the model got wrong before it learnt from them."""
+    """The total weight of the rows that were misclassified before their update."""
     total_length: float = 0.0
 
     @classmethod
@@ -147,7 +148,7 @@ class Tally:
         return self.total_length / self.n_rows
 
     def mean_weight_with(self, sample_weight: ndarray) -> float:
-        """Give the mean weight of a row, once these have been added."""
+        """Return the mean sample weight of the rows so far and these new ones."""
         total = self.class_weights.sum() + sample_weight.sum()
         return float(total / (self.n_rows + len(sample_weight)))
 
@@ -160,12 +161,12 @@ class Tally:
         self.total_length += length
 
     def step_scale(self) -> float:
-        """Give the share of a full step, in (0, 1], that the rows so far call for.
+        """Return the fraction of a full step to take, in (0, 1].
 
-        Text needs long steps, which would only fit the noise of rare clicks. What tells
-        them apart is the share of the mistakes of guessing the commonest class that the
-        model avoids. The more often that guess is wrong, the more there is to learn,
-        and the higher is the floor.
+        Text needs long steps, but on noisy data such as rare clicks they only fit
+        noise. The two differ in the fraction of a majority-class baseline's mistakes
+        that the model avoids, so that fraction is the scale. Its lower limit grows with
+        the baseline's error rate, as there is then more to learn.
         """
         total = self.class_weights.sum()
         of_guess = total - self.class_weights.max()
