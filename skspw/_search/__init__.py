@@ -1,4 +1,4 @@
-"""The searches, and their display. They import their `strategy` only to fit."""
+"""The search estimators and their display. Only `fit` imports `strategy`."""
 
 from .display import WeightDecayDisplay
 from .estimator import WeightDecayCV

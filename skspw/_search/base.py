@@ -1,4 +1,4 @@
-"""What all the searches have in common: `fit`, the routing and the record."""
+"""Base classes of the searches: `fit`, metadata routing and fitted attributes."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -47,9 +47,9 @@ if TYPE_CHECKING:
 def refit(
     outcome: "Outcome", classifier: Any, data: Sequence[Any], node: CallbackNode | None
 ) -> tuple[Any, "FitResult"]:
-    """Fit a clone at the best decay to the `data`: X, y and the sample weights.
+    """Fit a clone with the best weight decay to `data`: X, y and the sample weights.
 
-    Without a `node` it is a preview for a callback, and so calls no callbacks itself.
+    If `node` is None, the fit is a preview for a callback, so it runs no callbacks.
     """
     winner = clone(classifier).set_params(weight_decay=outcome.best.weight_decay)
     if node is not None:
@@ -70,7 +70,7 @@ class BaseSearch(
     ExplainsForeignNames,
     ABC,
 ):
-    """Runs a `Tuner`, records it, and routes metadata to the scorer and splitter."""
+    """Runs a `Tuner`, stores its results, and routes the metadata."""
 
     cv: Any
     scoring: Any
@@ -85,21 +85,22 @@ class BaseSearch(
         groups: Any = None,
         **params: Any,
     ) -> Self:
-        """Tune by cross-validation, and fit the result to all the data.
+        """Tune the model by cross-validation, then refit it on all the data.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The class's description says which other forms it takes.
+            The training data. See the class docstring for the other accepted types.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            Used by the fits and the scorer, and by each step of a pipeline that takes
-            it.
+            Passed to the fits, to the scorer, and to each pipeline step that accepts
+            sample weights.
         groups : array-like of shape (n_samples,), default=None
-            For a splitter such as `GroupKFold`.
+            Group labels, for a splitter such as `GroupKFold`.
         **params : dict
-            For the `fit` of any wrapped estimator. With metadata routing on, these, the
-            weights and the groups go to whatever requests them, as in `GridSearchCV`.
+            Passed to the `fit` of the wrapped estimator, if there is one. With metadata
+            routing enabled, these parameters, `sample_weight` and `groups` go to the
+            objects that request them, as in `GridSearchCV`.
 
         Returns
         -------
@@ -121,16 +122,16 @@ class BaseSearch(
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
-        """The score of the fitted model under `scoring`.
+        """Return the score of the fitted model, as defined by `scoring`.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            For the scorer.
+            Passed to the scorer.
         **params : dict
-            For the scorer, with metadata routing on.
+            Passed to the scorer. Requires metadata routing to be enabled.
 
         Returns
         -------
@@ -170,10 +171,10 @@ class BaseSearch(
 
     @abstractmethod
     def _fit_params(self, routed: Any, params: dict[str, Any]) -> Mapping[str, Any]:
-        """Pick the metadata for the fits. `routed` is None if routing is off."""
+        """Select the metadata for the fits. `routed` is None if routing is off."""
 
     def _recorded(self, tuner: "Tuner", node: CallbackNode | None) -> Self:
-        """Return a copy that holds what has been found so far."""
+        """Return a fitted copy of the search, from the results so far."""
         model, outcome = copy.copy(self), tuner.outcome()
         model.cv_results_, model.n_splits_ = outcome.cv_results, len(tuner.cv.splits)
         model._refit(tuner, outcome, node)
@@ -215,12 +216,12 @@ class BaseSearch(
 
 
 class BlendingSearch(BaseSearch):
-    """A search that is itself the model, and so takes the sample weights itself."""
+    """A search that is itself the final model, so it consumes the sample weights."""
 
     __metadata_request__fit = {"groups": UNUSED}  # The splitter asks for them.
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Take sample weights, and route metadata to the scorer and the splitter."""
+        """Return the metadata routing to this search, its scorer and its splitter."""
         scorer = None if self.scoring is None else self._scoring().scorer
         return with_callback_routing(self, self._router(scorer).add_self_request(self))
 
@@ -237,5 +238,5 @@ class BlendingSearch(BaseSearch):
         return weighting(params)
 
     def _score_params(self, routed: Any, params: Mapping[str, Any]) -> Any:
-        # Its own accuracy takes its own weights.
+        # The default score, accuracy, uses the weights passed to the search itself.
         return weighting(params) if self.scoring is None else routed.scorer.score

@@ -1,4 +1,4 @@
-"""`WeightDecayDisplay`, which draws what a search has tried."""
+"""`WeightDecayDisplay`, which plots the results of a search."""
 
 import textwrap
 from collections.abc import Callable, Mapping
@@ -17,58 +17,61 @@ from .estimator import WeightDecayCV
 from .linear_classifier import LinearClassifierCV
 
 _N_NAMED, _MAX_LINES = 10, 300
-"""The features that get a colour, of which there are ten, and those drawn at all."""
+"""The number of features drawn in colour (the palette has ten), and drawn in all."""
 _WIDTH = 55
-"""In characters. A longer line would push the legend out of the figure."""
+"""The maximum width of a legend label in characters, so that it fits the figure."""
 
 
 class CoefPath(NamedTuple):
-    """The size of each feature's weights along a path."""
+    """The coefficients of each feature along a regularisation path."""
 
     weight_decays: ndarray
     coefs: ndarray
-    """Of shape (n_decays, n_features): the weight, or its norm over the classes."""
+    """Shape (n_decays, n_features): the coefficient, or its norm over the classes."""
     feature_names: ndarray
     is_signed: bool
 
 
 class WeightDecayDisplay:
-    """Each loss's cross-validated score against the decay, and any path or blend.
+    """Plot of the cross-validated score against the weight decay, for each loss.
 
-    Make one with `from_estimator`. It needs matplotlib.
+    Further panels can show the regularisation path and the weights of a blend. Create
+    the display with `from_estimator`. It requires matplotlib.
 
     Parameters
     ----------
     names : ndarray of shape (n_models,)
-        The curve that each model belongs to.
+        The label of the curve that each model belongs to.
     weight_decays : ndarray of shape (n_models,)
-        The decay of each.
+        The weight decay of each model.
     scores : ndarray of shape (n_models, n_folds)
-        A NaN is left out.
+        The test score of each model on each fold. NaN values are ignored.
     best_index : int
-        The position of the winner.
+        The index of the best model.
     score_name : str, default="score"
-        For the vertical axis.
+        The name of the score, for the label of the y-axis.
     blend_weights : dict, default=None
-        The weight of each member of a blend, by name. They get a panel of their own.
+        The weight of each member of a blend, by name, drawn in a separate panel.
     path : tuple, default=None
-        For one more panel: the decays, the coefficients of shape (n_decays,
-        n_features), the features' names, and whether they are signed or norms.
+        A regularisation path, drawn in a separate panel. It holds the decays, the
+        coefficients of shape (n_decays, n_features), the feature names, and a flag that
+        is True for signed coefficients and False for norms over the classes.
 
     Attributes
     ----------
     figure_ : matplotlib Figure
     ax_ : matplotlib Axes
     errorbars_ : dict of matplotlib ErrorbarContainer
-        By name: the mean scores, with their standard errors over the folds.
+        The mean scores and their standard errors over the folds, by curve label.
     winner_ : matplotlib Line2D
-        The mark on the best single classifier.
+        The marker of the best single classifier.
     blend_ax_ : matplotlib Axes or None
         The panel below `ax_`, with a bar for each member of the blend.
     path_ax_ : matplotlib Axes or None
         The panel below `ax_`, with a line for each feature.
     path_lines_ : dict of matplotlib Line2D
-        Those of the largest features, by name. The others are grey.
+        The lines of the ten features with the largest coefficients, by name. The other
+        features are drawn in grey.
 
     Examples
     --------
@@ -109,7 +112,7 @@ class WeightDecayDisplay:
         ax: Any = None,
         errorbar_kw: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Draw what a search has tried, and given its data, the path of the weights.
+        """Plot a fitted search's scores and, given its data, the coefficient path.
 
         Parameters
         ----------
@@ -117,14 +120,15 @@ class WeightDecayDisplay:
             A fitted `LinearClassifierCV` or `WeightDecayCV`, or a Pipeline that ends
             in one.
         X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
-            The training data of `estimator`. The best classifier is then fitted at each
-            of its decays, for the path. Without them, nothing is fitted.
+            The training data of `estimator`. If X and y are given, the best classifier
+            is refitted at each decay that it was tried with, to draw the regularisation
+            path. Otherwise nothing is fitted.
         y : array-like of shape (n_samples,), default=None
         sample_weight : array-like of shape (n_samples,), default=None
         ax : matplotlib Axes, default=None
-            None means those of a new figure.
+            The axes to plot on. If None, a new figure is created.
         errorbar_kw : dict, default=None
-            For `Axes.errorbar`.
+            Keyword arguments for `Axes.errorbar`.
 
         Returns
         -------
@@ -171,7 +175,7 @@ class WeightDecayDisplay:
     def plot(
         self, ax: Any = None, *, errorbar_kw: Mapping[str, Any] | None = None
     ) -> Self:
-        """Draw it again. `ax` and `errorbar_kw` are as in `from_estimator`."""
+        """Plot the display. `ax` and `errorbar_kw` are as in `from_estimator`."""
         n_panels = bool(self.blend_weights) + (self.path is not None)
         if ax is None:
             plt, size = pyplot("WeightDecayDisplay"), (6.4, 4.8 + 2.2 * n_panels)
@@ -217,7 +221,7 @@ class WeightDecayDisplay:
 
 
 def _blend_of(search: Any) -> Mapping[str, float] | None:
-    """Give a search's `blend_weights_`, unless its model is its best classifier."""
+    """Return `blend_weights_`, or None if the model is just the best classifier."""
     weights = getattr(search, "blend_weights_", {})
     alone = {describe(final_step(search.best_estimator_)[1])}
     return None if weights.keys() <= alone else weights

@@ -51,9 +51,10 @@ def _wrapped_has(method: str) -> Callable[["WeightDecayCV"], Any]:
 
 
 def _of_the_classifier(name: str, *, if_transformed: str | None = None) -> Any:
-    """Make a property of an attribute that is stored once, in the best classifier.
+    """Return a property that forwards an attribute to the best classifier.
 
-    Behind a step that transforms X it is that of the "pipeline", or is "absent".
+    `if_transformed` applies if a pipeline step transforms X. "pipeline" forwards the
+    attribute to the pipeline instead, and "absent" raises an AttributeError.
     """
 
     def owner(self: "WeightDecayCV") -> Any:
@@ -64,7 +65,7 @@ def _of_the_classifier(name: str, *, if_transformed: str | None = None) -> Any:
         raise AttributeError(
             f"This WeightDecayCV has no {name}, as its pipeline transforms X. Use "
             f"best_estimator_[-1].{name}, on the rows that "
-            "best_estimator_[:-1].transform gives."
+            "best_estimator_[:-1].transform returns."
         )
 
     return property(
@@ -77,38 +78,46 @@ def _of_the_classifier(name: str, *, if_transformed: str | None = None) -> Any:
 class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     """Choose `weight_decay` by cross-validation, sharing work between the decays.
 
-    Each fold fits its preprocessing and its Gram matrix once. A convex loss walks from
-    the strongest decay to the weakest, each fit starting from the last. A non-convex
-    loss starts afresh at each decay, as `adamw` does, since a class that it gives up
-    never returns. A hinge that separates a fold's rows is not fitted again. So every
-    model is as good as a plain fit, and the winner is one.
+    The preprocessing and the Gram matrix are computed once per fold. With a convex
+    loss, the decays are fitted from the strongest to the weakest, each warm-started
+    from the previous one. With a non-convex loss or the `adamw` solver, each decay is
+    fitted from scratch, because a class that is lost under strong regularisation would
+    not be recovered. Once a hinge loss separates a fold's rows, the fit is reused for
+    the weaker decays. Every model is therefore as good as an independent fit, and
+    `best_estimator_` is an ordinary fit to all the data.
 
-    X may be whatever the estimator takes. Without a pipeline, no fold copies it.
+    X may be of any type that the estimator accepts. Unless the estimator is a pipeline,
+    the folds share X without copying it.
 
     Parameters
     ----------
     estimator : estimator
         An skspw classifier, or a Pipeline that ends in one.
     weight_decays : array-like, default=None
-        The decays to try. None means a logarithmic grid suited to the solver, the
-        sample weights, the penalty factors and the scale of the preprocessed X. With an
-        `l1_ratio` it starts at the smallest decay that leaves only free features. It is
-        extended while the score is still rising at one end, and to the scale of any
-        columns far narrower than the rest, if those improve the model.
+        The values of `weight_decay` to try. If None, a logarithmic grid is chosen from
+        the solver, the sample weights, the penalty factors and the scale of the
+        preprocessed X. With a non-zero `l1_ratio`, it starts at the smallest decay that
+        leaves only unpenalised features. The grid is extended while the score is still
+        improving at one end. It is also extended to suit columns of much smaller
+        variance than the rest, if they improve the model.
     cv : int, splitter or iterable of splits, default=None
-        As in `GridSearchCV`. None means five stratified folds.
+        The cross-validation strategy, as in `GridSearchCV`. If None, five stratified
+        folds are used, or fewer if no class has five rows.
     scoring : str or callable, default=None
-        One score, as in `GridSearchCV`. None means accuracy.
+        A single metric, as in `GridSearchCV`. If None, accuracy is used.
     selection : {"best", "one_standard_error"}, default="best"
-        "best" takes the decay with the best mean score. Of several, it takes the one
-        with the lowest log-loss, or the strongest if the loss gives no probabilities.
-        "one_standard_error" takes the strongest decay whose mean is within one standard
-        error of that, over the folds. With an `l1_ratio` it keeps fewer features. It
-        passes over models that have lost over 30% of the gain in held-out log-loss,
-        or without probabilities of the squared Gini coefficient 2 AUC - 1.
+        How the decay is chosen. "best" takes the highest mean score. Ties go to the
+        lowest log-loss, or to the strongest decay if the loss has no probabilities.
+
+        "one_standard_error" takes the strongest decay whose mean score is within one
+        standard error, over the folds, of the best. With a non-zero `l1_ratio`, this
+        keeps fewer features. Among those decays, it skips any whose signal is more than
+        30% below the largest. The signal is the improvement in held-out log-loss over
+        predicting the class frequencies or, if the loss has no probabilities, the
+        square of the Gini coefficient 2 AUC - 1.
     n_jobs : int, default=None
-        The folds to run at once: on threads that share X, or for a Pipeline on
-        joblib's backend.
+        The number of folds to fit in parallel. They run on threads that share X or, for
+        a Pipeline, on joblib's backend.
     verbose : int, default=0
         1 shows a progress bar over the folds.
 
@@ -117,24 +126,26 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
     weight_decay_ : float
         The decay that `selection` has chosen.
     best_params_ : dict
-        That decay, under its name in `estimator.set_params`.
+        The chosen decay, keyed by its name in `estimator.set_params`.
     best_score_ : float
-        Its mean score over the folds.
+        The mean cross-validated score of the chosen decay.
     best_index_ : int
-        Its position in `cv_results_`.
+        The index of the chosen decay in `cv_results_`.
     best_estimator_ : estimator
-        A copy of `estimator` with that decay, fitted on all the data.
+        A clone of `estimator` with the chosen decay, fitted on all the data.
     cv_results_ : dict
-        Parameters and test scores in the order of `weight_decays`, under the keys of
-        `GridSearchCV`. There are no times, as the decays share their work. With an
-        `l1_ratio`, "mean_n_features" counts the features in use in the folds.
+        The parameters and test scores, in the order of `weight_decays` and with the
+        same keys as in `GridSearchCV`. There are no timings, because the decays share
+        their work. With a non-zero `l1_ratio`, "mean_n_features" is the number of
+        features with a non-zero coefficient, averaged over the folds.
     n_splits_ : int
         The number of folds.
     coef_, intercept_
-        Those of the fitted classifier. They are absent if a step of a Pipeline
-        transforms X, as they would not weigh X. Read them from `best_estimator_[-1]`.
+        The coefficients and intercept of the fitted classifier. They are unavailable if
+        a pipeline step transforms X, because they would not apply to the columns of X.
+        In that case, read them from `best_estimator_[-1]`.
     classes_, n_features_in_, feature_names_in_
-        Those of `best_estimator_`.
+        The same as in `best_estimator_`.
 
     Examples
     --------
@@ -178,32 +189,32 @@ class WeightDecayCV(MetaEstimatorMixin, BaseSearch):
         return final_step(self._best())[1].penalty
 
     def predict(self, X: Any) -> ndarray:
-        """The predictions of `best_estimator_`."""
+        """Predict the class of each row of X with `best_estimator_`."""
         return self._best().predict(X)
 
     def decision_function(self, X: Any) -> ndarray:
-        """The scores of `best_estimator_`."""
+        """Return the decision function of `best_estimator_` on X."""
         return self._best().decision_function(X)
 
     @available_if(_wrapped_has("predict_proba"))
     def predict_proba(self, X: Any) -> ndarray:
-        """The probabilities of `best_estimator_`, if its loss has any."""
+        """Return the class probabilities of `best_estimator_`, if its loss has any."""
         return self._best().predict_proba(X)
 
     @available_if(_wrapped_has("predict_log_proba"))
     def predict_log_proba(self, X: Any) -> ndarray:
-        """The logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`."""
         return self._best().predict_log_proba(X)
 
     def to_linear_(self) -> Any:
-        """`best_estimator_` as a plain scikit-learn model; see `to_linear`."""
+        """Export `best_estimator_` as a plain scikit-learn model; see `to_linear`."""
         return to_linear(self._best())
 
     def get_metadata_routing(self) -> Any:
-        """Routes metadata to the estimator, the scorer and the splitter.
+        """Return the metadata routing to the estimator, the scorer and the splitter.
 
-        If the search has been given requests of its own, and none of those three asks
-        for sample weights, it hands them out as it does with routing off.
+        If requests have been set on the search itself, and none of those three requests
+        sample weights, the search passes the weights on as if routing were disabled.
         """
         if self._is_consumer():
             return BaseEstimator.get_metadata_routing(self)

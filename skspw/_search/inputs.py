@@ -1,4 +1,4 @@
-"""The arguments of a search's `fit`, with the metadata sorted by where they go."""
+"""The arguments of a search's `fit`, with the metadata grouped by consumer."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -25,10 +25,10 @@ _N_FOLDS = 5
 
 
 class Split:
-    """The positions of a fold's training rows and test rows.
+    """The indices of a fold's training rows and test rows.
 
-    Training rows that are all the others are not stored, as under leave-one-out they
-    would take memory in the square of the rows.
+    The training indices are not stored if they are the complement of the test indices.
+    Under leave-one-out, they would take memory quadratic in the number of rows.
     """
 
     def __init__(self, train: ndarray, test: ndarray, n_rows: int) -> None:
@@ -64,14 +64,14 @@ class Inputs(NamedTuple):
     metadata: Metadata
 
     def splits(self, cv: Any, shuffles: bool = False) -> list[Split]:
-        """Split the rows by `cv`. `shuffles` says whether the default splitter does."""
+        """Split the rows with `cv`. `shuffles` applies only if `cv` is None."""
         splitter = self._default_splitter(shuffles) if cv is None else cv
         splitter = check_cv(splitter, self.y, classifier=True)
         positions, splits = np.arange(len(self.y)), []
         for split in splitter.split(self.X, self.y, **self.metadata.split):
             train, test = (positions[part] for part in split)  # It may be a mask.
             has_rows = len(train) and len(test)
-            require(has_rows, "cv", cv, "a source of splits with rows on both sides")
+            require(has_rows, "cv", cv, "a source of non-empty training and test sets")
             if self.is_lazy:  # Any other order would send rows between the workers.
                 train, test = np.sort(train), np.sort(test)
             splits.append(Split(train, test, len(positions)))
@@ -102,14 +102,14 @@ class Inputs(NamedTuple):
         return take_rows(self.X, rows)
 
     def of_rows(self, params: Mapping[str, Any], rows: ndarray) -> dict[str, Any]:
-        """Cut those `params` that have a value for each row down to `rows`."""
+        """Select `rows` from each of the `params` that has one value per row."""
         return {
             name: _safe_indexing(value, rows) if _has(value, len(self.y)) else value
             for name, value in params.items()
         }
 
     def _default_splitter(self, shuffles: bool) -> Any:
-        """Make five stratified folds, or fewer if no class has a row for each."""
+        """Return five stratified folds, or fewer if no class has five rows."""
         largest = int(np.unique(self.y, return_counts=True)[1].max())
         kind, limit = (
             (StratifiedKFold, largest) if largest > 1 else (KFold, len(self.y))
@@ -121,7 +121,7 @@ class Inputs(NamedTuple):
 def check_inputs(
     X: Any, y: Any, params: Mapping[str, Any]
 ) -> tuple[Any, ndarray, ndarray, dict[str, Any]]:
-    """Give X, y, the classes and the `params` that are set. X may stay lazy."""
+    """Return X, y, the classes and the `params` that are not None. X may stay lazy."""
     require_torch()
     X, y, params = localised(X, y, params)
     X, y = indexable(X, check_labels(y))
@@ -135,7 +135,7 @@ def is_routing() -> bool:
 
 
 def weights_for(estimator: Any, sample_weight: Any) -> Any:
-    """Give the weights, unless metadata are routed and the estimator declines them."""
+    """Return the weights, or None if routing is on and the estimator declines them."""
     if not is_routing():
         return sample_weight
     # The estimator's own requests, without those of its callbacks.
@@ -144,22 +144,22 @@ def weights_for(estimator: Any, sample_weight: Any) -> Any:
 
 
 def weighting(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Give a scorer's arguments where nothing is routed, as `GridSearchCV` does."""
+    """Return the scorer's arguments with routing off, as `GridSearchCV` does."""
     return {name: params[name] for name in params.keys() & {"sample_weight"}}
 
 
 def refuse_unrouted(params: Mapping[str, Any], known: list[str]) -> None:
     if unknown := sorted(params.keys() - known):
         raise ValueError(
-            f"Nothing takes {unknown}. To pass metadata other than {known}, call "
-            "sklearn.set_config(enable_metadata_routing=True)."
+            f"Got unexpected metadata {unknown}. To pass metadata other than {known}, "
+            "call sklearn.set_config(enable_metadata_routing=True)."
         )
 
 
 def localised(
     X: Any, y: Any, params: Mapping[str, Any]
 ) -> tuple[Any, Any, dict[str, Any]]:
-    """Bring y and the `params` that are set into this process, and persist X."""
+    """Persist a Dask X, and compute y and those `params` that are not None."""
     params = {name: value for name, value in params.items() if value is not None}
     values = list(params.values())
     if is_dask(X):

@@ -30,83 +30,94 @@ if TYPE_CHECKING:
     from .strategy.tuning import Outcome
 
 _REMEDY = (
-    "If they matter, set class_weight='balanced', or choose by scoring='f1_macro' or "
-    "'balanced_accuracy'"
+    "If those classes matter, set class_weight='balanced', or use scoring='f1_macro' "
+    "or 'balanced_accuracy'"
 )
 
 
 class LinearClassifierCV(BlendingSearch, LinearModel):
-    """A logistic model that is a blend of linear classifiers, by cross-validation.
+    """A logistic model that blends linear classifiers tuned by cross-validation.
 
-    Each member of the blend takes the weight decay at which its out-of-fold
-    probabilities are best. The blend is a non-negative sum of the members, and so is
-    one linear model: `coef_` holds log odds, and `predict_proba` is the softmax of
-    `decision_function`, or for two classes its logistic function. Where the folds give
-    little evidence, it stays near logistic regression.
+    Several linear classifiers, the members, are each tuned to the weight decay with the
+    best out-of-fold probabilities. The blend is a sum of their log odds with
+    non-negative weights, so it is itself a single linear model. `coef_` is in log odds,
+    and `predict_proba` is the softmax of `decision_function`, or its logistic function
+    for two classes. When the folds provide little evidence, the blend stays close to
+    logistic regression.
 
-    X may be an array, a sparse matrix, a memmap or a Dask array, which the folds share.
+    X may be an array, a sparse matrix, a memmap or a Dask array. The folds share it.
 
     Parameters
     ----------
     candidates : list of skspw classifiers, default=None
-        Their `weight_decay` is ignored. Their bounds must be signs, and the model keeps
-        each sign that all of them have. None means the multinomial loss, generalised
-        cross-entropy at q = 0.4 and 0.9, and the shared hinge; or on sparse X with
-        1,000 or more columns in use, the multinomial and Crammer-Singer losses. A blend
-        of these also has closed-form members, and members whose columns are scaled by
-        their relevance. If `scoring` is a metric of the labels other than accuracy, and
-        one class is over three times another, two multinomial models with class weights
-        join them. Their probabilities lean towards the rare classes.
+        The classifiers to tune. Their `weight_decay` is ignored. Any finite bounds on
+        their coefficients must be 0, that is, sign constraints. The final model
+        satisfies each constraint that all the candidates share.
+
+        If None, the candidates use the multinomial loss, generalised cross-entropy with
+        q = 0.4 and 0.9, and the shared hinge. On sparse X with 1,000 or more columns in
+        use, they use the multinomial and Crammer-Singer losses instead. A blend of the
+        default candidates also includes closed-form models and, if X is in memory,
+        models whose columns are scaled by their relevance.
+
+        Two class-weighted multinomial models are added to the defaults if `scoring` is
+        a metric of predicted labels other than accuracy, `class_weight` is None, and
+        one class is more than three times as large as another. Their probabilities are
+        biased towards the rare classes.
     weight_decays : array-like, default=None
-        Each candidate is tried at each. None means a search that suits the scale of
-        X, goes on in either direction while that pays, and cuts short the default
-        candidates that are losing.
+        The values of `weight_decay` to try for every candidate. If None, the search
+        starts from a value that suits the scale of X, and moves in either direction
+        while the model improves. It stops early for default candidates that are behind
+        the others.
     blend : "auto", True or False, default="auto"
-        False takes the best single candidate, with its scores scaled to log odds.
-        "auto" blends the default candidates, and takes the best of any others.
+        Whether to blend the candidates. If False, the model is the best single
+        candidate, with its scores rescaled to log odds. "auto" blends only if
+        `candidates` is None.
     class_weight : dict or "balanced", default=None
-        If given, it replaces that of each candidate, and the probabilities are those
-        of the reweighted classes.
+        If given, it replaces the `class_weight` of every candidate. The predicted
+        probabilities then refer to the reweighted classes.
     cv : int, splitter or iterable of splits, default=None
-        As in `GridSearchCV`. None means five stratified folds, or as many as the
-        largest class has rows.
+        The cross-validation strategy, as in `GridSearchCV`. If None, five stratified
+        folds are used, or fewer if no class has five rows.
     scoring : str or callable, default=None
-        One score, as in `GridSearchCV`, which then decides alone. None asks for the
-        most accurate model whose log-loss, AUC and macro F1 are about as good as tuned
-        logistic regression's. `score` and `cv_results_` then give accuracy.
+        A single metric, as in `GridSearchCV`, which alone selects the final model. If
+        None, the most accurate model is selected among those whose log-loss, AUC and
+        macro F1 are about as good as those of tuned logistic regression. `score` and
+        `cv_results_` then report accuracy.
     n_jobs : int, default=None
-        The folds to fit at once, on threads that share X.
+        The number of folds to fit in parallel, on threads that share X.
     verbose : int, default=0
         1 shows a progress bar over the members.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
-        The change in the log odds for a unit of each feature.
+        The change in the log odds per unit of each feature.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
-        The log odds at the origin.
+        The log odds when all the features are zero.
     blend_weights_ : dict
-        The weight of each member's log odds in the sum, by name, for those with any.
+        The weight of each member's log odds in the blend, by name. Members with a
+        weight of zero are omitted.
     best_estimator_ : estimator
         The best single candidate at its best decay, fitted on all the data.
     weight_decay_ : float
-        That decay.
+        The weight decay of `best_estimator_`.
     best_score_ : float
-        That candidate's mean score over the folds.
+        The mean cross-validated score of `best_estimator_`.
     best_params_ : dict
-        Its "candidate", which is a position in `candidates_`, "loss" and
-        "weight_decay".
+        The "candidate" (an index into `candidates_`), "loss" and "weight_decay" of
+        `best_estimator_`.
     best_index_ : int
-        Its position in `cv_results_`.
+        The index of `best_estimator_` in `cv_results_`.
     cv_results_ : dict
-        A row for each candidate and decay that was tried, under the keys of
-        `GridSearchCV`, without times. "brier_score" is that of the out-of-fold
-        probabilities. If a candidate has an `l1_ratio`, "mean_n_features" counts the
-        features in use.
+        One row for each candidate and decay that was tried, with the same keys as in
+        `GridSearchCV` but no timings. "brier_score" is the Brier score of the
+        out-of-fold probabilities. If a candidate has a non-zero `l1_ratio`,
+        "mean_n_features" is the mean number of features with a non-zero coefficient.
     candidates_ : list of estimators
         The candidates, unfitted.
     temperature_, smoothing_ : float
-        1 and 0, except in a model that was stored by skspw 0.1. Its probabilities are
+        Always 1 and 0, except in a model saved by skspw 0.1, whose probabilities are
         `(1 - smoothing_) * softmax(scores / temperature_) + smoothing_ / n_classes`.
     n_splits_ : int
         The number of folds.
@@ -125,7 +136,7 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
     """
 
     _softmax = Softmax()
-    """The link. The loader replaces it in a model that skspw 0.1 has fitted."""
+    """The link function. It is replaced when a model fitted by skspw 0.1 is loaded."""
 
     def __init__(
         self,
@@ -155,10 +166,11 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
         return self.best_estimator_.penalty
 
     def to_linear_(self) -> LogisticRegression:
-        """A `LogisticRegression` with the same probabilities, which needs no skspw.
+        """Export a `LogisticRegression` with the same probabilities.
 
-        It is for prediction only: refitting or cloning it trains another model. That of
-        a model stored by skspw 0.1 lacks the `smoothing_`.
+        The result does not need skspw. It is for prediction only: refitting it or a
+        clone of it trains a different model. For a model saved by skspw 0.1, the export
+        omits `smoothing_`.
 
         Returns
         -------
@@ -168,7 +180,7 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
         fit_intercept = self.best_estimator_.fit_intercept
         model = SurrogateLinearClassifier(fit_intercept=fit_intercept)
         coef, intercept = map(self._softmax.log_odds, check_coef(self))
-        _give(model, coef, intercept, self)
+        _set_weights(model, coef, intercept, self)
         return model.to_linear_()
 
     def _link(self) -> Callable[[ndarray], ndarray]:
@@ -192,8 +204,8 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
             if not given_bounds(candidate).are_signs:
                 raise ValueError(
                     "LinearClassifierCV rescales its candidates to log odds, so it "
-                    "keeps only bounds of 0, which are signs. For others use "
-                    "WeightDecayCV."
+                    "supports only bounds of 0, which constrain the sign. For other "
+                    "bounds, use WeightDecayCV."
                 )
 
     def _tuner(self, inputs: Inputs) -> "BlendSearch":
@@ -218,13 +230,13 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
             abandoned = abandoned_by(tuner.whole.training_data(classifier), coef)
             result = replace(result, message="", abandoned=abandoned)
             model = tuner.to_model(coef)
-            _give(self, model.coef_, model.intercept_, best)
+            _set_weights(self, model.coef_, model.intercept_, best)
         else:
             scale, offsets = outcome.best.calibration
             intercept = (scale * best.intercept_ + offsets).astype(
                 best.intercept_.dtype
             )
-            _give(self, scale * best.coef_, intercept, best)
+            _set_weights(self, scale * best.coef_, intercept, best)
         if node is not None:
             best._warn(result, _REMEDY, stacklevel=5)
         self._set_best(outcome, best)
@@ -233,8 +245,8 @@ class LinearClassifierCV(BlendingSearch, LinearModel):
         self.temperature_, self.smoothing_ = 1.0, 0.0
 
 
-def _give(model: Any, coef: Any, intercept: ndarray, source: Any) -> None:
-    """Give a model weights, with the classes and features of a fitted `source`."""
+def _set_weights(model: Any, coef: Any, intercept: ndarray, source: Any) -> None:
+    """Set a model's weights, and copy the classes and features of a fitted `source`."""
     model.coef_, model.intercept_, model.classes_ = coef, intercept, source.classes_
     names = getattr(source, "feature_names_in_", None)
     model._set_features(source.n_features_in_, names)

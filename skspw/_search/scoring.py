@@ -1,4 +1,4 @@
-"""Apply a search's scorer, to the linear scores alone if it can ask for no more."""
+"""Apply a search's scorer, using only the linear scores where it does not need X."""
 
 import copy
 import re
@@ -17,7 +17,7 @@ from .._validation.X import is_dask
 from .inputs import is_routing
 
 _MetricScorer = type(metrics.get_scorer("accuracy"))
-"""The class of what `make_scorer` gives. It shows X only to a model's methods."""
+"""The class that `make_scorer` returns. It only passes X to the model's methods."""
 
 
 class Scoring:
@@ -31,7 +31,7 @@ class Scoring:
         self.needs_features = not isinstance(self.scorer, _MetricScorer)
 
     def may_favour_rare(self, classes: ndarray) -> bool:
-        """Say whether this is a metric of `predict` alone, other than accuracy."""
+        """Return whether this is a metric of predicted labels, other than accuracy."""
         if self.needs_features or self.is_accuracy:
             return False
         try:
@@ -59,13 +59,13 @@ class Scoring:
             )
             score = self.scorer(model, X, y)
         if np.ndim(score) or not isinstance(np.asarray(score).item(), int | float):
-            raise ValueError(f"scoring must give one number; got {score!r}.")
+            raise ValueError(f"scoring must return one number; got {score!r}.")
         return float(score)
 
     def of_scores(
         self, model: Any, g: ndarray, y: ndarray, params: Mapping[str, Any]
     ) -> float:
-        """Score a model from `on_scores`, on rows whose linear scores are g."""
+        """Score a model made by `on_scores`, on rows whose linear scores are g."""
         if self.is_accuracy:  # The scorer's checks take as long as a small fit.
             is_right = model.classes_[best_class(g)] == y
             return float(np.average(is_right, weights=params.get("sample_weight")))
@@ -75,7 +75,7 @@ class Scoring:
             missing = np.setdiff1d(model.classes_, y)
             if not len(missing) or params.keys() - {"sample_weight"}:
                 raise
-        # A metric such as log-loss needs every class, if only in rows without weight.
+        # A metric such as log-loss needs every class, so add zero-weight rows for them.
         weights = np.pad(
             params.get("sample_weight", np.ones(len(y))), (0, len(missing))
         )
@@ -87,9 +87,10 @@ class Scoring:
 
 
 def over_all_classes(scoring: Any, classes: ndarray) -> Any:
-    """Make a named mean over the classes count those that a fold's test rows lack.
+    """Make a metric such as "f1_macro" average over all `classes` on every fold.
 
-    It would otherwise favour a model that never predicts the rare ones.
+    If it skipped the classes that are missing from a fold's test rows, it would favour
+    a model that never predicts the rare ones.
     """
     pattern = "(f1|precision|recall|jaccard)_(macro|weighted)"
     if not (isinstance(scoring, str) and (name := re.fullmatch(pattern, scoring))):
@@ -101,7 +102,7 @@ def over_all_classes(scoring: Any, classes: ndarray) -> Any:
 
 
 def on_scores(classifier: Any, classes: ndarray, n_scores: int) -> Any:
-    """Copy a classifier with the identity for weights, so that it takes g for X."""
+    """Copy a classifier with an identity `coef_`, so that it takes scores as its X."""
     model = copy.copy(classifier)
     model.coef_, model.intercept_ = np.eye(n_scores), np.zeros(n_scores)
     model.classes_ = classes
@@ -113,7 +114,7 @@ def _is_about_weights(error: TypeError) -> bool:
 
 
 class _LabelsOnly(ClassifierMixin, BaseEstimator):
-    """Shows which method a scorer asks for: it lacks all others than `predict`."""
+    """A stub with only `predict`, to detect which method a scorer calls."""
 
     def __init__(self, classes: ndarray) -> None:
         self.classes = self.classes_ = classes

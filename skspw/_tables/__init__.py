@@ -1,8 +1,8 @@
 """The estimators that take raw tables, with additive or kernel scores.
 
-`reading` turns a table into plain columns, and `encoding` gives each value a position
-among its column's knots or levels. Every feature and every `function` is computed from
-those positions. Only `training` needs torch.
+`reading` splits a table into plain columns. `encoding` maps each value to a *position*
+among its column's knots (for numbers) or levels (for categories). All features and
+fitted functions are computed from those positions. Only `training` needs torch.
 """
 
 from .additive import AdditiveClassifierCV

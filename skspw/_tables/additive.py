@@ -22,64 +22,69 @@ if TYPE_CHECKING:
 
 _MAX_FOLD_ROWS = 50_000
 _PAIR_KNOTS, _PAIR_LEVELS = 7, 12
-"""The size of each side of a pair's surface."""
+"""The maximum number of knots or levels of each column in an interaction term."""
 
 
 class AdditiveClassifierCV(TableClassifier):
     """A logistic model of a raw table, with one readable curve for each column.
 
     The log odds are an intercept plus one term for each column: a piecewise linear
-    curve for a number, and a value for each level of a category. Cross-validation sets
-    how smooth the curves are. X is a pandas or polars DataFrame, or an array. It needs
-    no scaling, and may have text columns and missing values.
+    curve for a numeric column, and one value per level for a categorical column. The
+    smoothness of the curves is chosen by cross-validation. X is a pandas or polars
+    DataFrame, or an array. It needs no scaling, and may have text columns and missing
+    values.
 
     Parameters
     ----------
     monotonic_cst : dict or array-like of shape (n_features,), default=None
-        For each numeric column, 1 if the probability of `classes_[1]` must never fall
-        as it grows, -1 if it must never rise, and 0 for no constraint. A dict is keyed
-        by column name. It needs two classes. A constrained column joins no pair.
+        The monotonic constraint on each numeric column: 1 if the probability of
+        `classes_[1]` must never decrease as the value increases, -1 if it must never
+        increase, and 0 for no constraint. A dict is keyed by column name. Only binary
+        classification is supported. A constrained column takes part in no interaction.
     interactions : int or list of pairs of columns, default=0
-        The pairs of columns that get a term of their own, or how many pairs to find.
-        Pairs that are found are left out if cross-validation gives them no weight. A
-        pair's term has up to 7 knots of a number, and tells apart the 12 most frequent
-        levels of a category.
+        The pairs of columns that get an interaction term, or the maximum number of
+        pairs to select automatically. If cross-validation gives the interactions no
+        weight, selected pairs are dropped and listed pairs get a term of zero. An
+        interaction uses up to 7 knots of a numeric column, and the 12 most frequent
+        levels of a categorical one.
     max_features : int, default=None
-        Use at most this many columns, which the group lasso chooses. The terms of the
-        others are zero, and so are those of their pairs.
+        The maximum number of columns to use, selected by the group lasso. The terms of
+        the other columns, and of their interactions, are zero.
     n_knots : int or "auto", default="auto"
-        The most knots of a curve. "auto" is about the square root of the number of
-        rows, between 17 and 257.
+        The maximum number of knots of a curve. "auto" is one to two times the square
+        root of the number of rows, limited to between 17 and 257.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Columns of strings, and of a categorical or enum dtype, are always categories.
-        A list of names or positions, or a boolean mask, adds others.
+        Columns of strings, or with a categorical or enum dtype, are always categorical.
+        A list of names or indices, or a boolean mask, marks further columns as such.
     class_weight : dict or "balanced", default=None
-        Multiplies the sample weights. The probabilities are then those of the
-        reweighted classes.
+        Weights of the classes, which multiply the sample weights. The predicted
+        probabilities then refer to the reweighted classes.
     cv : int, splitter or iterable of splits, default=None
-        As in `GridSearchCV`. None means five shuffled, stratified folds. Of those, a
-        large table uses only as many as it needs, and unless a class is rare it trains
-        each on at most 50,000 rows. The final model learns from all the rows.
+        The cross-validation strategy, as in `GridSearchCV`. If None, five shuffled,
+        stratified folds are made. A large table then uses only as many of them as it
+        needs, and each trains on at most about 50,000 rows, unless few rows are outside
+        the largest class. The final model is always fitted on all the rows.
     scoring : str or callable, default=None
-        One score, as in `GridSearchCV`, which then chooses the blend. None means
-        log-loss. `score` and `cv_results_` then give accuracy.
+        A single metric, as in `GridSearchCV`, which selects the blend. If None, the
+        blend is selected by log-loss, and `score` and `cv_results_` report accuracy.
     n_jobs : int, default=None
-        The folds to fit at once, on threads.
+        The number of folds to fit in parallel, on threads.
     verbose : int, default=0
-        1 shows a progress bar over the members.
+        1 shows a progress bar over the models that are tuned.
 
     Attributes
     ----------
     term_names_ : ndarray of shape (n_terms,)
-        The name of each column, and then of each pair, as "a & b".
+        The name of each column, followed by that of each interaction, as "a & b".
     term_importances_ : ndarray of shape (n_terms,)
         The mean absolute contribution of each term on the training rows.
     intercept_ : ndarray of shape (n_classes,), or (1,) for two classes
         The mean log odds of the training rows.
     blend_weights_ : dict
-        The weight of each member's log odds in the sum, by name, for those with any.
+        The model is a weighted sum of the log odds of several tuned models, its
+        members. This holds their non-zero weights, by name.
     cv_results_ : dict
-        A row for each member and decay that was tried, as in `LinearClassifierCV`.
+        One row for each member and weight decay tried, as in `LinearClassifierCV`.
     n_splits_ : int
         The number of folds.
     classes_, n_features_in_, feature_names_in_
@@ -120,9 +125,9 @@ class AdditiveClassifierCV(TableClassifier):
         self.verbose = verbose
 
     def term_contributions(self, X: Any) -> ndarray:
-        """The log odds that each term adds to each row.
+        """Return the log odds that each term contributes to each row.
 
-        Each term has a mean of zero on the training rows. With `intercept_`, the terms
+        Each term has a mean of zero on the training rows. The terms and `intercept_`
         sum to `decision_function`.
 
         Parameters
@@ -132,7 +137,7 @@ class AdditiveClassifierCV(TableClassifier):
         Returns
         -------
         contributions : ndarray of shape (n_samples, n_terms)
-            With three or more classes it has a last axis for them.
+            With three or more classes, the shape is (n_samples, n_terms, n_classes).
         """
         encoding, positions = self._positions(self._converted(X))
         parts = TableFunction(**self._function).contribution_blocks(encoding, positions)
@@ -140,19 +145,21 @@ class AdditiveClassifierCV(TableClassifier):
         return contributions[..., 0] if len(self.classes_) == 2 else contributions
 
     def term_table(self) -> dict[str, ndarray]:
-        """The whole model in the units of X, as a dict of columns for a DataFrame.
+        """Return the whole model in the units of X, as a dict to pass to a DataFrame.
 
-        A curve is linear between its knots, and flat beyond its ends. A level that is
-        not listed counts as "other" if the term has that row, and else adds nothing.
+        A curve is linear between its knots, and constant beyond its ends. A level that
+        is not listed uses the term's "other" row if there is one, and otherwise
+        contributes zero.
 
         Returns
         -------
         table : dict
-            It has a row for each knot, level and "missing" of each "term". "value" is
-            that point, and "second_value" that of a pair's second column, or None.
-            "log_odds" is the term there. With three or more classes, each has a column
-            "log_odds_<class>". "count" is the sample weight of the training rows that
-            are nearest to the point.
+            One row for each knot, level and "missing" value of each term. "term" is the
+            name of the term, and "value" is the knot or level. "second_value" is that
+            of an interaction's second column, or None. "log_odds" is the term's
+            contribution at that point. With three or more classes, there is one
+            "log_odds_<class>" column per class instead. "count" is the total sample
+            weight of the training rows nearest to the point.
         """
         terms = self._terms()
         rows = [(term.name, *row) for term in terms for row in term.rows()]
@@ -170,10 +177,10 @@ class AdditiveClassifierCV(TableClassifier):
         }
 
     def to_linear_(self) -> Pipeline:
-        """A plain scikit-learn pipeline with the same probabilities.
+        """Export a plain scikit-learn pipeline with the same probabilities.
 
-        It takes the same kind of raw table that this model was fitted to, and its
-        pickle needs no skspw. It is for prediction only.
+        The pipeline takes the same kind of raw table that this model was fitted to, and
+        can be unpickled without skspw. It is for prediction only.
 
         Returns
         -------
@@ -241,7 +248,7 @@ class AdditiveClassifierCV(TableClassifier):
         return signs
 
     def _pairs(self, table: Table, signs: ndarray) -> int | list[tuple[int, int]]:
-        """Check `interactions`, and return their number or their columns' positions."""
+        """Check `interactions`, and return a count or the pairs of column indices."""
         name, given = "interactions", self.interactions
         expected = "an integer >= 0, or a list of pairs of different columns"
         if given is None or not np.iterable(given):
@@ -258,7 +265,8 @@ class AdditiveClassifierCV(TableClassifier):
             if constrained := [j for j in positions if signs[j]]:
                 raise ValueError(
                     f"interactions has the column {table.axis.describe(constrained[0])}"
-                    ", which monotonic_cst constrains. A pair could undo that."
+                    ", which monotonic_cst constrains. An interaction could break the "
+                    "constraint, so remove the column from one of the two parameters."
                 )
             if (positions[1], positions[0]) not in pairs:
                 pairs.append((positions[0], positions[1]))
@@ -267,7 +275,8 @@ class AdditiveClassifierCV(TableClassifier):
     def _described(self, table: Table) -> Any:
         function, encoding = TableFunction(**self._function), table.encoding
         given = self._pairs(table, self._signs(table, len(self.classes_)))
-        if not isinstance(given, int):  # Each has a term, even if that has no weight.
+        # A listed pair always gets a term, even a zero one.
+        if not isinstance(given, int):
             found = {tuple(pair["columns"]): pair for pair in function.pairs}
             function.pairs.clear()
             for columns in np.add(given, table.axis.size).tolist():

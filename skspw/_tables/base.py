@@ -1,4 +1,4 @@
-"""What the estimators that take raw tables have in common."""
+"""Base classes of the estimators that take raw tables."""
 
 import copy
 from abc import abstractmethod
@@ -43,7 +43,7 @@ class Table(NamedTuple):
 
 
 class TableEstimator(VersionedEstimator):
-    """Reads raw tables, and holds the encoding of the one that it was fitted to."""
+    """Reads raw tables, and stores the encoding of the training table."""
 
     categorical_features: Any
     _columns: list[dict[str, Any]]
@@ -58,7 +58,7 @@ class TableEstimator(VersionedEstimator):
     ) -> Table:
         """Encode a training table, and record its columns on this estimator.
 
-        `n_knots` is a number, or a function of the numbers of rows and numeric columns.
+        `n_knots` is an integer, or a function of (n_rows, n_numeric_columns).
         """
         raw = read_columns(X)
         weights = check_sample_weight(sample_weight, len(raw[0].values))
@@ -87,7 +87,7 @@ class TableEstimator(VersionedEstimator):
 
 
 def many_knots(n_rows: int, n_columns: int) -> int:
-    """Return about the root of the number of rows, as a power of two plus one."""
+    """Return a number of knots: a power of two near 1.5 sqrt(n_rows), plus one."""
     power = round(np.log2(n_rows) / 2 + 0.6)
     return int(np.clip(2**power + 1, _MIN_KNOTS, _MAX_KNOTS))
 
@@ -109,7 +109,7 @@ class TableClassifier(BlendingSearch, TableEstimator):
     _function: dict[str, Any]
 
     def decision_function(self, X: Any) -> ndarray:
-        """The log odds of each class.
+        """Return the log odds of each class.
 
         Parameters
         ----------
@@ -118,22 +118,23 @@ class TableClassifier(BlendingSearch, TableEstimator):
         Returns
         -------
         scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
-            With two classes, one score that is positive for `classes_[1]`.
+            With two classes, there is one score, and a positive value favours
+            `classes_[1]`.
         """
         g = self._scores(X)
         return like_input(g[:, 0] if g.shape[1] == 1 else g, X)
 
     def predict(self, X: Any) -> ndarray:
-        """The most probable class for each row of X."""
+        """Predict the most probable class for each row of X."""
         best = best_class(self._scores(X))
         return like_input(self.classes_[best], X)
 
     def predict_proba(self, X: Any) -> ndarray:
-        """The probability of each class for each row of X."""
+        """Return the probability of each class for each row of X."""
         return like_input(np.exp(self.predict_log_proba(from_tensor(X))), X)
 
     def predict_log_proba(self, X: Any) -> ndarray:
-        """The logarithm of `predict_proba`, which does not underflow."""
+        """Return the logarithm of `predict_proba`, computed without underflow."""
         return like_input(Softmax().log_probabilities(self._scores(X)), X)
 
     @abstractmethod
@@ -146,14 +147,14 @@ class TableClassifier(BlendingSearch, TableEstimator):
     def _converted(self, X: Any) -> Any:
         if is_dask(X):
             raise ValueError(
-                f"{type(self).__name__} needs X in this process, so pass X.compute(). "
+                f"{type(self).__name__} needs X in local memory, so pass X.compute(). "
                 "To fit on a cluster, put AdditiveFeatures or KernelFeatures before a "
                 "classifier in a pipeline."
             )
         return from_tensor(X)
 
     def _tuner(self, inputs: Inputs) -> "Tuner":
-        # The copy takes the columns, so that a failure leaves an earlier model whole.
+        # Work on a copy, so that a failed fit leaves an earlier fitted model intact.
         template = copy.copy(self)
         template.classes_, template.cv_results_ = inputs.classes, {}
         return template._search(inputs)

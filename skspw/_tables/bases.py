@@ -1,7 +1,8 @@
-"""The features of one column, as tables of shape (n_slots, n_features).
+"""Basis functions of one column, as arrays of shape (n_slots, n_features).
 
-Those of a column have a total variance of about 1. Categories and the flag for missing
-values are not standardised, so that a ridge penalty shrinks the rare ones most.
+See `encoding` for slots. The features of a column have a total variance of about 1.
+One-hot categories and the missing-value indicator are not standardised, so that a ridge
+penalty shrinks the rare ones most.
 """
 
 from collections.abc import Sequence
@@ -13,29 +14,29 @@ from scipy import sparse
 from .encoding import Column, mixed_ranks
 
 _CLIP = 4
-"""A straight line levels off at this many standard deviations from the median."""
+"""The soft clipping limit of `line`, in standard deviations from the median."""
 _FLAG = 1.5
-"""The value of the flag for a missing number."""
+"""The value of the indicator feature for a missing number."""
 _DURATION = 6
-"""Brownian motion has a variance of 1 around its mean over so long a time."""
+"""The time span over which Brownian motion has a variance of 1 around its mean."""
 
 
 def line(column: Column) -> ndarray:
-    """Return a number in standard deviations, softly clipped to resist outliers."""
+    """Return the standardised value, softly clipped to resist outliers."""
     if column.n_points < 3 or column.levels is not None:
         return ramps(column)
-    shares = column.weights[:-2] / column.weights[:-2].sum()
+    fractions = column.weights[:-2] / column.weights[:-2].sum()
     z = column.knots - column.knots[_median(column)]
     z /= abs(z).max()
-    z /= _deviation(z, shares)
+    z /= _deviation(z, fractions)
     z /= np.sqrt(1 + np.square(z / _CLIP))
     return _completed(
-        column, (z - shares @ z)[:, None] / max(_deviation(z, shares), 0.3)
+        column, (z - fractions @ z)[:, None] / max(_deviation(z, fractions), 0.3)
     )
 
 
 def unit_range(column: Column) -> ndarray:
-    """Return a number scaled to its range, which keeps pixels in a common unit."""
+    """Return the value scaled by its range, which keeps pixels on a common scale."""
     if column.n_points < 2 or column.levels is not None:
         return ramps(column)
     z = column.knots - column.knots[0]
@@ -43,14 +44,15 @@ def unit_range(column: Column) -> ndarray:
 
 
 def ramps(column: Column) -> ndarray:
-    """Return a ramp between each two knots, scaled by the root of its width in rank.
+    """Return a ramp for each interval between knots, or one-hot categories.
 
-    A ridge penalty on their weights is a first-difference penalty on the curve, which
-    is the prior of Brownian motion. Non-negative weights make the curve rise.
+    Each ramp is scaled by the square root of its width in rank. A ridge penalty on
+    their weights is then a first-difference penalty on the curve, which corresponds to
+    a Brownian motion prior. Non-negative weights make the curve non-decreasing.
     """
     size = column.n_points
     if column.levels is not None:
-        # A column with only one kind of value says nothing.
+        # A column with only one distinct value carries no information.
         is_used = column.is_seen & (column.is_seen.sum() > 1)
         return np.eye(size + 2)[:, is_used]
     widths = np.diff(_times(column)) if size > 1 else np.empty(0)
@@ -83,13 +85,13 @@ def multiscale(column: Column, depth: int) -> ndarray:
 
 
 def centred(column: Column, basis: ndarray) -> ndarray:
-    """Subtract a basis's mean, which the slots without an effect of their own get."""
+    """Centre a basis. Slots that were not seen in training get the mean, zero."""
     weights = column.weights * column.is_seen
     return (basis - weights @ basis / (weights.sum() or 1.0)) * column.is_seen[:, None]
 
 
 def joined(bases: Sequence[ndarray]) -> sparse.csr_array:
-    """Put the columns' bases into one matrix, of shape (n_slots, n_features)."""
+    """Join the columns' bases in a block-diagonal matrix of (n_slots, n_features)."""
     corners = np.cumsum([(0, 0), *(basis.shape for basis in bases)], axis=0)
     entries = [np.nonzero(basis) for basis in bases]
     values = np.concatenate([b[at] for b, at in zip(bases, entries, strict=True)])
@@ -105,9 +107,10 @@ def _times(column: Column) -> ndarray:
 
 
 def _completed(column: Column, at_points: ndarray) -> ndarray:
-    """Add the last two slots of a number, and a flag if training had missing values.
+    """Add a numeric column's last two slots, and a missing-value indicator if needed.
 
-    A missing number otherwise has the features of the median.
+    The indicator exists only if training had missing values. In all the other features,
+    a missing value is treated as the median.
     """
     basis = np.vstack([at_points, np.zeros((2, at_points.shape[1]))])
     if not column.n_points:
@@ -119,9 +122,9 @@ def _completed(column: Column, at_points: ndarray) -> ndarray:
 
 def _median(column: Column) -> int:
     totals = column.weights[:-2].cumsum()
-    # The factor keeps rounding from settling an even split.
+    # Just under a half, so that rounding error does not decide an even split.
     return int(totals.searchsorted(0.499999 * totals[-1]))
 
 
-def _deviation(z: ndarray, shares: ndarray) -> float:
-    return float(np.sqrt(shares @ np.square(z - shares @ z)))
+def _deviation(z: ndarray, fractions: ndarray) -> float:
+    return float(np.sqrt(fractions @ np.square(z - fractions @ z)))

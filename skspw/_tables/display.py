@@ -16,15 +16,16 @@ from .terms import MISSING, Term, labelled_slots
 
 _MAX_TERMS, _MAX_BARS, _N_BINS = 12, 15, 30
 _TAIL = 0.005
-"""The fraction of the rows at either end of a column that a curve may leave out."""
+"""The fraction of the rows in each tail of a column that a plot may leave out."""
 
 
 class AdditiveDisplay:
-    """The terms of an `AdditiveClassifierCV`, one in each panel.
+    """Plot of the terms of an `AdditiveClassifierCV`, one per panel.
 
-    A number gets its curve over a histogram of the training data, a category gets bars,
-    and a pair gets a heat map. Curves and bars share one scale of log odds, so their
-    sizes can be compared. Make one with `from_estimator`. It needs matplotlib.
+    A numeric column is drawn as a curve over a histogram of the training data, a
+    categorical column as bars, and an interaction as a heat map. Curves and bars share
+    one log-odds scale, so their sizes can be compared. Create the display with
+    `from_estimator`. It requires matplotlib.
 
     Parameters
     ----------
@@ -69,13 +70,14 @@ class AdditiveDisplay:
         estimator : estimator
             A fitted `AdditiveClassifierCV`, or a Pipeline that ends in one.
         X : {DataFrame, array-like} of shape (n_samples, n_features), default=None
-            The rows for the histograms. None means the training rows.
+            The data for the histograms. If None, the training data is used.
         terms : list of str or int, default=None
-            Names or positions in `term_names_`. None means the 12 most important.
+            The terms to plot, as names or indices in `term_names_`. If None, up to 12
+            of the most important terms are plotted.
         n_cols : int, default=3
             The number of panels in a row.
         ax : matplotlib Axes or list of them, default=None
-            One for each term. None means those of a new figure.
+            The axes to plot on, one for each term. If None, a new figure is created.
 
         Returns
         -------
@@ -105,7 +107,7 @@ class AdditiveDisplay:
         return cls(terms=chosen, classes=model.classes_).plot(ax, n_cols=n_cols)
 
     def plot(self, ax: Any = None, *, n_cols: int = 3) -> Self:
-        """Draw it again. `ax` and `n_cols` are as in `from_estimator`."""
+        """Plot the display. `ax` and `n_cols` are as in `from_estimator`."""
         size = len(self.terms)
         if ax is None:
             shape = math.ceil(size / n_cols), min(size, n_cols)
@@ -143,10 +145,10 @@ class AdditiveDisplay:
 
 def _draw_curve(panel: Any, term: Term, labels: Sequence[str]) -> None:
     [column], counts = term.columns, term.counts[:-2]
-    knots, shares = column.knots, counts.cumsum() / (counts.sum() or 1.0)
+    knots, fractions = column.knots, counts.cumsum() / (counts.sum() or 1.0)
     # A long tail would squeeze the rest of the curve into a corner.
     low, high = knots[
-        np.minimum(shares.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
+        np.minimum(fractions.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
     ]
     is_long = high > low and np.ptp(knots) > 2 * (high - low)
     shown = (knots >= low) & (knots <= high) if is_long else np.ones(len(knots), bool)
@@ -187,7 +189,7 @@ def _draw_bars(panel: Any, term: Term, labels: Sequence[str]) -> None:
 def _draw_surface(panel: Any, term: Term, labels: Sequence[str]) -> None:
     (rows, row_names), (columns, names) = map(_ticks, term.columns)
     values = term.values[np.ix_(rows, columns)]
-    k = abs(values).sum((0, 1)).argmax()  # Of several classes, the most affected.
+    k = abs(values).sum((0, 1)).argmax()  # Show the most affected class.
     limit = abs(values[..., k]).max() or 1.0
     style = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "aspect": "auto"}
     image = panel.imshow(values[..., k], origin="lower", **style)
@@ -209,7 +211,7 @@ def _ticks(column: Column, limit: float = math.inf) -> tuple[ndarray, ndarray]:
 
 
 def _literal(text: str) -> str:
-    """Keep matplotlib from reading what is between dollar signs as mathematics."""
+    """Escape dollar signs, which matplotlib would read as the start of mathtext."""
     return text.replace("$", r"\$")
 
 

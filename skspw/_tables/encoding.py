@@ -1,9 +1,9 @@
-"""Give each value of a table a position among its column's knots or levels.
+"""Map each value of a table to a position among its column's knots or levels.
 
-A column has a *slot* for each knot or level, then one for missing values, and last one
-for the levels that are pooled or new. A number between two knots has a fractional
-position. So whatever is piecewise linear in a column is a table with a row for each
-slot, which is interpolated.
+A column has one *slot* for each knot or level, then one for missing values, and a last
+one for pooled or unseen levels. A value's *position* is the index of its slot, which is
+fractional for a number between two knots. Any piecewise linear function of a column is
+therefore an array with one row per slot, interpolated at the positions.
 """
 
 from collections.abc import Sequence
@@ -16,22 +16,23 @@ from scipy import sparse
 from .reading import RawColumn, respelt, warn_of_spellings
 
 _MAX_SORTED_ROWS = 100_000
-"""The knots are placed by a sample of about so many rows."""
+"""The approximate maximum number of rows that are sampled to place the knots."""
 _MAX_SINGLE_LEVELS = 30
-"""So many levels of a single row may stay, as in a table of counts."""
+"""The maximum number of levels that occur in only one row and still get their own
+slots, as in a table of counts. If there are more, they are all pooled."""
 
 
 class Column(NamedTuple):
     """The knots or levels of one column, and the training rows at each."""
 
     source: int
-    """Its position in X."""
+    """The index of the column in X."""
     knots: ndarray
-    """Rising. A column of categories has none."""
+    """The knots in increasing order. Empty for a categorical column."""
     levels: list[Any] | None
-    """The most frequent first, or None for a column of numbers."""
+    """The levels, most frequent first, or None for a numeric column."""
     weights: ndarray = np.empty(0)
-    """The sample weight in each slot. A number shares its own between two knots."""
+    """The sample weight in each slot. A number splits its weight between two knots."""
     counts: ndarray = np.empty(0)
     """The sample weight of the rows that are nearest to each slot."""
 
@@ -39,9 +40,9 @@ class Column(NamedTuple):
     def of_numbers(
         cls, source: int, x: ndarray, weights: ndarray, n_knots: int
     ) -> Self:
-        """Place knots at quantiles, half by the rows and half by the distinct values.
+        """Place knots at quantiles, half of the rows and half of the distinct values.
 
-        The second half resolves the rest of a column in which one value dominates.
+        The latter give resolution to the rest of a column in which one value dominates.
         """
         rows = np.flatnonzero(~np.isnan(x) & (weights > 0))
         if len(rows) > _MAX_SORTED_ROWS:
@@ -58,7 +59,7 @@ class Column(NamedTuple):
     def of_categories(
         cls, source: int, raw: RawColumn, weights: ndarray, max_levels: int
     ) -> Self:
-        """Keep the most frequent levels. Many levels of one row, as IDs are, pool."""
+        """Keep the most frequent levels. Pool one-row levels, such as IDs, if many."""
         distinct, codes = raw.factorised()
         totals, n_rows = np.bincount(codes, weights), np.bincount(codes, weights > 0)
         seen = [i for i, v in enumerate(distinct) if v is not None and n_rows[i]]
@@ -80,7 +81,7 @@ class Column(NamedTuple):
 
     @property
     def is_seen(self) -> ndarray:
-        """Whether each slot has an effect of its own, rather than the average one."""
+        """Whether each slot occurred in training. The others get the average effect."""
         return np.append(np.ones(self.n_points, bool), self.weights[-2:] > 0)
 
     def coarsened(self, n_knots: int, n_levels: int) -> "Column":
@@ -93,7 +94,7 @@ class Column(NamedTuple):
         return Column(self.source, self.knots[kept], None)
 
     def counted(self, positions: ndarray, weights: ndarray) -> Self:
-        """Return the column with the training rows, which are at these positions."""
+        """Return a copy with the `weights` and `counts` of rows at these positions."""
         below, size = positions.astype(np.intp), self.n_points + 2
         above = np.bincount(below, weights * (positions - below), size)
         totals = np.bincount(below, weights, size) - above + np.roll(above, 1)
@@ -119,14 +120,15 @@ class Column(NamedTuple):
             slots |= {
                 v: slots[known[v]] if v in known else len(levels) + 1 for v in new
             }
-            if len(self.weights):  # Training has warned of its own rows.
+            if len(self.weights):  # Fitting has already warned about the training rows.
                 both = list(dict.fromkeys([*known.values(), *known]))
-                warn_of_spellings(label, both, "They are read as the first.")
+                outcome = "Each is treated as the first spelling, seen in training."
+                warn_of_spellings(label, both, outcome)
         return [slots[value] for value in values]
 
 
 class Encoding:
-    """Some columns side by side, with their slots numbered in one sequence."""
+    """A list of columns, with their slots numbered in one sequence."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = list(columns)
@@ -160,9 +162,10 @@ class Encoding:
         return np.array([each.positions(raw[each.source]) for each in self.columns]).T
 
     def hats(self, positions: ndarray, dtype: Any) -> sparse.csr_array:
-        """Return the matrix, of shape (n_rows, n_slots), that interpolates tables.
+        """Return the interpolation matrix, of shape (n_rows, n_slots).
 
-        It holds the linear B-splines of the numbers, and one-hot categories.
+        It holds linear B-splines (hat functions) for numeric columns, and a one-hot
+        encoding for categorical ones.
         """
         positions = positions[:, : len(self.columns)]
         below = positions.astype(np.int32)
@@ -178,7 +181,7 @@ class Encoding:
 
 
 def mixed_ranks(weights: ndarray) -> ndarray:
-    """Average two ranks of sorted values, by weight and by number, from 0 to 1."""
+    """Return ranks of sorted values in [0, 1], averaging weighted and unweighted."""
     by_weight = (weights.cumsum() - weights / 2) / weights.sum()
     ranks = by_weight - by_weight[0] + np.linspace(0, 1, len(weights))
     return ranks / ranks[-1]
@@ -187,5 +190,5 @@ def mixed_ranks(weights: ndarray) -> ndarray:
 def _nearest(ranks: ndarray, size: int) -> ndarray:
     """Return the indices of at most `size` ranks that are about evenly spaced."""
     found = np.interp(np.linspace(0, 1, size), ranks, np.arange(len(ranks)))
-    # The offset keeps rounding error from settling a tie.
+    # The offset keeps rounding error from deciding a tie.
     return np.unique(np.rint(found + 1e-6).astype(np.intp))

@@ -1,8 +1,9 @@
 """Export an additive model as a pipeline of scikit-learn's own transformers.
 
-Each term gets transformers whose output spans it: splines and a missing flag for a
-number, a one-hot encoding for a category, and their products for a pair. Its weights
-are then solved for, on a small table that visits each of its slots.
+Each term gets transformers whose output can represent it: splines and a missing-value
+indicator for a numeric column, a one-hot encoding for a categorical one, and their
+products for a pair. The coefficients are then found by least squares, on a small table
+with one row for each of the term's slots.
 """
 
 import re
@@ -76,7 +77,7 @@ def _is_text(column: Column) -> bool:
 
 
 def _probes(column: Column) -> list[Any]:
-    """List a value for each slot that a value can reach."""
+    """Return one input value for each slot that an input can reach."""
     if _is_text(column):
         return [*map(str, column.points), None, _UNSEEN]
     points = [float(point) for point in column.points] or [0.0]
@@ -87,7 +88,7 @@ def _probes(column: Column) -> list[Any]:
 def _encoder(column: Column, library: str | None) -> Pipeline:
     """Return the transformer of one column."""
     if _is_text(column):
-        # Missing text becomes blank. The marker of pandas finds every kind.
+        # Missing text becomes "". With pandas, NA matches every kind of missing value.
         markers: list[Any] = [np.nan, None]
         if library == "pandas":
             markers = [nw.Implementation.PANDAS.to_native_namespace().NA]
@@ -116,7 +117,7 @@ def _encoder(column: Column, library: str | None) -> Pipeline:
 def _table(
     values: Sequence[Sequence[Any]], columns: Sequence[Column], names: Any, backend: Any
 ) -> Any:
-    """Make a frame or an array of some columns' values, in which None is missing."""
+    """Build a frame or an array from columns of values, where None means missing."""
     arrays: list[ndarray] = [
         np.array(own, object if _is_text(column) else np.float64)
         for own, column in zip(values, columns, strict=True)

@@ -10,19 +10,19 @@ from scipy import sparse
 from .encoding import Encoding
 
 BLOCK_VALUES = 2**21
-"""Rows are processed in blocks of about so many values, which bounds the memory."""
+"""The approximate number of values in a block of rows, which bounds memory use."""
 
 
 class Kernel(NamedTuple):
-    """A kernel between rows and some centres, in coordinates that are additive.
+    """A kernel between rows and centres, whose coordinates are additive features.
 
-    It is exp(-d) for the Euclidean distance d, or if it `is_gaussian`, exp(-d²).
+    For the Euclidean distance d, it is exp(-d), or exp(-d²) if `is_gaussian`.
     """
 
     basis: dict[str, Any]
     """The arrays of the CSR matrix that maps slots to features."""
     metric: ndarray | None
-    """The matrix that maps those to the coordinates, or None for the identity."""
+    """The matrix that maps the features to coordinates, or None for the identity."""
     centers: ndarray
     """The coordinates of some training rows."""
     is_gaussian: bool
@@ -55,22 +55,23 @@ def distances(A: Any, B: Any, squared: bool, xp: Any) -> Any:
     D = (-2 * A) @ B.T
     D += (A * A).sum(1)[:, None]
     D += (B * B).sum(1)
-    # The floor lies above the rounding error of equal rows, which a root would magnify.
+    # The floor hides the rounding error between equal rows, which sqrt would magnify.
     xp.clip(D, 1e-5, None, out=D)
     return D if squared else xp.sqrt(D, out=D)
 
 
 class TableFunction(NamedTuple):
-    """A sum of an intercept, a curve for each column, surfaces and kernel terms."""
+    """The sum of an intercept, a curve per column, pair surfaces and kernel terms."""
 
     intercept: ndarray
     """Of shape (n_scores,)."""
     curves: ndarray
     """Of shape (n_slots, n_scores), for the first columns of an encoding."""
     pairs: list[dict[str, Any]]
-    """Each has two later "columns", and "values" with an axis for the slots of each."""
+    """For each pair: "columns", the indices of its two coarse columns in the encoding,
+    and "values", of shape (n_slots_1, n_slots_2, n_scores)."""
     kernels: list[dict[str, Any]]
-    """Each has the fields of a "kernel", and "values" for its centres."""
+    """For each term: "kernel", the fields of a `Kernel`, and "values" per centre."""
 
     def __add__(self, other: Any) -> "TableFunction":
         return TableFunction(
@@ -120,7 +121,7 @@ class TableFunction(NamedTuple):
     def centred(self, encoding: Encoding, positions: ndarray, weights: ndarray) -> Any:
         """Move the mean of each term over the training rows into the intercept.
 
-        The slots without an effect of their own then get that mean, which is zero.
+        Slots that were not seen in training then get the term's mean, which is zero.
         """
         shift = np.zeros_like(self.intercept)
 
@@ -157,7 +158,7 @@ def joint_weights(columns: Any, positions: ndarray, weights: ndarray) -> ndarray
 
 
 def blocks(rows: ndarray, width: int, min_rows: int = 1) -> Iterator[ndarray]:
-    """Cut an array into blocks of rows, each of which needs `width` values."""
+    """Split an array into blocks of rows, where each row needs `width` values."""
     size = max(min_rows, BLOCK_VALUES // width)
     return (rows[start : start + size] for start in range(0, len(rows), size))
 

@@ -15,53 +15,57 @@ _MAX_FOLD_ROWS = 10_000
 
 
 class KernelClassifierCV(TableClassifier):
-    """A logistic model of a raw table, over learnt kernels, for the best accuracy.
+    """A logistic model of a raw table with learnt kernels, for the best accuracy.
 
-    It blends the members of `AdditiveClassifierCV` with the multinomial loss and the
-    shared hinge on the Nyström features of several kernels. Their scores can
-    approximate any function of the columns. If the first two kernels do not help in
-    cross-validation, the search stops and returns the additive model. X is a pandas or
-    polars DataFrame, or an array. It needs no scaling, and may have text columns and
-    missing values.
+    The model is a weighted sum, or blend, of the log odds of several tuned models, its
+    members. These are the additive models of `AdditiveClassifierCV`, and models with
+    the multinomial and shared hinge losses on the Nyström features of three kernels.
+    The kernel models can approximate any function of the columns. If the first two
+    kernels do not help in cross-validation, the third is skipped and, with the default
+    `scoring`, the result is the additive model.
 
-    The fitted model holds transformed training rows, as that of `SVC` does.
+    X is a pandas or polars DataFrame, or an array. It needs no scaling, and may have
+    text columns and missing values. As with `SVC`, the fitted model stores transformed
+    training rows.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The most training rows that a kernel takes as its centres. More are slower, and
-        often more accurate. "auto" is 2,000. On larger tables with little noise it
-        grows as the rows to the power 0.3, while the features fit in 2.5 GB.
+        The maximum number of training rows that a kernel uses as centres. Larger values
+        are slower, and often more accurate. "auto" is 2,000. On larger tables with
+        little noise, it grows as `n_samples ** 0.3`. It is capped so that the features
+        fit in 2.5 GB.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Columns of strings, and of a categorical or enum dtype, are always categories.
-        A list of names or positions, or a boolean mask, adds others.
+        Columns of strings, or with a categorical or enum dtype, are always categorical.
+        A list of names or indices, or a boolean mask, marks further columns as such.
     class_weight : dict or "balanced", default=None
-        Multiplies the sample weights. The probabilities are then those of the
-        reweighted classes.
+        Weights of the classes, which multiply the sample weights. The predicted
+        probabilities then refer to the reweighted classes.
     cv : int, splitter or iterable of splits, default=None
-        As in `GridSearchCV`. None means five shuffled, stratified folds. Of those, a
-        large table uses only as many as it needs, and unless a class is rare it trains
-        each on at most 10,000 rows. The final model learns from all the rows.
+        The cross-validation strategy, as in `GridSearchCV`. If None, five shuffled,
+        stratified folds are made. A large table then uses only as many of them as it
+        needs, and each trains on at most about 10,000 rows, unless few rows are outside
+        the largest class. The final model is always fitted on all the rows.
     scoring : str or callable, default=None
-        One score, as in `GridSearchCV`, which then chooses the blend. None means
-        log-loss. `score` and `cv_results_` then give accuracy.
+        A single metric, as in `GridSearchCV`, which selects the blend. If None, the
+        blend is selected by log-loss, and `score` and `cv_results_` report accuracy.
     device : str, default="cpu"
-        The torch device that computes the metrics and the kernel features, such as
-        "cuda". The fitted model is NumPy on any.
+        The torch device, such as "cuda", on which the distance metrics and the kernel
+        features are computed. The fitted model always consists of NumPy arrays.
     n_jobs : int, default=None
-        The folds to fit at once, on threads.
+        The number of folds to fit in parallel, on threads.
     random_state : int or RandomState, default=None
-        Seeds the choice of the centres, and of the rows that a metric is learnt from.
-        None means a fixed seed, so that fits repeat.
+        Controls the choice of the centres, and of the rows that the distance metric is
+        learnt from. If None, a fixed seed is used, so fits are reproducible.
     verbose : int, default=0
         1 shows a progress bar over the members.
 
     Attributes
     ----------
     blend_weights_ : dict
-        The weight of each member's log odds in the sum, by name, for those with any.
+        The non-zero weights of the members' log odds in the blend, by name.
     cv_results_ : dict
-        A row for each member and decay that was tried, as in `LinearClassifierCV`.
+        One row for each member and weight decay tried, as in `LinearClassifierCV`.
     n_splits_ : int
         The number of folds.
     classes_, n_features_in_, feature_names_in_

@@ -20,7 +20,8 @@ from .._validation.axes import Features, column_labels, is_missing
 from .._validation.params import require
 
 _FEW_ROWS = 16
-"""So few rows of a pandas frame are read sooner as objects than column by column."""
+"""The number of rows up to which a pandas frame is faster to read as an object
+array."""
 _NUMBER = re.compile(
     r"['(]?[-+−]?[$€£¥]? ?[-+]?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)? ?[%$€£¥)]?"
 )
@@ -71,7 +72,7 @@ class RawColumn(NamedTuple):
         return [*map(self._plain, index)], codes
 
     def holds_categories(self) -> bool:
-        """Return whether it holds text, unless that looks like numbers or dates."""
+        """Return whether it holds text. Raise if that looks like numbers or dates."""
         if self.values.dtype.kind in "biuf":
             return False
         distinct, codes = self.factorised()
@@ -85,7 +86,7 @@ class RawColumn(NamedTuple):
         for separator in ";\t|":
             if texts and separator in str(self.label) and separator in texts[0]:
                 raise ValueError(
-                    f"The column {self.label!r} looks like several, joined by "
+                    f"The column {self.label!r} looks like several columns, joined by "
                     f"{separator!r}. Pass that separator to read_csv. {advice}"
                 )
         dates = [text for text in texts if _DATE.fullmatch(text.strip().lower())]
@@ -164,14 +165,14 @@ def read_columns(X: Any) -> list[RawColumn]:
 
 
 def _to_numpy(series: Any) -> ndarray:
-    # pyarrow would give the missing values of a dictionary one of its levels.
+    # pyarrow would replace a dictionary array's missing values by one of its levels.
     if series.implementation.is_pyarrow() and series.dtype == nw.Categorical:
         return np.array(series.to_list(), object)
     return series.to_numpy()
 
 
 def axis_of(X: Any, columns: Sequence[RawColumn]) -> Features:
-    """Return the columns as the axis to which parameters refer."""
+    """Return the `Features` that resolve the column names and indices in parameters."""
     return Features(len(columns), column_labels(X))
 
 
@@ -201,9 +202,9 @@ def as_number(value: Any) -> float | None:
 
 
 def respelt(values: Sequence[Any], levels: Sequence[Any]) -> dict[Any, Any]:
-    """Find the level that each value spells differently, if any.
+    """Map each value that is another spelling of a level to that level.
 
-    Text may differ in case and spaces, and a number may have become text or the
+    Text may differ in case and surrounding spaces. A number may have become text or the
     reverse, as when two files are parsed differently.
     """
     texts = [level for level in levels[::-1] if isinstance(level, str)]

@@ -20,7 +20,7 @@ class Term(NamedTuple):
     values: ndarray
     """The log odds, with an axis for each column's slots and one for the scores."""
     counts: ndarray
-    """The sample weight of the training rows that are nearest to each of those."""
+    """The sample weight of the training rows nearest to each slot or pair of slots."""
 
     @property
     def name(self) -> str:
@@ -34,7 +34,7 @@ class Term(NamedTuple):
 
 
 def labelled_slots(column: Column) -> dict[int, Any]:
-    """Return the knot or level of each slot that has an effect of its own."""
+    """Return the knot, level or label of each slot that was seen in training."""
     points = enumerate([*column.points, MISSING, OTHER])
     return dict(compress(points, column.is_seen))
 

@@ -26,13 +26,13 @@ from .kernel import seed_of
 from .terms import MISSING, labelled_slots
 
 _MAX_LEVELS = 100
-"""The features are dense, so each level takes a whole column."""
+"""The maximum number of levels of a category. Each takes a whole dense column."""
 _MAX_RAMPS, _MAX_KNOTS = 1000, 17
 _MAX_SAMPLED_ROWS = 100_000
 
 
 class TableTransformer(AutoRequestMixin, TransformerMixin, TableEstimator):
-    """Maps a raw table to a dense matrix, lazily if the table is Dask's."""
+    """Transforms a raw table to a dense matrix, lazily for a Dask collection."""
 
     _n_features_out: int
 
@@ -42,8 +42,8 @@ class TableTransformer(AutoRequestMixin, TransformerMixin, TableEstimator):
         Parameters
         ----------
         X : {DataFrame, array-like, Dask collection} of shape (n_samples, n_features)
-            Of a Dask array or DataFrame, only a random sample of at most 100,000 rows
-            is brought into this process.
+            For a Dask array or DataFrame, only a random sample of at most 100,000 rows
+            is loaded into local memory.
         y : array-like of shape (n_samples,), default=None
             The class labels. Only `KernelFeatures` uses them.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -71,7 +71,7 @@ class TableTransformer(AutoRequestMixin, TransformerMixin, TableEstimator):
         Returns
         -------
         features : ndarray of shape (n_samples, n_features_out)
-            In float64. A Dask array or DataFrame gives a lazy Dask array.
+            The features, in float64. For Dask input, the result is a lazy Dask array.
         """
         check_is_fitted(self)
         if not is_dask(X):
@@ -103,14 +103,15 @@ class TableTransformer(AutoRequestMixin, TransformerMixin, TableEstimator):
 
 
 class AdditiveFeatures(TableTransformer):
-    """Features under which a linear classifier fits one curve for each column.
+    """Features that let a linear classifier fit one curve for each column.
 
-    A number becomes ramps between knots at its quantiles. Each rises from one knot to
-    the next, and is scaled so that an L2 penalty favours smooth curves. Non-negative
-    weights on a column's ramps make its curve rise. A category is one-hot encoded, up
-    to its 100 most frequent levels. A column with missing values in training gets a
-    flag for them. All the features are centred. A new level has zeros, or joins
-    the rare levels if those were pooled.
+    A numeric column is encoded as ramps between knots at its quantiles. Each ramp rises
+    linearly from one knot to the next and is constant elsewhere. The ramps are scaled
+    so that an L2 penalty favours smooth curves, and non-negative coefficients on them
+    make the curve non-decreasing. A categorical column is one-hot encoded, up to its
+    100 most frequent levels. A column with missing values in training gets a
+    missing-value indicator. All the features are centred. An unseen level is encoded
+    like the pooled rare levels if there are any, and otherwise as zeros.
 
     X is a pandas or polars DataFrame, an array, or a Dask collection. It needs no
     scaling, and the features need none either.
@@ -118,16 +119,17 @@ class AdditiveFeatures(TableTransformer):
     Parameters
     ----------
     n_knots : int or "auto", default="auto"
-        The most knots of a column. "auto" is 17, or fewer if that would give over 1,000
-        ramps in all.
+        The maximum number of knots per column. "auto" is 17, or as few as 3 if there
+        would otherwise be more than 1,000 ramps in total.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Columns of strings, and of a categorical or enum dtype, are always categories.
-        A list of names or positions, or a boolean mask, adds others.
+        Columns of strings, or with a categorical or enum dtype, are always categorical.
+        A list of names or indices, or a boolean mask, marks further columns as such.
 
     Attributes
     ----------
     source_columns_ : ndarray of shape (n_features_out,)
-        The position in X of each feature's column, as `feature_groups` takes it.
+        The index of the input column that each feature comes from. It can be passed as
+        a classifier's `feature_groups`.
     n_features_in_, feature_names_in_
         As in any scikit-learn transformer.
 
@@ -146,12 +148,12 @@ class AdditiveFeatures(TableTransformer):
         self.categorical_features = categorical_features
 
     def get_feature_names_out(self, input_features: Any = None) -> ndarray:
-        """The name of each feature, from its column's and from its knots or level.
+        """Return the feature names, built from the column names and knots or levels.
 
         Parameters
         ----------
         input_features : array-like of str, default=None
-            The names of the columns. They must equal any `feature_names_in_`.
+            The input column names. They must match `feature_names_in_`, if it exists.
 
         Returns
         -------
@@ -195,33 +197,34 @@ class AdditiveFeatures(TableTransformer):
 
 
 class KernelFeatures(ClassNamePrefixFeaturesOutMixin, TableTransformer):
-    """Nyström features of a Laplace kernel, under a metric that is learnt from y.
+    """Nyström features of a Laplace kernel, with a distance metric learnt from y.
 
-    A linear classifier on them can approximate any function of the columns. The kernel
-    is exp(-d / L), where d is the distance between two rows and L is twice its root
-    mean square. Numbers are standardised and categories are one-hot encoded. Given y,
-    the metric then stretches the directions in which the classes change, by the
-    recursive feature machine of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
+    A linear classifier on these features can approximate any function of the columns.
+    The kernel is exp(-d / L), where d is the distance between two rows and L is twice
+    the root mean square distance. Numeric columns are standardised, and categorical
+    ones are one-hot encoded. If y is given, the metric then stretches the directions
+    along which the class changes. It is learnt with the recursive feature machine of
+    Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
 
-    X is a pandas or polars DataFrame, an array, or a Dask collection. The features must
-    not be scaled afterwards. Each row of them has a length of about 1, which suits a
-    `weight_decay` between 0.001 and 1. The fitted transformer holds transformed
+    X is a pandas or polars DataFrame, an array, or a Dask collection. Do not scale the
+    features afterwards. Each row of features has a norm of about 1, which suits a
+    `weight_decay` between 0.001 and 1. The fitted transformer stores transformed
     training rows.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The most training rows that the kernel takes as its centres, and so the most
-        features. "auto" is 2,000. On larger tables it grows as the rows to the power
-        0.3, while the features fit in 2.5 GB.
+        The maximum number of training rows that the kernel uses as centres. There is
+        one feature per centre. "auto" is 2,000, and grows as `n_samples ** 0.3` on
+        larger tables. It is capped so that the features fit in 2.5 GB.
     categorical_features : "from_dtype" or array-like, default="from_dtype"
-        Columns of strings, and of a categorical or enum dtype, are always categories.
-        A list of names or positions, or a boolean mask, adds others.
+        Columns of strings, or with a categorical or enum dtype, are always categorical.
+        A list of names or indices, or a boolean mask, marks further columns as such.
     device : str, default="cpu"
         The torch device that `fit` computes on. `transform` uses NumPy.
     random_state : int or RandomState, default=None
-        Seeds the choice of the centres, and of the rows that the metric is learnt from.
-        None means a fixed seed, so that fits repeat.
+        Controls the choice of the centres, and of the rows that the distance metric is
+        learnt from. If None, a fixed seed is used, so fits are reproducible.
 
     Attributes
     ----------
@@ -278,7 +281,7 @@ def _few_knots(n_rows: int, n_columns: int) -> int:
 
 
 def _suffixes(column: Column) -> list[str]:
-    """Name the features of `bases.ramps`, with as few digits as tell knots apart."""
+    """Name the features of `bases.ramps`, with enough digits to tell knots apart."""
     if column.levels is not None:
         names = [str(point) for point in labelled_slots(column).values()]
         return names if len(names) > 1 else []

@@ -1,8 +1,10 @@
-"""Cross-validation on `fit_linear`. Importing it loads torch.
+"""Cross-validation built on `fit_linear`. Importing this package loads torch.
 
-A `Tuner` walks the grid of each of its `members`, and makes a trial of each decay on
-all `folds`. `DecaySearch` has one member, and scores it as it is. `BlendSearch` has
-several, turns their `out_of_fold` scores into log odds, and makes a `blend` of them.
+A *member* is a model to tune: a feature map, a loss and a grid of weight decays. A
+*trial* is one member at one decay, evaluated on all the folds. A `Tuner` searches the
+grid of each of its members. `DecaySearch` has one member, and scores it without
+calibration. `BlendSearch` has several. It calibrates their out-of-fold scores to log
+odds, and combines them in a weighted sum, the *blend*.
 """
 
 from .candidates import linear_search

@@ -14,11 +14,12 @@ from .out_of_fold import OutOfFold, Predictions
 from .trials import Trial, best_index
 
 _PRIOR_ROWS = 10
-"""The number of independent rows that the preference for the reference is worth."""
+"""The strength of the prior preference for the reference member, in independent
+rows."""
 _LOG_LOSS_LIMIT = 1.1
-"""As a multiple of logistic regression's."""
+"""The highest acceptable log-loss, as a multiple of logistic regression's."""
 _AUC_LIMIT = _F1_LIMIT = 0.01
-"""How far these may fall short of logistic regression's."""
+"""How far the AUC and the macro F1 may fall below those of logistic regression."""
 
 
 class Term(NamedTuple):
@@ -30,14 +31,14 @@ class Term(NamedTuple):
 
 
 class Blend(NamedTuple):
-    """A sum of members' log odds, and of `offsets` for the intercept."""
+    """A weighted sum of members' log odds, plus `offsets` added to the intercept."""
 
     terms: Sequence[Term]
     offsets: Any = 0.0
 
     @property
     def weights(self) -> dict[str, float]:
-        """The weight of each member that has any, by name."""
+        """The weight of each member in the blend, by name."""
         weights: dict[str, float] = {}
         for member, _, weight in self.terms:
             weights[member.name] = weights.get(member.name, 0.0) + weight
@@ -56,13 +57,13 @@ class Blend(NamedTuple):
 
 
 def reference_of(members: Sequence[Member]) -> Member:
-    """Return the first logistic regression, or without one the best by log-loss."""
+    """Return the first logistic regression, or else the member of lowest log-loss."""
     logistic = (member for member in members if member.has_log_odds)
     return next(logistic, None) or min(members, key=lambda m: m.predictions.log_loss)
 
 
 def best_member(members: Sequence[Member], by_score: bool) -> Term:
-    """Choose one member, `by_score` alone or else as `_safest_accurate` does."""
+    """Choose one member: by its score if `by_score`, or else by `_safest_accurate`."""
     if by_score:
         terms = [Term(each, t) for each in members for t in each.trials.values()]
         return terms[best_index([term.trial for term in terms])]
@@ -79,9 +80,10 @@ def best_blend(
     robustnesses: Sequence[float],
     score: Callable[[Blend], Sequence[float | None]] | None,
 ) -> Blend:
-    """Choose among blends of several robustnesses, or fall back on one member.
+    """Choose among the blends for several values of q, or fall back on one member.
 
-    `score` gives a blend's score on each fold, if the user has named one.
+    `score` returns a blend's score on each fold. It is None unless the user has set
+    `scoring`.
     """
     blends, predictions = zip(*stack(members, out_of_fold, robustnesses), strict=True)
     if score is None:
@@ -93,7 +95,8 @@ def best_blend(
             predictions[at]
         ):
             return blends[at]
-        # The next is more accurate but unsafe. Half way may keep most of its gain.
+        # The next blend is more accurate but unsafe. A q half way between the two may
+        # keep most of its gain.
         half_way = [float(np.mean(robustnesses[at : at + 2]))]
         [(blend, between)] = stack(members, out_of_fold, half_way)
         gains = _safest_accurate([predictions[at], between], reference.predictions)
@@ -103,7 +106,7 @@ def best_blend(
         for blend, each in zip(blends, predictions, strict=True)
     ]
     at, single = best_index(trials), best_member(members, by_score=True)
-    # The best of many single trials is partly lucky.
+    # The best of many single trials is optimistic, so it must win by a margin.
     is_single_better = single.trial.beats(trials[at], n_errors=0.5)
     return Blend([single]) if is_single_better else blends[at]
 
@@ -114,9 +117,9 @@ def stack(
     robustnesses: Sequence[float],
     excluded: Collection[Member] = (),
 ) -> list[tuple[Blend, Predictions]]:
-    """Fit a blend at each q of generalised cross-entropy, without the `excluded`.
+    """Fit a blend for each q of generalised cross-entropy, without the `excluded`.
 
-    A higher q gives up more of the hard rows.
+    A higher q is more robust: it gives less influence to the rows that are hard to fit.
     """
     log_odds = np.array([member.predictions.log_odds for member in members])
     offsets = out_of_fold.log_priors * all(m.classifier.fit_intercept for m in members)
@@ -125,7 +128,8 @@ def stack(
     at = members.index(reference)
     scale = reference.best.calibration.scale if reference.has_log_odds else 1.0
     variance = covariance[at, at] / scale**2 or 1.0
-    # Given evidence, the weight is spread over members that are about as good.
+    # The more rows there are, the further the prior moves from the reference towards
+    # equal weights, which spreads the blend over members that are about as good.
     w = np.append(np.full(len(members), 1 / len(members)), 0)
     sizes = _PRIOR_ROWS, out_of_fold.weights.sum()
     center = np.average([np.eye(len(w))[at], w], axis=0, weights=sizes)
@@ -136,7 +140,7 @@ def stack(
         w = fit_stacking(log_odds, offsets, *rows, q, prior, start=w)
         shifts = (1 + w[-1] - w[:-1].sum()) * offsets
         scores = np.tensordot(w[:-1], log_odds, 1) + shifts[:, None]
-        # At q = 0 the scores are log odds already. A robust loss makes them too sharp.
+        # At q = 0 the scores are already log odds. At q > 0 they are overconfident.
         spread = np.sqrt(w[:-1] @ prior.covariance @ w[:-1]) if q else 0
         predictions = out_of_fold.predictions(scores, 1 / spread if spread else None)
         scale = predictions.calibration.scale
@@ -152,10 +156,10 @@ def stack(
 def _safest_accurate(
     options: Sequence[Predictions], reference: Predictions
 ) -> int | None:
-    """Find the first option that is safe, unless a later safe one is more accurate.
+    """Return the index of the first safe option, or of a later, more accurate one.
 
-    It is safe if its probabilities, its ranking and its rare classes are about as good
-    as those of the `reference`.
+    An option is safe if its log-loss, AUC and macro F1 are about as good as those of
+    the `reference`. The result is None if no option is safe.
     """
     chosen = None
     for at, option in enumerate(options):

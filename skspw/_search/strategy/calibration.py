@@ -1,7 +1,8 @@
-"""Turn held-out linear scores into log odds, alone or as a weighted sum of several.
+"""Calibrate held-out linear scores to log odds, for one model or a weighted sum.
 
-Scores have the shape (n_classes, n_rows). Each fit maximises a posterior. The rows'
-weights compete with its priors, so they must add up to the number of independent rows.
+Scores have shape (n_classes, n_rows). Each fit is a maximum a posteriori estimate. The
+sample weights set the strength of the data against the prior, so they must sum to the
+effective number of independent rows.
 """
 
 import math
@@ -12,13 +13,14 @@ from numpy import ndarray
 from scipy.optimize import minimize
 
 LEAST_PROBABILITY = 1e-15
-"""As in `log_loss`, a row counts as no more wrong than this, however far out it is."""
+"""A floor on probabilities, which bounds the loss of any row, as in `log_loss`."""
 OF_LOG_ODDS, OF_OTHER_SCORES = 0.5, 1.0
-"""Standard deviations of the prior on the logarithm of a scale: where logistic
-regression gives its centre, and where that is only a guess."""
+"""Standard deviations of the prior on the logarithm of the scale: for scores that
+should already be log odds, and for others, whose scale is only a guess."""
 _TOLERANCE, _MAX_STEPS = 1e-3, 50
 _RIDGE = 1.0
-"""The strength with which a blend's weights and offset are drawn to the prior's."""
+"""The strength of the L2 penalty that shrinks a blend's parameters towards the
+prior."""
 
 
 class Calibration(NamedTuple):
@@ -26,7 +28,7 @@ class Calibration(NamedTuple):
 
     scale: float = 1.0
     offsets: Any = 0.0
-    """One for each of a model's scores."""
+    """One offset for each of the model's scores."""
 
     def of_coef(self, coef: ndarray) -> ndarray:
         coef = self.scale * coef
@@ -37,11 +39,11 @@ class Calibration(NamedTuple):
 def fit_scale(
     scores: ndarray, direction: ndarray, labels: ndarray, weights: ndarray, sd: float
 ) -> tuple[float, float]:
-    """Find the most probable a and c in softmax(a · scores + c · direction).
+    """Return the most probable a and c in softmax(a · scores + c · direction).
 
-    The priors of log a and c are normal around 0, with deviations `sd` and 1. This is
-    the scaling of Platt (1999), or with a `direction` of zeros the temperature scaling
-    of Guo, Pleiss, Sun and Weinberger (2017). It takes Fisher scoring steps.
+    log a and c have normal priors with mean 0 and standard deviations `sd` and 1. This
+    is the scaling of Platt (1999) or, if `direction` is zero, the temperature scaling
+    of Guo, Pleiss, Sun and Weinberger (2017). It is fitted by Fisher scoring.
     """
     own = labels, np.arange(len(labels))
     scores, precisions = scores - scores.max(0), np.array([sd**-2, 1.0])
@@ -77,12 +79,12 @@ def fit_scale(
 
 
 class BlendPrior(NamedTuple):
-    """What a blend is without evidence: logistic regression at its own scale."""
+    """The prior of a blend. Without data, it gives unscaled logistic regression."""
 
     weights: ndarray
-    """Those of the members, followed by 0 for the offset."""
+    """The prior mean of each member's weight, followed by 0 for the offset."""
     covariance: ndarray
-    """Of the members' scores, over the variance that the blend's should have."""
+    """The covariance of the members' scores, divided by the blend's target variance."""
     are_excluded: list[bool]
     """Whether each member's weight must be zero."""
 
@@ -96,11 +98,11 @@ def fit_stacking(
     prior: BlendPrior,
     start: ndarray,
 ) -> ndarray:
-    """Find w and c in Σ w_m · (members_m - offsets) + (1 + c) · offsets.
+    """Fit w and c in Σ w_m · (members_m - offsets) + (1 + c) · offsets.
 
-    They minimise the generalised cross-entropy (1 - p^q) / q of that sum, which at
-    q = 0 is the log-loss, plus the `prior`. The w are not negative, as in the stacked
-    regressions of Breiman (1996). The result is w followed by c.
+    They minimise the generalised cross-entropy (1 - p^q) / q of that sum, which is the
+    log-loss at q = 0, plus the penalty from the `prior`. The w are non-negative, as in
+    the stacked regressions of Breiman (1996). The result is w followed by c.
     """
     flat = members.reshape(len(members), -1)
     own = np.vstack([members[:, labels, np.arange(len(labels))], offsets[labels]])
@@ -115,10 +117,10 @@ def fit_stacking(
         exact = np.exp(w @ own - tops) / sums
         chances = exact + LEAST_PROBABILITY
         losses = (1 - chances**q) / q if q else -np.log(chances)
-        slopes = weights * exact * chances ** (q - 1)
-        terms *= slopes / sums
+        derivatives = weights * exact * chances ** (q - 1)
+        terms *= derivatives / sums
         gradient = np.append(flat @ terms.ravel(), offsets @ terms.sum(1))
-        gradient -= own @ slopes
+        gradient -= own @ derivatives
         gradient[:-1] -= gradient[-1]
 
         change, product = point - prior.weights, prior.covariance @ w[:-1]

@@ -23,21 +23,23 @@ from .members import ClosedForm, Features, Member
 from .selection import BlendSearch
 
 _MIN_TEXT_COLUMNS = 1000
-"""Sparse rows this wide can all be fitted, so a robust loss has nothing to give up."""
+"""The number of columns from which sparse X is treated as text. A linear model can then
+fit every row, so a robust loss has no outliers to ignore."""
 _MAX_BALANCED_RATIO = 3
 """Classes count as balanced if the largest is at most this many times the smallest."""
 _ROUGH = {"max_gap": 0.02, "max_iter": 50}
-"""This gap ranks the default members as well as an exact fit does. One
-that needs more iterations is judged, and blended, as it then stands."""
+"""Loose solver options for the default members. This duality gap ranks them as well as
+an exact fit does. A fit that reaches `max_iter` is scored and blended as it is."""
 _FINER = _ROUGH | {"max_iter": 200}
-"""For logistic regression, which the others start from and are measured against."""
+"""Solver options for logistic regression, the other members' start and baseline."""
 _SHRINKAGES = Grid([float(f"1e{n}") for n in range(3, -11, -1)], [0.1, 1e-3, 1e-10])
-"""The last is tried too, as the signal may lie in the difference of two columns."""
+"""The shrinkages of LDA and least squares. The weakest is always tried, because the
+signal may lie in the difference between two columns."""
 _SMOOTHINGS = Grid([10, 3, 1, 0.3, 0.1, 0.03, 0.01], first=[0.3])
 
 
 class ScaledColumns(Features):
-    """The columns of X, with scales that `rule` takes from a parent's best fit."""
+    """The columns of X, scaled by factors that `rule` derives from a parent's fit."""
 
     def __init__(
         self,
@@ -62,12 +64,12 @@ class ScaledColumns(Features):
 def linear_search(
     estimator: Any, inputs: Inputs, own: list[Any], decays: ndarray | None
 ) -> BlendSearch:
-    """Set up the search of a `LinearClassifierCV`, over any `own` candidates."""
+    """Set up the search of a `LinearClassifierCV`. `own` are the user's candidates."""
     classes, classifiers = inputs.classes, own or [SurrogateLinearClassifier()]
     for classifier in classifiers if estimator.class_weight is not None else []:
         classifier.set_params(class_weight=copy.copy(estimator.class_weight))
     data = shared_data(estimator, classifiers, inputs.X, inputs.y, classes)
-    # The probabilities are of the classes as weighted, if the candidates agree on that.
+    # The probabilities refer to the weighted classes if all candidates weight alike.
     first, *others = (classifier.class_weight for classifier in classifiers)
     class_weight = first if all(each == first for each in others) else None
 
@@ -96,10 +98,10 @@ def linear_search(
 def _default_members(
     whole: Fold, grid: Grid | None, class_weight: Any, extra: Sequence[Any]
 ) -> list[Member]:
-    """List the members of a blend, in the order in which they are tuned.
+    """Return the default members of a blend, in the order in which they are tuned.
 
-    Each candidate is tried on any `grid` that is given, and the `extra` ones join the
-    default ones.
+    If a `grid` is given, every candidate is tried on it. The `extra` classifiers are
+    added to the default candidates.
     """
     linear = partial(SurrogateLinearClassifier, class_weight=class_weight)
     root, data = _root(linear(), whole, grid, **_FINER), whole.data
@@ -108,7 +110,8 @@ def _default_members(
         member = Member(
             describe(classifier), classifier, grid, None, _ROUGH, root, ratio
         )
-        if after and not grid:  # A more robust loss is tried only if the last gained.
+        # Try a more robust loss only if the previous one helped.
+        if after and not grid:
             member.is_promising = partial(_has_gained, after, root)
         return member
 
@@ -151,7 +154,7 @@ def _default_members(
 
 
 def _root(classifier: Any, whole: Fold, grid: Grid | None, **shortcuts: Any) -> Member:
-    """Make a member that starts from no other, on the `grid` or one for the data."""
+    """Return a member with no parent, on `grid` or on a grid that suits the data."""
     grid = grid or climbing_grid(classifier, whole.training_data(classifier))
     return Member(describe(classifier), classifier, grid, shortcuts=shortcuts)
 
@@ -161,9 +164,9 @@ def _has_gained(member: Member, over: Member) -> bool:
 
 
 def _reweighted(classes: ndarray, totals: ndarray) -> list[Any]:
-    """List classifiers that favour the rare classes, if there are any.
+    """Return classifiers that favour the rare classes, if the classes are imbalanced.
 
-    Recall gains most from balanced classes, and F1 from going half way there.
+    Recall gains most from balanced class weights, and F1 from their square roots.
     """
     if not (_MAX_BALANCED_RATIO * totals[totals > 0] < totals.max()).any():
         return []

@@ -15,14 +15,14 @@ T = TypeVar("T")
 MakeFold = Callable[[Split, Cancellation], Fold]
 
 _MAX_KEPT_FOLDS = 16
-"""Further folds are prepared and fitted anew each time, so they take no memory."""
+"""The number of folds that are cached. To save memory, others are rebuilt each time."""
 
 
 class CrossValidator:
     """Holds the folds of a search, with their Gram matrices and warm starts.
 
-    It is a context, whose end frees them, and ends any fit that an error or an
-    interrupt has left running in a thread.
+    It is a context manager. On exit it frees the folds, and cancels any fit that an
+    error or an interrupt has left running in a thread.
     """
 
     def __init__(
@@ -58,9 +58,9 @@ class CrossValidator:
         return self._run(job, calls, "sharedmem")
 
     def map_once(self, function: Callable[[Fold], T], shares_X: bool) -> Iterator[T]:
-        """Do the same on folds that last only for their job.
+        """Yield `function(fold)` for each fold, without caching the folds.
 
-        Unless it `shares_X` with the others, a job may run in another process.
+        Unless `shares_X` is true, a job may run in another process.
         """
         shared = function, self._make_fold, self._cancellation
         calls = ((*shared, split) for split in self.splits)

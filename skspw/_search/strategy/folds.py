@@ -37,9 +37,9 @@ from ..scoring import Scoring, on_scores
 def shared_data(
     owner: Any, classifiers: Sequence[Any], X: Any, y: Any, classes: ndarray
 ) -> TrainingData:
-    """Check X once, without weights, in a form that all the `classifiers` can use.
+    """Validate X once, without weights, in a form that all the `classifiers` can use.
 
-    Errors name the `owner`.
+    Error messages name the `owner`.
     """
     solvers = (SOLVERS[classifier.solver] for classifier in classifiers)
     data = check_training_data(
@@ -60,9 +60,9 @@ def shared_data(
 
 
 class Fold:
-    """The rows of a split, as other weights on the `data` that all folds share.
+    """One split, represented by its own sample weights on the shared `data`.
 
-    Each coef here is over the columns of that data; see `FeatureMap`.
+    Each coef here refers to the columns of that data; see `FeatureMap`.
     """
 
     def __init__(
@@ -99,9 +99,9 @@ class Fold:
         return self._subsets[key]
 
     def shared(self, owner: Hashable, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """Return a large object, which is kept until another owner asks for one.
+        """Compute and cache a large object, until a different owner requests one.
 
-        Members that share an owner, such as a feature map, are tuned in succession.
+        Members with the same owner, such as a feature map, are tuned one after another.
         """
         if owner != self._owner:
             self._owner, self._shared = owner, {}
@@ -112,9 +112,9 @@ class Fold:
     def fit(
         self, classifier: Any, data: TrainingData, start: FitResult | None, **more: Any
     ) -> FitResult:
-        """Fit a classifier to training rows of this fold, under its own callbacks.
+        """Fit a classifier to training rows of this fold, and run its callbacks.
 
-        `more` replaces some of its `SolverOptions`.
+        `more` overrides some of its `SolverOptions`.
         """
         seen: tuple = ()
         if has_callbacks(classifier):
@@ -141,8 +141,8 @@ class Fold:
     ) -> float | None:
         """Score a classifier whose linear scores on the test rows are g.
 
-        `model` returns the fitted one, for a scorer that needs X. The score is None if
-        it is undefined without a class that the test rows lack.
+        `model` returns the fitted classifier, for a scorer that needs X. The result is
+        None if the score is undefined because the test rows lack a class.
         """
         y, params = self.y_test, self.score_params
         try:
@@ -182,9 +182,9 @@ class Fold:
 
 
 class PipelineFold(Fold):
-    """A fold with data of its own: the training rows, as a pipeline transforms them.
+    """A fold with its own data: the training rows, as transformed by a pipeline.
 
-    `whole_names` are the names of the features that the pipeline makes of all the rows.
+    `whole_names` are the pipeline's output feature names when it is fitted on all rows.
     """
 
     def __init__(
@@ -210,7 +210,7 @@ class PipelineFold(Fold):
             names = names_out(own.preprocessing, data.features)
             refuse_positions(last, data.features.axis, names, whole_names)
         super().__init__(inputs, data, split, cancellation)
-        # The data may hold a copy of X, which is all that a fit needs.
+        # `data` may hold its own copy of X, so keep this one only for callbacks.
         self._own: Preprocessed = own if has_callbacks(last) else own._replace(X=None)
 
     def linear_scores(self, coef: ndarray) -> ndarray:

@@ -12,44 +12,48 @@ from ..._options import SOLVERS, SolverOptions
 from ..._penalties import make_penalty
 
 _N_ADDED, _MAX_EXTENSIONS = 4, 3
-"""A path is extended by so many decays at a time, up to so many times."""
+"""The number of decays in one extension of a path, and the most extensions at an
+end."""
 _AFFORDABLE = 0.03
-"""A column comes into use once the penalty on its weight is this much a row."""
+"""The penalty per row at which a column is expected to enter the model. It is the
+penalty on a coefficient that moves the scores by about 1."""
 _TALL_DEPTH, _WIDE_DEPTH = 1e-4, 1e-2
-"""Where an L1 path ends, as a share of its first decay. They are glmnet's."""
+"""The last decay of an L1 path as a fraction of the first. The values are glmnet's."""
 _FIRST = 1e-4
-"""As a fraction of the scatter of X, a decay that is near the best for most data."""
+"""The first decay to try, as a fraction of the scatter of X (its weighted sum of
+squared deviations). It is near the best decay for most data."""
 _EXCLUDING_FACTOR = 1e3
-"""A column whose penalty factor is this far above the usual is meant to stay out."""
+"""The multiple of the usual penalty factor that marks a column as meant to stay out."""
 _NARROW = 1e-3
-"""As a share of the upper quartile, a scatter too small to move the first decay."""
+"""A floor on each column's scatter, as a fraction of the upper quartile. It keeps
+nearly constant columns from lowering the first decay."""
 _WEAKEST = 1e-8
-"""As a share of the narrowest column's scatter, a decay that hides no direction of X.
-`LogisticRegressionCV` reaches as far."""
+"""A decay too weak to suppress any direction of X, as a fraction of the smallest column
+scatter. The grid of `LogisticRegressionCV` goes as far."""
 
 
 class Grid(NamedTuple):
     """The decays that hill climbing may try."""
 
     decays: Sequence[float]
-    """In falling order."""
+    """All the decays, in decreasing order."""
     first: Sequence[float]
-    """Those that are tried in any case."""
+    """The decays that are always tried."""
     probes: Sequence[float] = ()
-    """Those that hide no direction of X, if the first ones may."""
+    """Weak decays to try if the first ones may suppress a low-variance direction."""
     stride: int = 1
-    """How many are tried at a time."""
+    """The number of decays that are tried at a time."""
     given: Sequence[float] | None = None
-    """A user's decays, in the user's order."""
+    """The decays that the user gave, if any, in their original order."""
 
     @classmethod
     def of(cls, decays: ndarray) -> "Grid":
-        """Make a grid of which every decay is tried."""
+        """Return a grid in which every decay is tried."""
         distinct = np.unique(decays)[::-1].tolist()
         return cls(distinct, distinct, given=decays.tolist())
 
     def near(self, decay: float, ratio: float) -> "Grid":
-        """Multiply the decays by `ratio`, and start at the one that was `decay`."""
+        """Return the grid multiplied by `ratio`, starting at `ratio * decay`."""
         decays = [rounded(ratio * each) for each in self.decays]
         return Grid(decays, [rounded(ratio * decay)])
 
@@ -59,7 +63,7 @@ class Grid(NamedTuple):
 
 
 def path_grid(classifier: Any, data: TrainingData, may_strengthen: bool) -> Grid:
-    """Make a grid that starts with a whole path, and may go on at either end."""
+    """Return a grid that tries a whole path first, and can extend it at either end."""
     path, n_more = _default_path(classifier, data), _N_ADDED * _MAX_EXTENSIONS
     # Stronger decays would flip AdamW's weights at each step, or leave no features.
     has_top = classifier.l1_ratio or not SOLVERS[classifier.solver].minimises
@@ -74,12 +78,12 @@ def path_grid(classifier: Any, data: TrainingData, may_strengthen: bool) -> Grid
 
 
 def _default_path(classifier: Any, data: TrainingData) -> list[float]:
-    """List falling decays that follow the scale of X and of the weights."""
+    """Return decreasing decays that suit the scale of X and of the sample weights."""
     variances = _penalised_variances(classifier, data)
-    # A few wide columns set the mean variance, so weak ends follow the geometric mean.
+    # A few large columns dominate the mean, so the weak end uses the geometric mean.
     typical = np.exp(np.log(variances).mean())
     if not SOLVERS[classifier.solver].minimises:
-        # Its weights settle below 1 / decay, and swing if decay × rate passes 1.
+        # The weights settle below 1 / decay, and oscillate if decay × rate exceeds 1.
         rate = classifier.learning_rate
         strongest = min(10 * np.sqrt(variances.mean()), 0.5 / rate)
         grid = np.geomspace(strongest, 1e-5 * strongest, 6)
@@ -91,19 +95,19 @@ def _default_path(classifier: Any, data: TrainingData) -> list[float]:
         grid = _series(strongest, depth * strongest, 17)
         return [strongest, *map(rounded, grid[1:])]
     else:
-        # The decay competes with the Gram matrix.
+        # The decay acts relative to the Gram matrix, so it scales with its trace.
         ends = 1e-2 * variances.mean(), 1e-7 * typical
         grid = data.total_weight * len(variances) * _series(*ends, 11)
     return list(map(rounded, grid))
 
 
 def climbing_grid(classifier: Any, data: TrainingData) -> Grid:
-    """Make a grid that reaches far to both sides of a likely decay."""
+    """Return a grid that extends far to both sides of a likely decay."""
     if not SOLVERS[classifier.solver].minimises:
         decays = _default_path(classifier, data)
         return Grid(decays, [decays[len(decays) // 2]])
     if classifier.l1_ratio:
-        # From no weights the path is cheap, and its scores can be flat at first.
+        # The sparse end of the path is cheap to fit, and its scores can be flat.
         decays = _default_path(classifier, data)[::2]
         first = decays[: len(decays) // 2 + 1]
         probes = _freeing_decays(classifier, data, first[-1])[-1:]
@@ -111,10 +115,11 @@ def climbing_grid(classifier: Any, data: TrainingData) -> Grid:
         decays += _continued(decays[-2], decays[-1], _N_ADDED)
         return Grid(sorted({*decays, *probes}, reverse=True), first, probes)
     scatters = data.total_weight * _penalised_variances(classifier, data)
-    # A few wide columns set the sum, so the start follows the geometric mean.
+    # A few large columns dominate the sum, so the start uses the geometric mean.
     bulk = np.maximum(scatters, _NARROW * np.quantile(scatters, 0.75))
     typical = np.exp(np.log(bulk).mean())
-    # Few rows need no less than scikit-learn's default on standardised columns.
+    # With few rows, start no weaker than scikit-learn's default on standardised
+    # columns.
     start = rounded(typical * max(_FIRST * len(bulk), 1 / data.rows.n_rows))
     least = data.least_relative_decay * scatters.min()
     n_stronger = max(1, math.ceil(math.log10(scatters.sum() / start)))
@@ -125,14 +130,14 @@ def climbing_grid(classifier: Any, data: TrainingData) -> Grid:
 
 
 def _freeing_decays(classifier: Any, data: TrainingData, weakest: float) -> list[float]:
-    """List the decays that bring into use the columns which `weakest` leaves out.
+    """Return the decays at which the columns that `weakest` suppresses enter the model.
 
-    Columns far narrower than the rest may be the ones that hold the signal.
+    The signal may be in columns with a much smaller variance than the rest.
     """
     if not SOLVERS[classifier.solver].minimises:
         return []
     (variances, factors), l1_ratio = _penalised(classifier, data), classifier.l1_ratio
-    # Of a weight that moves the scores by about 1.
+    # The penalty on a coefficient that moves the scores by about 1.
     penalties = factors * (l1_ratio / np.sqrt(variances) + (1 - l1_ratio) / variances)
     powers = np.log10(_AFFORDABLE * data.total_weight / penalties).round()
     decays = 10.0 ** np.union1d(powers, powers - 1)[::-1]
@@ -140,7 +145,7 @@ def _freeing_decays(classifier: Any, data: TrainingData, weakest: float) -> list
 
 
 def _penalised(classifier: Any, data: TrainingData) -> tuple[ndarray, ndarray]:
-    """Return the variances and the factors of the columns on which the decay acts."""
+    """Return the variances and penalty factors of the penalised columns."""
     variances, factors = data.bulk_variances, rules_of(classifier, data).factors
     factors = np.ones(len(variances)) if factors is None else factors
     counts = (variances > 0) & (factors > 0)
@@ -148,14 +153,14 @@ def _penalised(classifier: Any, data: TrainingData) -> tuple[ndarray, ndarray]:
         return np.ones(1), np.ones(1)
     variances, factors = variances[counts], factors[counts]
     is_usual = factors < _EXCLUDING_FACTOR * max(1, factors.min())
-    # A large factor may only make up for large units.
+    # A large factor may only compensate for a column's large units.
     sizes = variances / factors
     counts = is_usual | (sizes > np.median(sizes[is_usual]) / _EXCLUDING_FACTOR)
     return variances[counts], factors[counts]
 
 
 def _penalised_variances(classifier: Any, data: TrainingData) -> ndarray:
-    """Give the variances at which those columns would need no factors."""
+    """Return the penalised columns' variances, rescaled to penalty factors of 1."""
     variances, factors = _penalised(classifier, data)
     return variances / factors ** (2 if classifier.l1_ratio else 1)
 
@@ -173,7 +178,7 @@ def _all_zero_decay(classifier: Any, data: TrainingData) -> float:
 
 
 def _series(first: float, last: float, n_least: int) -> ndarray:
-    """Make a falling geometric series, in steps of at most about a factor of ten."""
+    """Return a decreasing geometric series, with a ratio of at most about 10."""
     return np.geomspace(first, last, max(n_least, round(np.log10(first / last))))
 
 

@@ -24,28 +24,29 @@ if TYPE_CHECKING:
 
 
 class Features:
-    """A feature map that has been fitted to a fold. This class is the identity.
+    """A feature map fitted to a fold. This base class is the identity.
 
-    It turns a coef on its features into a *function* of the rows that the folds share.
-    The functions of a search's members can be added. A linear one is a coef.
+    It converts a coef on its own features into a *function* of the rows that the folds
+    share. The functions of a search's members can be added together. A linear function
+    is represented by a coef.
     """
 
     rules: dict[str, Any] = {}
     """Parameters of the classifier that refer to these features, such as bounds."""
     is_expensive = False
-    """Whether transformed rows are worth keeping from one trial to the next."""
+    """Whether the transformed rows are worth caching between trials."""
     has_starts = True
-    """Whether a fit can start from another member's function."""
+    """Whether a fit can be warm-started from another member's function."""
 
     def transform(self, X: Any) -> Any:
-        """Map a copy of some rows, which may be overwritten."""
+        """Transform some rows. X is a copy, so it may be overwritten."""
         return X
 
     def function(self, coef: ndarray, calibration: Calibration) -> Any:
         return calibration.of_coef(coef)
 
     def start(self, function: Any) -> ndarray:
-        """Return the coef of a function, if the map `has_starts`."""
+        """Return the coef that represents a function. It requires `has_starts`."""
         return function
 
 
@@ -55,28 +56,28 @@ Map = Callable[[Fold, TrainingData], Features]
 
 @dataclass(eq=False)
 class Member:
-    """A classifier's fit to some features, with what a search has learnt of it."""
+    """A classifier on a feature map, with the results of its tuning so far."""
 
     name: str
     classifier: Any
-    """It sets the weights of the rows, the loss and the penalty."""
+    """The classifier that defines the row weights, the loss and the penalty."""
     own_grid: Grid | None = None
-    """None for a grid around the parent's best decay."""
+    """The grid of decays, or None for a grid around the parent's best decay."""
     map: Map | None = None
     shortcuts: dict[str, Any] = field(default_factory=dict)
     """`SolverOptions` that make its fits quicker than the classifier's own."""
     parent: "Member | None" = None
-    """An earlier member, near whose best model this one starts."""
+    """An earlier member, whose best model and decay are this one's starting point."""
     decay_ratio: float = 1.0
-    """About how much stronger this one's best decay is than the parent's."""
+    """The expected ratio of this member's best decay to its parent's."""
     is_promising: Callable[[], bool] | None = None
-    """Says from the earlier members' trials whether this one is worth tuning."""
+    """Returns whether this member is worth tuning, given the earlier ones' trials."""
 
     trials: dict[float, Trial] = field(default_factory=dict, init=False)
-    """By decay."""
+    """The trials so far, by decay."""
     best: Trial = field(init=False)
     predictions: "Predictions" = field(init=False)
-    """Those of the best trial, in a blend."""
+    """The out-of-fold predictions of the best trial. Only `BlendSearch` sets them."""
 
     @cached_property
     def grid(self) -> Grid:
@@ -87,22 +88,22 @@ class Member:
 
     @cached_property
     def is_convex(self) -> bool:
-        """Whether every start leads to the same model, so that any may be used."""
+        """Whether every start gives the same fit, so that any warm start is safe."""
         minimises = SOLVERS[self.classifier.solver].minimises
         return minimises and loss_of(self.classifier).convex
 
     @property
     def is_candidate(self) -> bool:
-        """Whether its `classifier` alone gives this model, and so can be the best."""
+        """Whether `classifier` alone fits it, so it can be `best_estimator_`."""
         return self.map is None
 
     @property
     def has_log_odds(self) -> bool:
-        """Whether its scores estimate log odds as they are."""
+        """Whether its scores estimate log odds without calibration."""
         return self.classifier.loss == "multinomial"
 
     def at(self, decay: float, **parameters: Any) -> Any:
-        """Copy the classifier as the folds fit it."""
+        """Return a copy of the classifier with this decay and these parameters."""
         classifier = copy.copy(self.classifier)
         vars(classifier).update(parameters, weight_decay=decay)
         return classifier
@@ -116,9 +117,9 @@ class Member:
         return fold.features[self.map]
 
     def solution(self, fold: Fold, decay: float, guess: Any = None) -> FitResult:
-        """Return the fit to a fold's training rows, which the fold then remembers.
+        """Return the fit to a fold's training rows, and cache it in the fold.
 
-        `guess` is a function that is thought to be near it.
+        `guess` is an optional function to warm-start from.
         """
         if decay not in fold.fits[self]:
             result = self._fit(fold, decay, guess)
@@ -141,7 +142,7 @@ class Member:
         return X @ coef[:-1].astype(np.float64) + coef[-1]
 
     def forget(self, fold: Fold, keep: Collection[float]) -> None:
-        """Free a fold's fits at other decays, as on wide data each is large."""
+        """Free a fold's fits at decays not in `keep`. On wide data, each is large."""
         fold.fits[self] = {d: fit for d, fit in fold.fits[self].items() if d in keep}
 
     def _fit(self, fold: Fold, decay: float, guess: Any) -> FitResult:
@@ -153,10 +154,11 @@ class Member:
             return known
         start, options = self._start(fold, decay, guess), dict(self.shortcuts)
         if options and start is None and not len(fold.split.test):
-            # The folds have come to this decay through several warm starts.
+            # Allow more iterations: the folds reached this decay through warm starts.
             options["max_iter"] *= 3
         result = fold.fit(classifier, data, start, **options)
-        # Such a fit is meant to be cut short, which is no reason to end a climb.
+        # These fits stop early on purpose, so drop the warning, which would end a
+        # climb.
         return replace(result, message="") if "max_gap" in options else result
 
     def _mapped(self, fold: Fold, key: Hashable, compute: Callable[[], Any]) -> Any:
@@ -170,7 +172,7 @@ class Member:
         decay = classifier.weight_decay
         if has_callbacks(classifier) or not SOLVERS[classifier.solver].minimises:
             return None
-        # A fit with no loss left, as a hinge's may be, is as good at any weaker decay.
+        # A fit with zero loss, as a hinge can reach, is as good at any weaker decay.
         for stronger, fit in fold.fits[self].items():
             if decay < stronger and fit.objective == fit.penalty and not fit.message:
                 value = fit.penalty * decay / stronger
@@ -180,7 +182,7 @@ class Member:
         return fold.shared(self, None, lambda: SquaredLossPath(data)).fit(decay)
 
     def _start(self, fold: Fold, decay: float, guess: Any) -> FitResult | None:
-        # A non-convex loss never wins back the classes that a stronger decay cost it.
+        # A non-convex loss never recovers the classes that it lost at a stronger decay.
         if (known := fold.fits[self]) and self.is_convex:
             return known[min(known, key=lambda d: abs(_log(d) - _log(decay)))]
         is_near = self.features(fold).has_starts and (self.map or not self.is_convex)
@@ -191,7 +193,7 @@ class Member:
 
 @dataclass(eq=False, kw_only=True)
 class ClosedForm(Member):
-    """A model that follows from statistics of the rows. Its decay is a shrinkage."""
+    """A closed-form model, from statistics of the rows. Its decay is a shrinkage."""
 
     statistics: Callable[[TrainingData], Any]
     formula: Callable[[Any, float], ndarray]

@@ -25,22 +25,25 @@ if TYPE_CHECKING:
     from .members import Member
 
 _MAX_SCORES, _MIN_ROWS = 2**20, 10_000
-"""A few weights need no more to be fitted. Rare classes keep their rows longest."""
+"""Limits on the pooled sample: it is subsampled to about `_MAX_SCORES` scores, but not
+below `_MIN_ROWS` rows. That is enough to fit a few weights. The largest classes are
+subsampled first."""
 _TINY = 20
-"""A sample of so many rows counts half. Each test row is missing from its fold's
-training rows, which in a tiny sample tilts the model against it."""
+"""The sample size at which the evidence is discounted by half. A test row is missing
+from its fold's training rows, which in a tiny sample biases the model against it."""
 _FAR = 10
-"""A score or a weight that is this many times the typical one is an outlier."""
+"""The multiple of the typical value beyond which a score or a weight is an outlier."""
 _MAX_MEAN = 3
-"""In standard deviations. A larger mean of the scores is not scaled with them."""
+"""The largest spread of the classes' mean scores, in standard deviations of the scores.
+Any excess is subtracted before the scores are scaled."""
 
 
 class OutOfFold:
-    """Pools the test rows that have weight, and whose class their fold was taught.
+    """Pools the test rows that have weight and whose class their fold was trained on.
 
-    Their `weights` add up to the number of independent rows that they are worth. So
-    neither the units of the sample weights, nor a second test of a row, nor many rows
-    of a group that shares its label, add any confidence.
+    Their `weights` sum to the effective number of independent rows. The confidence is
+    therefore not inflated by the units of the sample weights, by testing a row twice,
+    or by many rows of one group that share a label.
     """
 
     def __init__(
@@ -82,9 +85,10 @@ class OutOfFold:
         self.class_weight = class_weight
         self.is_informative = len(np.unique(self.labels)) > 1
         self.n_rows = 0.0
-        """The number of rows that the weights are worth, if those are independent."""
+        """The effective number of rows, if there is no dependence within groups."""
         if self.is_informative:
-            # A few repeats of a row count as a weight does, and many as a sample.
+            # A few repeats of a row count as a sample weight, and many as separate
+            # rows.
             merged, apart = (
                 data.subset(np.unique(rows), weights, canonical=merges).effective_size()
                 for merges in (True, False)
@@ -114,7 +118,7 @@ class OutOfFold:
         spread = max(float(np.linalg.norm(deviations)), 1e-6 * means.std())
         guess = np.log1p(len(scores)) / spread if spread else 1.0
         direction = np.array([-1.0, 1.0]) if len(scores) == 2 else self.log_priors
-        # An offset would undo other class weights.
+        # An offset would undo a member's class weights if they differ from the blend's.
         weighs_alike = member.classifier.class_weight == self.class_weight
         may_shift = member.classifier.fit_intercept and weighs_alike
         direction = may_shift * direction / (direction.std() or 1.0)
@@ -124,9 +128,9 @@ class OutOfFold:
         return self._predictions(scores, a * guess, c * direction - a * guess * excess)
 
     def predictions(self, scores: ndarray, guess: float | None) -> "Predictions":
-        """Fit a temperature to scores that, times `guess`, should be log odds.
+        """Fit a temperature to scores for which `guess * scores` is about the log odds.
 
-        Without a guess, the scores stay as they are.
+        If `guess` is None, the scores are left unscaled.
         """
         zeros, scale = np.zeros(len(scores)), 1.0
         if guess is not None and self.is_informative:
@@ -135,23 +139,23 @@ class OutOfFold:
         return self._predictions(scores, scale, zeros)
 
     def deviations(self, scores: ndarray) -> tuple[ndarray, ndarray]:
-        """Return the classes' mean scores, and a vector whose norm is their spread."""
+        """Return each class's mean score, and deviations whose norm is their spread."""
         sizes = abs(scores[self._known]).max(0)
         order = np.argsort(sizes)
         totals = self.weights[order].cumsum()
-        # The factor keeps rounding from settling an even split.
+        # Just under a half, so that rounding error does not decide an even split.
         limit = _FAR * sizes[order[totals.searchsorted(0.499999 * totals[-1])]] or 1.0
-        scores, shares = (
+        scores, fractions = (
             scores * (limit / np.maximum(sizes, limit)),
             self.weights / totals[-1],
         )
-        means = scores @ shares * self._known
+        means = scores @ fractions * self._known
         deviations = (scores - means[:, None])[self._known]
-        return means, (deviations * np.sqrt(shares / len(deviations))).ravel()
+        return means, (deviations * np.sqrt(fractions / len(deviations))).ravel()
 
     @staticmethod
     def per_score(offsets: ndarray) -> ndarray:
-        """Turn offsets of the classes into those of a model's scores."""
+        """Convert offsets per class to offsets per score (one for two classes)."""
         return np.diff(offsets) if len(offsets) == 2 else offsets
 
     def _predictions(
@@ -162,14 +166,15 @@ class OutOfFold:
         return Predictions(log_odds, calibration, self.labels, self.weights)
 
     def _size_by(self, clusters: ndarray) -> float:
-        """Count the independent rows whose class frequencies would be as uncertain.
+        """Return the effective number of independent rows, given their `clusters`.
 
-        This is the design effect of Kish (1965), with a cluster-robust variance.
+        That many would estimate the class frequencies equally well. This is the design
+        effect of Kish (1965), with a cluster-robust variance.
         """
-        shares = self.weights / self.weights.sum()
-        table = sparse.csr_array((shares, (clusters, self.labels)))
+        fractions = self.weights / self.weights.sum()
+        table = sparse.csr_array((fractions, (clusters, self.labels)))
         priors, sizes = table.sum(0), table.sum(1)
-        # The squared norm of the table less the outer product of its margins.
+        # The squared norm of (the table minus the outer product of its marginals).
         variance = table.data @ table.data - 2 * sizes @ table @ priors
         variance += (sizes @ sizes) * (priors @ priors)
         return (1 - priors @ priors) / variance if variance > 0 else np.inf
@@ -179,13 +184,13 @@ class OutOfFold:
 class Predictions:
     """A model's out-of-fold log odds, with the metrics that it is judged by.
 
-    scikit-learn's own would take as long as the fits on a small table.
+    On a small table, scikit-learn's metrics would take as long as the fits.
     """
 
     log_odds: ndarray
     """Of shape (n_classes, n_rows)."""
     calibration: Calibration
-    """What made them of the linear scores."""
+    """The calibration that turned the linear scores into `log_odds`."""
     labels: ndarray
     weights: ndarray
 
@@ -214,10 +219,12 @@ class Predictions:
         return mean_auc(softmax(self.log_odds, 0), self.labels, self.weights)
 
     def is_more_accurate(self, other: "Predictions") -> bool:
-        """Say whether it leads in accuracy by more than a paired standard error."""
+        """Return whether its accuracy is higher by over one paired standard error."""
         gains = self._is_right - other._is_right.astype(float)
-        lead = self._mean(gains)
-        return lead > np.sqrt(self._mean(np.square(gains - lead)) / self.weights.sum())
+        margin = self._mean(gains)
+        return margin > np.sqrt(
+            self._mean(np.square(gains - margin)) / self.weights.sum()
+        )
 
     @cached_property
     def _guesses(self) -> ndarray:
@@ -250,7 +257,7 @@ def _truncated(weights: ndarray, labels: ndarray) -> ndarray:
 
 
 def _sampling_rates(counts: ndarray, room: float) -> ndarray:
-    """Give the share of each class to keep, if the largest are cut to fit in `room`."""
+    """Return the fraction of each class to keep, capping the largest to fit `room`."""
     ordered = np.sort(counts)
     n_larger = np.arange(len(counts), 0, -1)
     cap = ((room - ordered.cumsum() + ordered) / n_larger).max()

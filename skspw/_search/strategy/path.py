@@ -1,4 +1,4 @@
-"""The search of `WeightDecayCV`: one classifier, scored as it is, at many decays."""
+"""The search of `WeightDecayCV`: one uncalibrated classifier at many decays."""
 
 import warnings
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ _ONE_SPLIT = (
 class DecaySearch(Tuner):
     """Tunes the decay of a classifier, or of a pipeline that ends in one.
 
-    `whole` is what reaches the classifier from all the rows.
+    `whole` holds the classifier's input when the preprocessing is fitted on all rows.
     """
 
     by_score, least_gain = True, 0.01
@@ -61,10 +61,11 @@ class DecaySearch(Tuner):
         self._prefix, last = final_step(estimator)
         last.device = with_index(last.device)  # Jobs run in other threads.
         data = shared_data(last, [last], whole.X, whole.y, inputs.classes)
-        rules_of(last, data)  # A pipeline's folds pass over names that they lack.
+        # Check the feature names here, as a pipeline's folds ignore unknown ones.
+        rules_of(last, data)
         if decays is None:
             weighted = data.subset(None, whole.sample_weight, last.class_weight)
-            # Without probabilities, the rule cannot see the weights shrink to nothing.
+            # Without probabilities, the rule cannot detect that the weights vanish.
             is_blind = self._prefers_strong and not hasattr(last, "predict_proba")
             grid = path_grid(last, weighted, may_strengthen=not is_blind)
         else:
@@ -106,7 +107,7 @@ class DecaySearch(Tuner):
         return ("model", self.n_steps) if steps.are_watched else ("fold", n_folds)
 
     def _evaluate(self, member: Member, decays: Sequence[float]) -> None:
-        # A job fits all the decays on one fold, which is in memory only meanwhile.
+        # Each job fits all the decays on one fold, which is freed when the job ends.
         job = partial(_walk, member, self.scoring, decays, self._prefers_strong)
         by_fold, is_watched = [], self._steps.are_watched
         for each in (
@@ -173,7 +174,7 @@ def _sums(
 def fit_path(
     model: Any, decays: Sequence[float], X: Any, y: Any, sample_weight: Any
 ) -> tuple[ndarray, ndarray, ndarray, bool]:
-    """Fit a classifier, or a pipeline that ends in one, and return a `CoefPath`."""
+    """Fit a classifier or pipeline at each decay, and return the `CoefPath` fields."""
     names = ["sample_weight"] if is_routing() else weight_parameters(model)
     params = {} if sample_weight is None else dict.fromkeys(names, sample_weight)
     preprocessing, X, y, weights = fit_preprocessing(model, X, y, params)

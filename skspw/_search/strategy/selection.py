@@ -21,25 +21,25 @@ from .trials import FoldFit, Trial, tabulate, warn_of_trials
 from .tuning import LEAST_STAKE, Outcome, Tuner
 
 _UNTUNED = (
-    "Nothing could be tuned, as the folds do not test two of the classes that they "
-    "train on. The model is that of the first candidate, untuned. Give two classes at "
-    "least two rows each, or change cv."
+    "Nothing could be tuned, because fewer than two classes occur in both the "
+    "training and the test rows of a fold. The first candidate model was fitted "
+    "untuned. Provide at least two rows for each of two classes, or change cv."
 )
 _LEAST_EVIDENCE = 0.25
-"""The fall in the Brier score, summed over the test rows, that a step must show."""
+"""The smallest drop in the Brier score, summed over the test rows, that counts."""
 
 
 class BlendSearch(Tuner):
     """Tunes members by the Brier score of their calibrated out-of-fold scores.
 
-    Its caller sets the `members`. `to_model` makes an estimator of a sum of their
+    The caller sets `members`. `to_model` builds an estimator from a sum of their
     functions, and `class_weight` is the weighting that the probabilities refer to.
     """
 
     blends = True
     """Whether the model is a sum of members, rather than the best one."""
     robustnesses: Sequence[float] = 0, 0.3, 0.6, 0.9
-    """The q of the blends among which it chooses."""
+    """The values of q in generalised cross-entropy for which a blend is fitted."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class BlendSearch(Tuner):
         return Outcome(trials, results, trials.index(best.trial), best.member)
 
     def blend(self, outcome: Outcome) -> Blend:
-        """Choose the weights of the members, by the trials so far."""
+        """Choose the weights of the members from the trials so far."""
         if not (self.blends and self.out_of_fold.is_informative):
             return Blend([Term(outcome.member, outcome.best)])
         score = self._score_blend if self.by_score else None
@@ -85,7 +85,7 @@ class BlendSearch(Tuner):
         """Fit a blend's members to all the rows, and return its function."""
         whole = self.cv.new_fold(self.whole.split)
         decays = {member: trial.weight_decay for member, trial, _ in blend.terms}
-        # A member fits whatever it needs of its parent, as it did on the folds.
+        # A member that depends on its parent fits it on demand, as on the folds.
         for member in filter(decays.__contains__, self.tuned):
             is_warm = member.is_convex and member.map is None
             guess = (
@@ -96,7 +96,7 @@ class BlendSearch(Tuner):
 
     def warn(self, is_whole: bool) -> None:
         outcome = self.outcome()
-        # A member with shortcuts may stop early, and is judged as it stands.
+        # A member with shortcuts may stop early on purpose, so it does not warn.
         exact = [t for m in self.members if not m.shortcuts for t in m.trials.values()]
         path = sorted(outcome.member.trials.values(), key=lambda t: -t.weight_decay)
         is_given = is_whole and outcome.member.grid.given
@@ -147,8 +147,8 @@ class BlendSearch(Tuner):
     def _replaces_best(self, member: Member, trial: Trial) -> bool:
         if member.grid.given or not member.best.n_features:
             return trial.loss < member.best.loss
-        # A step must earn its place, or a column of rounding could win by a hair. Only
-        # the steps away from the first decays need evidence.
+        # Require a minimum gain, or a column of rounding noise could win narrowly.
+        # Beyond the grid's first decays, the gain must also reach `_LEAST_EVIDENCE`.
         is_first = trial.weight_decay in member.grid.first
         gain = (self._relative_fall if is_first else self._gain)(trial, member.best)
         return gain > self.least_gain
@@ -158,12 +158,13 @@ class BlendSearch(Tuner):
         return is_evident * self._relative_fall(new, old)
 
     def _relative_fall(self, new: Trial, old: Trial) -> float:
-        # Under a weak signal only what the old trial has gained so far is at stake.
+        # With a weak signal, measure the gain against the old trial's small improvement
+        # over the class frequencies, rather than against its whole loss.
         stake = min(old.loss, self.out_of_fold.null_brier_score - old.loss)
         return (old.loss - new.loss) / max(stake, LEAST_STAKE)
 
     def _may_hide_signal(self, member: Member) -> bool:
-        # The closed forms see all directions, so they would then be ahead.
+        # The closed forms use every direction, so they would be ahead if one mattered.
         direct = [each.best for each in self.tuned if isinstance(each, ClosedForm)]
         trails = not direct or any(self._is_better(t, member.best) for t in direct)
         return trails and super()._may_hide_signal(member)

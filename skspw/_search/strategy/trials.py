@@ -16,11 +16,12 @@ from ..._fit import FitResult
 from .calibration import Calibration
 
 _DIGITS = 12
-"""Means that agree so far differ only in the order of their terms."""
+"""The significant digits to which mean scores are compared. Later digits depend on the
+order of summation."""
 _KEPT_SIGNAL = 0.7
 """The fraction of the signal that a simpler model must keep."""
-_SLACK_SHARE = 0.01
-"""A decay whose penalty is a smaller share of the objective is hardly felt."""
+_NEGLIGIBLE_PENALTY = 0.01
+"""The fraction of the objective below which the penalty is negligible."""
 
 
 class FoldFit(NamedTuple):
@@ -32,9 +33,9 @@ class FoldFit(NamedTuple):
 
     @classmethod
     def of(cls, result: FitResult) -> Self:
-        share = result.penalty / result.objective if result.objective else 0.0
+        fraction = result.penalty / result.objective if result.objective else 0.0
         return cls(
-            result.message, int(np.count_nonzero(result.coef[:-1].any(1))), share
+            result.message, int(np.count_nonzero(result.coef[:-1].any(1))), fraction
         )
 
 
@@ -44,16 +45,16 @@ class Trial:
 
     weight_decay: float
     scores: Sequence[float | None]
-    """None on a fold whose test rows lack a class that the scorer needs."""
+    """The score on each fold, or None if its test rows lack a class that it needs."""
     loss: float
-    """A loss of the held-out probabilities, which settles ties."""
+    """The held-out log-loss or, in a `BlendSearch`, Brier score. It breaks ties."""
     fits: Sequence[FoldFit] = ()
     signal: float = 0.0
-    """The held-out log-loss of the class frequencies, less that of the model. Without
-    probabilities it is the square of the Gini coefficient 2 AUC - 1."""
+    """The improvement in held-out log-loss over predicting the class frequencies.
+    Without probabilities, it is the signed square of the Gini coefficient 2 AUC - 1."""
     calibration: Calibration = Calibration()  # noqa: RUF009
     preview: Any = None
-    """Its fit to all the rows, once a callback has asked for that."""
+    """The fit to all the rows, cached once a callback has requested it."""
 
     @property
     def messages(self) -> set[str]:
@@ -62,17 +63,17 @@ class Trial:
 
     @property
     def n_features(self) -> float:
-        """The mean number of features that have a weight."""
+        """The mean number of features with a non-zero coefficient."""
         return float(np.mean([fit.n_features for fit in self.fits]))
 
     @property
     def penalty_share(self) -> float:
-        """The largest part of a fold's objective that is due to the penalty."""
+        """The penalty's fraction of the objective, on the fold where it is largest."""
         return max(fit.penalty_share for fit in self.fits)
 
     @property
     def is_slack(self) -> bool:
-        return self.penalty_share < _SLACK_SHARE
+        return self.penalty_share < _NEGLIGIBLE_PENALTY
 
     @cached_property
     def counted(self) -> ndarray:
@@ -85,14 +86,14 @@ class Trial:
         return -math.inf if math.isnan(mean) else float(f"{mean:.{_DIGITS}g}")
 
     def beats(self, other: "Trial", n_errors: float) -> bool:
-        """Say whether it leads by more than `n_errors` paired standard errors."""
-        lead = self.mean_score - other.mean_score
-        if not 0 < lead < math.inf:
-            return lead > 0
+        """Return whether it scores over `n_errors` paired standard errors higher."""
+        margin = self.mean_score - other.mean_score
+        if not 0 < margin < math.inf:
+            return margin > 0
         gains = np.subtract(*np.array([self.scores, other.scores], float))
         error = _standard_error(gains[~np.isnan(gains)])
-        # A lead in one fold alone is one standard error, but for rounding.
-        return bool(lead > n_errors * error * (1 + 1e-6))
+        # A gain on a single fold equals exactly one standard error, up to rounding.
+        return bool(margin > n_errors * error * (1 + 1e-6))
 
 
 def _standard_error(values: ndarray) -> float:
@@ -100,18 +101,18 @@ def _standard_error(values: ndarray) -> float:
 
 
 def best_index(trials: Sequence[Trial]) -> int:
-    """Find the trial with the best mean score, and of several the least loss."""
+    """Return the index of the best mean score, breaking ties by the lowest loss."""
     return min(
         range(len(trials)), key=lambda i: (-trials[i].mean_score, trials[i].loss)
     )
 
 
 def near_best(trials: Sequence[Trial]) -> list[Trial]:
-    """List the trials whose score is within a standard error of the best.
+    """Return the trials whose score is within one standard error of the best.
 
-    This is the rule of Breiman et al. (1984). Accuracy cannot tell a useful model from
-    an empty one if a class is rare, nor can AUC tell flat probabilities. So the trials
-    that have lost much of the signal are left out.
+    This is the rule of Breiman et al. (1984). If a class is rare, accuracy cannot tell
+    a useful model from an empty one, and AUC cannot detect flat probabilities. Trials
+    that have lost much of the signal are therefore left out.
     """
     best = trials[best_index(trials)]
     least = best.mean_score - _standard_error(best.counted)
@@ -123,10 +124,10 @@ def near_best(trials: Sequence[Trial]) -> list[Trial]:
 def warn_of_trials(
     path: Sequence[Trial], exact: Iterable[Trial], best: Trial | None
 ) -> None:
-    """Refuse a scorer of NaN, and warn of what may be amiss.
+    """Raise an error if every decay scored NaN, and warn of other problems.
 
-    The `path` falls from strong decay to weak, and should not end at the `best`. The
-    `exact` trials should have converged.
+    `path` runs from the strongest decay to the weakest, and `best` should not be at
+    either end of it. The `exact` trials should have converged.
     """
     n_folds = len(path[0].scores)
     n_left_out = max(trial.scores.count(None) for trial in path)
@@ -135,7 +136,7 @@ def warn_of_trials(
             "Every weight decay scored NaN on some fold. Check cv and scoring."
         )
     if n_left_out:
-        rest = "the other folds decide" if n_left_out < n_folds else "every model ties"
+        rest = "they are ignored" if n_left_out < n_folds else "every model ties"
         warnings.warn(
             f"scoring is undefined on {n_left_out} of {n_folds} folds, whose test rows "
             f"lack a class, so {rest}. Use fewer folds, or another score.",
@@ -160,7 +161,7 @@ def warn_of_trials(
 def tabulate(
     trials: Sequence[Trial], params: Sequence[dict[str, Any]], estimators: Sequence[Any]
 ) -> dict[str, Any]:
-    """Make `cv_results_`, under the keys of `GridSearchCV`."""
+    """Build `cv_results_`, with the same keys as in `GridSearchCV`."""
     sizes = {"mean_n_features": np.array([trial.n_features for trial in trials])}
     scores = np.array([trial.scores for trial in trials], float).T
     ranks = rankdata([-trial.mean_score for trial in trials], "min")

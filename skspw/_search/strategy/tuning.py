@@ -12,11 +12,12 @@ from .members import ClosedForm, Member
 from .trials import Trial
 
 LEAST_STAKE = 0.05
-"""Smaller losses count as this large, as a fraction of them is not worth a step."""
+"""A floor on the loss that gains are measured against. A fraction of a smaller loss is
+not worth another step."""
 _SEPARATED_PENALTY, _GAIN_IF_SEPARATED = 0.5, 0.05
-"""Where the penalty is a larger fraction of the objective, the rows are separated.
-Weaker decays then only approach the widest margin, and are expensive, so the last step
-must have gained much."""
+"""The penalty's fraction of the objective above which the rows count as separated, and
+the gain that a step must then make for the search to continue. Weaker decays only
+approach the maximum-margin model, and are expensive to fit."""
 
 
 class Outcome(NamedTuple):
@@ -41,14 +42,14 @@ class Tuner(ABC):
     by_score: bool
     """Whether a gain in the score counts, as well as one in the held-out loss."""
     least_gain = 0.005
-    """The fraction of the held-out loss at stake that a step must save."""
+    """The smallest relative reduction in the held-out loss that counts as a gain."""
     n_steps: int | None = None
     """The number of trials that callbacks will see, if it is known."""
     _count: Callable[[str], Any]
-    """Advances the progress bar, if it counts units of this name."""
+    """Advances the progress bar, if its unit has the given name."""
 
     def run(self, steps: Steps, verbose: int, title: str) -> None:
-        """Tune the members in turn. Each trial that iterates is one of the `steps`."""
+        """Tune the members in turn. Each iterative trial is one of the `steps`."""
         unit, total = self._progress_units(steps)
         with progress_bar(verbose, desc=title, unit=unit, total=total) as count:
             self._count = lambda done: count() if done == unit else None
@@ -70,7 +71,7 @@ class Tuner(ABC):
 
     @abstractmethod
     def warn(self, is_whole: bool) -> None:
-        """Warn of what may be amiss. The search `is_whole` unless it was stopped."""
+        """Issue the search's warnings. `is_whole` is False if it was stopped early."""
 
     @abstractmethod
     def _evaluate(self, member: Member, decays: Sequence[float]) -> None:
@@ -78,14 +79,15 @@ class Tuner(ABC):
 
     @abstractmethod
     def _gain(self, new: Trial, old: Trial) -> float:
-        """Return the fall in the held-out loss, as a fraction of what is at stake."""
+        """Return the relative reduction in the held-out loss from `old` to `new`."""
 
     def _progress_units(self, steps: Steps) -> tuple[str, int | None]:
         return "member", len(self.members)
 
     def _may_hide_signal(self, member: Member) -> bool:
-        """Return whether flat scores may hide a narrow direction of X from a member."""
-        # Otherwise the columns in use separate the rows, and no decay calls for others.
+        """Return whether the decays tried may suppress a low-variance direction."""
+        # If the penalty still matters at the weakest decay, the columns in use separate
+        # the rows, and a weaker decay would not bring in others.
         return member.trials[min(member.trials)].is_slack
 
     def _is_better(self, new: Trial, old: Trial, n_errors: float = 1) -> bool:
@@ -94,7 +96,8 @@ class Tuner(ABC):
 
     def _tune(self, member: Member) -> None:
         self._try(member, member.grid.first)
-        # A member that starts from another's decay is worth more trials if it leads.
+        # A member that starts from its parent's decay is tuned further only if it is
+        # best.
         others = (each.best for each in self.tuned if each is not member)
         if not member.parent or all(self._is_better(member.best, t) for t in others):
             self._climb(member)
@@ -104,20 +107,20 @@ class Tuner(ABC):
             self._try(member, probes)
             if self._is_better(member.best, best, n_errors=2):
                 self._climb(member)
-            elif self.by_score:  # A column of rounding error could win by a hair.
+            elif self.by_score:  # A column of rounding noise could win narrowly.
                 member.trials, member.best = trials, best
         for fold in self.cv.kept.values():
             member.forget(fold, keep=[member.best.weight_decay])
 
     def _climb(self, member: Member) -> None:
-        """Try stronger decays while they are better, and failing that weaker ones."""
+        """Move to stronger decays while they improve, and otherwise to weaker ones."""
         decays, stride, best = member.grid.decays, member.grid.stride, member.best
 
         def trial(position: int, direction: int = 0) -> Trial:
             if decays[position] not in member.trials:
                 ahead = (position + n * direction for n in range(stride))
                 self._try(member, (decays[at] for at in ahead if 0 <= at < len(decays)))
-            # After a callback has stopped the search, no step gains.
+            # Once a callback has stopped the search, no step is an improvement.
             return member.trials.get(decays[position], member.best)
 
         def is_rising(at: int) -> bool:
@@ -134,18 +137,19 @@ class Tuner(ABC):
                 break
             position += 1
             trial(position, 1)
-        if member.best is not best:  # A stride may have found it beyond those steps.
+        # A batch of decays may have found a new best beyond the steps above.
+        if member.best is not best:
             self._climb(member)
 
     def _is_spent(self, trial: Trial, stronger: Trial) -> bool:
-        """Return whether a decay weaker than the trial's is unlikely to pay."""
+        """Return whether decays weaker than the trial's are unlikely to help."""
         if trial.penalty_share > _SEPARATED_PENALTY:
             return self._gain(trial, stronger) < _GAIN_IF_SEPARATED
         is_stuck = trial.is_slack or bool(trial.messages)
         return is_stuck or not self._is_better(trial, stronger)
 
     def _try(self, member: Member, decays: Iterable[float]) -> None:
-        """Evaluate the new decays: together, or one at a time if callbacks watch."""
+        """Evaluate the untried decays together, or one at a time for callbacks."""
         new = [decay for decay in dict.fromkeys(decays) if decay not in member.trials]
         steps = self._steps
         for batch in ([decay] for decay in new) if steps.are_watched else [new]:

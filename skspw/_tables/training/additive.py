@@ -20,22 +20,25 @@ from .features import Curves, Side
 from .search import TableSearch
 
 _ON_FEW_ROWS = {"solver": "lbfgs", "max_gap": 0.3, "max_iter": 20}
-"""A member that needs more iterations is judged, and blended, as it then stands. So few
-steps of L-BFGS are quicker than the dual solver."""
+"""Solver options for small tables. A fit that reaches `max_iter` is scored and blended
+as it is. So few steps of L-BFGS are faster than the dual solver."""
 _ON_MANY_ROWS, _MANY_ROWS = {"max_gap": 0.02, "max_iter": 20}, 5000
-"""Many rows show small gains, which the dual solver's noise would otherwise hide."""
+"""Solver options for large tables, and the number of rows from which they apply. Many
+rows can reveal small gains, which the noise of a looser dual fit would hide."""
 _MAX_VALUES, _MAX_FEATURES = 160_000_000, 2000
-"""Curves have only as many scales as keep the non-zero features of all the rows, and
-the features, within about these limits."""
+"""Approximate limits on the number of non-zero values in the feature matrix, and on the
+number of features. The depth of the multiscale basis is reduced to meet them."""
 _MAX_MONOTONE_KNOTS = 33
-"""A monotone curve needs ramps, of which half are non-zero in a row."""
+"""The maximum number of knots of a monotone curve. Such a curve needs ramps, which are
+expensive because about half of them are non-zero in each row."""
 _FIRST_DECAY, _LEAST_DECAY = 2.0, 0.005
 _LEAST_RELEVANCE = 0.02
-"""Relative to the typical column's. It lets a column with a flat curve come back."""
+"""The amount added to each column's relevance, where a typical column has 1. It lets a
+column whose curve was flat re-enter the model."""
 _LEAST_LOCAL = 0.3
-"""Likewise for a feature's squared weight, relative to the mean of its column."""
+"""The amount added to a feature's squared weight, relative to its column's mean."""
 _PATH_RATIO, _PATH_LENGTH = 0.7, 25
-"""The steps of the group lasso's path, which chooses the columns."""
+"""The ratio between decays, and the length, of the path that selects the columns."""
 _MAX_RANKED_ROWS, _MAX_RANKED_COLUMNS = 20_000, 100
 
 
@@ -68,8 +71,8 @@ class Basis:
 class AdditiveMembers:
     """Straight lines, curves, and curves that are scaled by their relevance.
 
-    `signs` has each column's monotonic constraint. Every map uses y only in the
-    training rows of its fold.
+    `signs` holds each column's monotonic constraint. Every feature map uses only the
+    labels of its fold's training rows.
     """
 
     def __init__(
@@ -98,7 +101,7 @@ class AdditiveMembers:
         self.members = [lines, self._smooth, self.last]
 
     def with_pairs(self, pairs: int | list[tuple[int, int]]) -> list[Member]:
-        """Return the member that also has surfaces: for given pairs, or for so many."""
+        """Return the member with interactions. `pairs` is a list or a count."""
         columns = self.search.table.encoding.columns
         size = len(self.encoding.columns)
         sides = [
@@ -108,7 +111,10 @@ class AdditiveMembers:
         return [self._member("curves and pairs", features, self.last)]
 
     def relevance(self, fold: Fold, member: Member | None = None) -> ndarray:
-        """Return the size of each column's curve, by default in the second member."""
+        """Return each column's relevance: the relative standard deviation of its curve.
+
+        The curves are those of `member`, by default the unscaled "curves" member.
+        """
         curves, bounds = (
             (member or self._smooth).function(fold).curves,
             self.encoding.bounds,
@@ -133,7 +139,7 @@ class AdditiveMembers:
     def _curve(self, depth: int, column: Column) -> ndarray:
         if not self._signs[column.source]:
             return bases.multiscale(column, depth)
-        # Neighbouring ramps are joined, and keep their total variance.
+        # Merge neighbouring ramps, preserving their total variance.
         ramps, n_ramps = bases.ramps(column), max(0, column.n_points - 1)
         n_groups = min(n_ramps, _MAX_MONOTONE_KNOTS - 1, 2 * depth**2)
         groups = (
@@ -147,7 +153,7 @@ class AdditiveMembers:
         return Curves(self.encoding, *basis.scaled(scales))
 
     def _adapted(self, fold: Fold, data: TrainingData, pairs: Any = ()) -> Curves:
-        """Spare the columns, and the places in each, that the plain curves have used.
+        """Reduce the penalty on the columns and features that the plain curves used.
 
         This is a step of iteratively reweighted L2, which lets a curve have a spike.
         """
@@ -188,8 +194,8 @@ class AdditiveMembers:
         g = self.last.function(fold).scores(self.encoding, X[index])
         residuals = -softmax(np.hstack([0 * g, g]) if g.shape[1] == 1 else g, axis=1)
         residuals[np.arange(len(index)), labels[index]] += 1
-        shares = weights[index, None] / weights[index].mean()
-        return X[index], shares * residuals[:, -g.shape[1] :]
+        relative_weights = weights[index, None] / weights[index].mean()
+        return X[index], relative_weights * residuals[:, -g.shape[1] :]
 
     def _chosen(self, fold: Fold, data: TrainingData) -> ndarray:
         """Return 1 for each column that a fold may use, and 0 for the others."""
@@ -203,11 +209,11 @@ class AdditiveMembers:
         return fold.features[self]
 
     def _entry_order(self, fold: Fold, data: TrainingData) -> list[int]:
-        """List columns as they enter the path of a group lasso (Yuan and Lin, 2006)."""
+        """Return the columns as they enter a group lasso path (Yuan and Lin, 2006)."""
         basis = Basis(self.encoding.columns, self._signs, partial(self._curve, 3))
         features = Curves(self.encoding, basis.matrix, basis.signs)
         data, groups = data.mapped(features.transform), basis.owners
-        # All the columns have the same variance, so the sizes of groups must not count.
+        # All the columns have the same variance, so cancel the weighting by group size.
         factors = np.bincount(groups)[groups] ** -0.5
         lasso = SurrogateLinearClassifier(
             weight_decay=1.0,
@@ -243,8 +249,8 @@ def _coarse(column: Column) -> ndarray:
 def _best_pairs(sides: Sequence[Side], X: ndarray, residuals: ndarray) -> ndarray:
     """Rank pairs of columns by how well their products explain the residuals.
 
-    The measure is the squared correlation, less its expectation under noise. The result
-    has the shape (n_pairs, 2), and leaves out pairs that are no better than noise.
+    The measure is the squared correlation, minus its expected value under noise. The
+    result has shape (n_pairs, 2), and omits pairs that are no better than noise.
     """
     if len(sides) < 2:
         return np.empty((0, 2), int)

@@ -13,16 +13,16 @@ from ..encoding import Encoding
 from ..function import TableFunction, blocks
 
 _MAX_SPARSE_DENSITY, _MIN_SPARSE_WIDTH = 0.3, 100
-"""Features that are denser or fewer are multiplied sooner as an array."""
+"""The maximum density and minimum width for which sparse features are faster."""
 _MANY_VALUES = 2**27
-"""Beyond so many values, memory matters more than that."""
+"""The size of the feature matrix above which memory matters more than speed."""
 
 
 class Side(NamedTuple):
-    """The coarse features of a column, for its pairs."""
+    """The coarse features of one column, as used in its interactions."""
 
     position: int
-    """That of the coarse column, in the encoding."""
+    """The index of the coarse column in the encoding."""
     basis: ndarray
 
     def of_rows(self, X: ndarray) -> ndarray:
@@ -34,10 +34,10 @@ class Side(NamedTuple):
 
 
 class Curves(Features):
-    """Features that are piecewise linear in one column, and products of two such.
+    """Piecewise linear features of single columns, and products of pairs of them.
 
-    `basis` has the shape (n_slots, n_features). `signs` has 1 for each feature whose
-    weight must not be negative, -1 for the opposite, and otherwise 0.
+    `basis` has shape (n_slots, n_features). `signs` is 1 for each feature whose weight
+    must be non-negative, -1 for non-positive, and 0 for unconstrained.
     """
 
     is_expensive, has_starts = True, False

@@ -16,26 +16,28 @@ from .nystroem import KernelMaker, Nystroem, Rows, coordinates_of
 from .search import TableSearch
 
 _ROUGH = {"max_gap": 0.02, "max_iter": 8, "solver": "dual"}
-"""A few sweeps of the dual solver predict as well as the optimum does."""
+"""Loose solver options. A few dual sweeps predict as well as the optimum does."""
 _FIRST_DECAY, _LEAST_DECAY, _STEP = 0.008, 0.001, 6
 _HINGE_RATIO = 15
-"""The hinge's best decay is about this multiple of the multinomial loss's."""
+"""The typical ratio of the hinge's best decay to that of the multinomial loss."""
 _MAX_OVERLAP = 0.8
-"""Where the Brier score is over this fraction of the class frequencies', the classes
-overlap so much that a hinge is slow, and gets no weight."""
+"""The largest Brier score at which the hinge is tried, as a fraction of the score of
+the class frequencies. Above it, the classes overlap so much that a hinge is slow to fit
+and gets no weight in the blend."""
 _CURVE_DEPTH = 5
-"""The number of scales of the curves that the second kernel's coordinates follow."""
+"""The maximum depth of the multiscale basis in the second kernel's coordinates."""
 _EASY_PRIORITY = 0.1
-"""A row without error is this likely to be a centre, relative to an average one."""
+"""The approximate chance that a row with no error becomes a centre, relative to that of
+an average row."""
 
 
 def kernel_members(
     search: TableSearch, additive: AdditiveMembers, maker: KernelMaker
 ) -> list[Member]:
-    """List the members, of which the later ones are tuned only if an earlier one helps.
+    """Return the kernel members. Some are tuned only if an earlier one helps.
 
-    The kernel of the learnt metric follows oblique boundaries. That of the curves
-    behaves much like a forest, and the Gaussian one suits pixels and sensors.
+    The kernel with the learnt metric follows oblique boundaries. The kernel of the
+    curves behaves much like a forest, and the Gaussian one suits pixels and sensors.
     """
     encoding = additive.encoding
     lines, ranges = (
@@ -52,13 +54,14 @@ def kernel_members(
         name: str, basis: Callable, fold: Fold, data: TrainingData, **options: Any
     ) -> Nystroem:
         X, labels, weights, index = data.block
-        # Time goes with the square of the centres. More pay only in the final fit, and
-        # only if the folds chose a weak decay, which shows that noise is not the limit.
+        # The time is quadratic in the number of centres. Extra centres help only in the
+        # final fit, and only if the folds chose a weak decay, which indicates low
+        # noise.
         [own] = (member for member in members if member.name == name)
         is_final = not len(fold.split.test)
         grows = is_final and own.best.weight_decay <= grid.first[0]
         n_centers = maker.n_centers(len(index), grows)
-        if len(index) > n_centers:  # They are needed most where the curves are wrong.
+        if len(index) > n_centers:  # Favour rows that the additive model gets wrong.
             errors = abs(additive.residuals(fold, data, len(index) + 1)[1]).sum(1)
             options["priorities"] = errors + (_EASY_PRIORITY * errors.mean() or 1.0)
         rows = Rows(X[index], labels[index], weights[index])

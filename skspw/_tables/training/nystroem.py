@@ -20,19 +20,20 @@ from ..encoding import Encoding
 from ..function import Kernel, TableFunction, blocks, distances, kernel_matrix
 
 _ALL_ROWS, _MAX_FEATURE_BYTES = 2000, 2.5e9
-"""Up to so many rows are all centres. "auto" keeps the features under this size."""
+"""For n_components="auto": the number of rows up to which every row is a centre, and
+the maximum size of the feature matrix in bytes."""
 _GROWTH = 0.3
-"""Beyond that, the number of centres grows with this power of the rows."""
+"""The power of the number of rows with which the centres grow beyond `_ALL_ROWS`."""
 _LAPLACE_BANDWIDTH, _GAUSSIAN_BANDWIDTH = 2.0, 0.6
-"""In root mean square distances between rows."""
+"""The kernels' bandwidths, as multiples of the root mean square distance of rows."""
 _MAX_LEVELS = 40
-"""A category has a coordinate for each of so many levels. Rarer ones are alike."""
+"""The maximum number of levels with their own coordinate. Rarer levels look alike."""
 _METRIC_ROWS, _GRADIENT_ROWS, _RIDGE = 2000, 500, 0.05
-"""The rows of the kernel ridge regression from which a metric is learnt, those at which
-its gradients are taken, and its ridge."""
+"""For the kernel ridge regression from which a metric is learnt: the maximum number of
+training rows, the maximum number of gradients taken, and the ridge penalty."""
 _BLOCK_ROWS = 1024
 _JITTER = 1e-3
-"""It is added to the kernel's diagonal, so that float32 can factorise it."""
+"""The amount added to the kernel's diagonal so that it can be factorised in float32."""
 
 
 class Rows(NamedTuple):
@@ -48,14 +49,14 @@ class KernelMaker(NamedTuple):
 
     backend: Backend
     n_components: int | None
-    """None for a number that grows with the rows."""
+    """The number of centres, or None for a number that grows with the rows."""
     seed: int
     itemsize: int
     """The bytes of one feature of one row."""
 
     @classmethod
     def of(cls, estimator: Any, n_rows: int, seed: int, itemsize: int = 4) -> Self:
-        """Read an estimator's parameters, and refuse a size that cannot fit."""
+        """Read an estimator's parameters, and raise if the features exceed memory."""
         given = None if estimator.n_components == "auto" else estimator.n_components
         maker = cls(Backend.named(estimator.device), given, seed, itemsize)
         size = maker.n_centers(n_rows)
@@ -78,7 +79,8 @@ class KernelMaker(NamedTuple):
         labels = np.zeros(len(table.weights), int)
         if y is not None:
             labels = np.unique(y, return_inverse=True)[1]
-        # Equal rows are merged and sorted, so that repeats count as weights do.
+        # Merge and sort equal rows, so that repeating a row is the same as weighting
+        # it.
         is_used = table.weights > 0
         keys = np.column_stack([table.positions, labels.astype(np.float32)])[is_used]
         keys, groups = np.unique(keys, axis=0, return_inverse=True)
@@ -105,9 +107,9 @@ class KernelMaker(NamedTuple):
         is_gaussian: bool = False,
         priorities: ndarray | None = None,
     ) -> "Nystroem":
-        """Fit a kernel on the coordinates that `basis` makes of a table's slots.
+        """Fit a kernel on the coordinates that `basis` assigns to a table's slots.
 
-        The chance of a row to be a centre grows with its priority.
+        A row with a higher priority is more likely to become a centre.
         """
         generator = np.random.default_rng(self.seed)
         sample = np.sort(generator.permutation(len(rows.X))[:_METRIC_ROWS])
@@ -164,7 +166,8 @@ class Nystroem(Features):
             return np.ascontiguousarray(self._factor.numpy(force=True), np.float32)
         if len(X) > _BLOCK_ROWS:
             return self._features(X)
-        # Rounding depends on a row's place, and would tell repeats from weights.
+        # Rounding depends on a row's place in the block. Compute each distinct row
+        # once, so that repeating a row is the same as weighting it.
         distinct, inverse = np.unique(X, axis=0, return_inverse=True)
         return self._features(distinct)[inverse.ravel()]
 
@@ -206,14 +209,15 @@ class Nystroem(Features):
 def coordinates_of(
     encoding: Encoding, basis: Any, scales: Any = None
 ) -> sparse.csr_array:
-    """Join the centred features that `basis` makes of each column, times its scale."""
+    """Join the features that `basis` returns for each column, times its scale."""
     scales = np.ones(len(encoding.columns)) if scales is None else scales
     tables = []
     for column, scale in zip(encoding.columns, scales, strict=True):
         table = basis(column)
         if column.levels is not None and table.shape[1] > _MAX_LEVELS:
             table = table[:, np.sort(np.argsort(-column.weights @ table)[:_MAX_LEVELS])]
-        # One-hot columns are left sparse, as they need no centring for their digits.
+        # Centring only protects precision, so wide tables, such as one-hot ones, skip
+        # it and stay sparse.
         centred = bases.centred(column, table)
         tables.append(scale * (centred if table.shape[1] < 3 else table))
     return bases.joined(tables).astype(np.float32)
@@ -221,7 +225,7 @@ def coordinates_of(
 
 @contextmanager
 def computing(backend: Backend) -> Iterator[Any]:
-    """Take the device, and yield the function that sends it an array."""
+    """Lock the device, and yield a function that copies an array to it."""
     dtype = backend.product_dtype(torch.float32)
     with backend.turn(), torch.inference_mode():
         yield lambda array: torch.tensor(array, dtype=dtype, device=backend.device)
@@ -230,13 +234,15 @@ def computing(backend: Backend) -> Iterator[Any]:
 def _learnt_metric(Z: Tensor, targets: Tensor, weights: Tensor) -> ndarray | None:
     """Return a matrix that maps coordinates to those of a learnt metric, if any.
 
-    It fits kernel ridge regression, and takes the average outer product of its
-    gradients for the metric. This is one round of the recursive feature machine of
-    Radhakrishnan, Beaglehole, Pandit and Belkin (2024). More rounds did not help.
+    The metric is the average outer product of the gradients of a kernel ridge
+    regression. This is one round of the recursive feature machine of Radhakrishnan,
+    Beaglehole, Pandit and Belkin (2024). Further rounds do not improve accuracy.
     """
-    shares = weights / weights.sum()
-    Z, targets = Z - shares @ Z, targets - shares @ targets
-    Z /= _LAPLACE_BANDWIDTH * (2 * shares @ Z.square().sum(1)).sqrt().clamp(min=1e-20)
+    fractions = weights / weights.sum()
+    Z, targets = Z - fractions @ Z, targets - fractions @ targets
+    Z /= _LAPLACE_BANDWIDTH * (2 * fractions @ Z.square().sum(1)).sqrt().clamp(
+        min=1e-20
+    )
     D, some = (
         distances(Z, Z, False, torch),
         slice(0, None, math.ceil(len(Z) / _GRADIENT_ROWS)),
@@ -253,7 +259,7 @@ def _learnt_metric(Z: Tensor, targets: Tensor, weights: Tensor) -> ndarray | Non
         : 1 if targets.shape[1] == 2 else None
     ]:
         gradients = (slopes @ dual)[:, None] * Z[some] - slopes @ (dual[:, None] * Z)
-        outer += (shares[some, None] * gradients).T @ gradients
+        outer += (fractions[some, None] * gradients).T @ gradients
     values, vectors = np.linalg.eigh(outer.numpy(force=True).astype(np.float64))
     if not values[-1] > 0:
         return None
@@ -262,7 +268,7 @@ def _learnt_metric(Z: Tensor, targets: Tensor, weights: Tensor) -> ndarray | Non
 
 
 def _cholesky(K: Tensor, ridge: Tensor) -> Tensor:
-    """Factorise a kernel matrix plus a diagonal, which grows until that succeeds."""
+    """Factorise a kernel matrix plus a ridge, raising the ridge until that succeeds."""
     while True:
         K.diagonal().copy_(1 + ridge)
         factor, failure = torch.linalg.cholesky_ex(K)
@@ -270,6 +276,7 @@ def _cholesky(K: Tensor, ridge: Tensor) -> Tensor:
             return factor
         if not K.isfinite().all():
             raise ValueError(
-                "The kernel is not finite. Narrow the range of the weights."
+                "The kernel matrix is not finite. The sample or class weights may span "
+                "too many orders of magnitude, so reduce their range."
             )
         ridge = 10 * ridge

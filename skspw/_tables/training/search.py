@@ -1,4 +1,4 @@
-"""Set up the one search for a table: its shared rows, its folds and its decays."""
+"""Set up the search for a table: its shared rows, its folds and its decays."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -19,28 +19,32 @@ from ..._search.strategy.tuning import Outcome
 from ..base import Table
 
 _ENOUGH_TEST_ROWS, _ENOUGH_MINORITY_ROWS = 1600, 100
-"""A few decays and weights need no more, in all and outside the largest class."""
+"""The number of test rows that is enough to choose a few decays and blend weights: in
+total, and outside the largest class."""
 _MAX_TOTAL = 10
-"""For a small minority, the folds may together train on this many times their limit."""
+"""The limit on the training rows of all folds together, as a multiple of the limit for
+one fold. It applies when few rows are outside the largest class."""
 _LEAST_GAIN, _LEAST_EVIDENCE = 0.003, 0.5
-"""A gain in log-loss counts from this fraction, and from this sum over the rows."""
+"""The smallest gain in log-loss that counts: relative, and summed over the rows."""
 _LEAST_WEIGHT = 0.08
-"""A member with a smaller fraction of the blend is left out."""
+"""The smallest fraction of a blend's total weight for which a member is kept."""
 _FEW_REPEATS, _CHANCE_REPEATS = 0.05, 0.01
-"""Repeated rows matter from this fraction of the table. They are copies if independent
-columns would repeat them less than this many times."""
+"""Thresholds for duplicate rows. They are ignored if they are less than the first
+fraction of the table. Equal rows count as copies if their expected number of
+occurrences, with independent columns, is below the second."""
 
 
 class TableSearch(BlendSearch):
-    """A `BlendSearch` whose folds share the positions of a table's values.
+    """A `BlendSearch` whose folds share the encoded positions of a table's values.
 
-    A default fold trains on at most about `max_fold_rows`, as the best decay of a
-    summed loss hardly changes with the number of rows. The final fits use them all.
+    With the default `cv`, a fold trains on at most about `max_fold_rows`, because the
+    best decay for a summed loss hardly changes with the number of rows. The final fits
+    use all the rows.
     """
 
     robustnesses, least_gain = (0,), 0.002
     optional: Sequence[Member] = ()
-    """Members that are all left out unless the blend gains from them."""
+    """Members that are dropped together unless they improve the blend."""
 
     def __init__(
         self,
@@ -71,7 +75,7 @@ class TableSearch(BlendSearch):
         return Grid(decays, [decays[powers.index(0)]])
 
     def blend(self, outcome: Outcome) -> Blend:
-        """Blend by log-loss, without the members that would not repay their refit."""
+        """Blend by log-loss, dropping members too minor to justify a refit."""
         if self.by_score or not self.out_of_fold.is_informative:
             return super().blend(outcome)
         excluded = set() if self.gains_from(self.optional) else set(self.optional)
@@ -96,7 +100,7 @@ class TableSearch(BlendSearch):
         return stack(self.tuned, self.out_of_fold, self.robustnesses, excluded)[0]
 
     def adopt(self, members: Sequence[Member]) -> None:
-        """Take the members, or if the folds say nothing, the first at one decay."""
+        """Set the members. If nothing can be tuned, keep the first, at one decay."""
         self.members = members
         if not self.out_of_fold.is_informative:
             members[0].own_grid = Grid.of(np.array([self._unit]))
@@ -106,8 +110,8 @@ class TableSearch(BlendSearch):
 def _without_leaks(splits: list[Split], X: ndarray) -> list[Split]:
     """Move the copies of a row, such as oversampling makes, into one fold.
 
-    A flexible model would be rewarded for remembering them. Rows that are equal by
-    chance, as in a table of a few categories, stay where they are.
+    Otherwise a flexible model would be rewarded for memorising them. Rows that are
+    equal by chance, as in a table of a few categorical columns, are not moved.
     """
     keys = np.einsum("ij,j", X, np.random.default_rng(0).random(X.shape[1]))
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
@@ -132,7 +136,7 @@ def _without_leaks(splits: list[Split], X: ndarray) -> list[Split]:
 def _economical(
     splits: list[Split], inputs: Inputs, has_weight: ndarray, max_rows: int
 ) -> list[Split]:
-    """Keep as few folds, and as few of their rows, as give enough evidence."""
+    """Keep only as many folds, and rows in each, as are needed for enough evidence."""
     labels = np.searchsorted(inputs.classes, inputs.y)
     counts = np.bincount(labels[has_weight]) / len(splits)
     minority = max(counts.sum() - counts.max(), 1) / _ENOUGH_MINORITY_ROWS
@@ -143,7 +147,7 @@ def _economical(
         return splits
 
     def thinned(rows: ndarray, stride: float) -> ndarray:
-        """Keep evenly spaced rows of each class from its first, so none is lost."""
+        """Keep evenly spaced rows of each class, always including its first."""
         rows = rows[has_weight[rows]]
         rows = rows[np.argsort(labels[rows], kind="stable")]
         ranks = np.arange(len(rows)) - labels[rows].searchsorted(labels[rows])
