@@ -1,4 +1,4 @@
-"""scikit-learn's rules for `fit`, and the bridge from an estimator to `fit_linear`."""
+"""The classifiers' `fit`, which validates its input and calls `fit_linear`."""
 
 import copy
 import warnings
@@ -30,37 +30,39 @@ from ._validation.rules import (
 if TYPE_CHECKING:
     from ._fit import FitResult, TrainingData
 
-_NO_GROUP_GOES = (
-    "feature_groups changes nothing at l1_ratio=0. Raise it to drop groups."
+_GROUPS_NEED_L1 = (
+    "feature_groups changes nothing at l1_ratio=0. Set l1_ratio above 0 to drop groups."
 )
 
 
 class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeignNames):
-    """Fits a copy of itself, so that a failure leaves the earlier model whole."""
+    """Base class that fits a copy of itself, so a failed fit changes nothing."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
     _LOSSES_ELSEWHERE: ClassVar[dict[str, str]]
-    """Where to find each loss of the other class."""
+    """For each loss of the other classifier, what an error message should recommend."""
 
     _LOSS_PREFIX: ClassVar[str] = ""
-    """What precedes the loss in a report, to tell the two classes apart."""
+    """The prefix of the loss's name in reports, to tell the two classifiers apart."""
 
     weight_decay: float | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit the model. If that fails, the earlier model stays whole.
+        """Fit the model. If fitting fails, the estimator is left unchanged.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            float32 is kept. A memmap is streamed. A Dask array runs `lbfgs`. X may
-            also be a torch tensor, including one that requires a gradient.
+            Training data. float32 is not converted to float64, and a memmap is read in
+            chunks. A Dask array is fitted with the solver "lbfgs". X may also be a
+            torch tensor, including one that requires a gradient.
         y : array-like of shape (n_samples,)
-            Labels of two or more classes.
+            Class labels. There must be at least two classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative. A weight of k counts as k copies of a row, except in `adamw`.
+            Non-negative weights of the samples. A weight of k is equivalent to k copies
+            of the sample, except with `solver="adamw"`.
         **params : dict
-            Metadata that callbacks request, if metadata routing is enabled.
+            Metadata requested by callbacks, if metadata routing is enabled.
 
         Returns
         -------
@@ -70,7 +72,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **params: Any) -> "FitResult":
-        """Do all that `fit` does, except warn."""
+        """Fit the model and return the result, whose warnings the caller must issue."""
         check_parameters(self)
         refuse_unused_params(self, params)
         resumes = self.warm_start and self.__sklearn_is_fitted__()
@@ -102,8 +104,8 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
     ) -> "TrainingData":
         """Check the data, and record its features on this estimator.
 
-        If it `resumes`, the data must suit the present weights. By default a solver
-        that minimises does without the empty columns of X.
+        If `resumes` is true, the data must match the current weights. By default the
+        empty columns of a sparse X are dropped if `may_skip_empty_columns` allows it.
         """
         require_torch()
         from ._fit import check_training_data
@@ -137,7 +139,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         *,
         check_classes: bool = False,
     ) -> "FitResult":
-        """Call `fit_linear` with this estimator's parameters. It changes nothing."""
+        """Call `fit_linear` with this estimator's parameters, without modifying it."""
         from ._fit import fit_linear, loss_of, penalty_of
 
         loss, penalty = loss_of(self), penalty_of(self, data)
@@ -149,7 +151,7 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
     def _as_start(
         self, data: "TrainingData", state: dict[str, ndarray] | None = None
     ) -> "FitResult":
-        """Give the present weights as the start of a fit to `data`."""
+        """Return the current weights as the starting point of a fit to `data`."""
         from ._fit import FitResult
 
         return FitResult(
@@ -157,11 +159,11 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
         )
 
     def _warn(self, result: "FitResult", remedy: str = "", stacklevel: int = 3) -> None:
-        """Warn of what a fit has found. `remedy` is for abandoned classes."""
+        """Issue the warnings of a fit. `remedy` is the advice for abandoned classes."""
         if result.message:
             warnings.warn(result.message, ConvergenceWarning, stacklevel=stacklevel)
         if self.feature_groups is not None and not self.l1_ratio:
-            warnings.warn(_NO_GROUP_GOES, stacklevel=stacklevel)
+            warnings.warn(_GROUPS_NEED_L1, stacklevel=stacklevel)
         if result.ineffective_bounds:
             warnings.warn(result.ineffective_bounds, stacklevel=stacklevel)
         if result.abandoned:
@@ -170,13 +172,13 @@ class BaseSurrogateClassifier(CallbackSupportMixin, LinearModel, ExplainsForeign
 
 
 def solver_steps(classifier: Any, data: "TrainingData", node: CallbackNode) -> Steps:
-    """Return the steps that show a fit's iterations to a classifier's callbacks."""
+    """Return the `Steps` that report a fit's iterations to a classifier's callbacks."""
     unit = "iteration" if SOLVERS[classifier.solver].minimises else "epoch"
     return Steps(node, unit, lambda so_far: fitted_copy(classifier, so_far(), data))
 
 
 def fitted_copy(classifier: Any, result: "FitResult", data: "TrainingData") -> Any:
-    """Return a copy of a classifier that holds a result, and takes the caller's X."""
+    """Return a copy of a classifier with the result's weights, for the original X."""
     model = with_result(classifier, result, data)
     model.coef_ = data.features.to_original(model.coef_.T).T
     model._set_features(data.features.n_features, data.features.names)
@@ -184,7 +186,7 @@ def fitted_copy(classifier: Any, result: "FitResult", data: "TrainingData") -> A
 
 
 def with_result(classifier: Any, result: "FitResult", data: "TrainingData") -> Any:
-    """Return a fitted copy that takes X in the features that the solver saw."""
+    """Return a fitted copy whose weights are for the features that the solver saw."""
     model = copy.copy(classifier)
     # Fortran order makes coef_.T contiguous, so sparse products do not copy it.
     model.coef_, model.intercept_ = result.coef[:-1].T, result.coef[-1].copy()
@@ -198,12 +200,12 @@ def with_result(classifier: Any, result: "FitResult", data: "TrainingData") -> A
 
 
 def may_skip_empty_columns(classifier: Any) -> bool:
-    """Say whether a fit leaves zero weights on the columns that hold nothing."""
+    """Return whether a fit is certain to give all-zero columns a weight of zero."""
     return SOLVERS[classifier.solver].minimises and not may_exclude_zero(classifier)
 
 
 def _usual_remedy(loss: str) -> str:
-    first = "Lower weight_decay (weights that sum to 1 act as a strong one)"
+    first = "Lower weight_decay (or scale up sample weights that sum to 1)"
     if loss == "multinomial":
         return f"{first}, or set class_weight"
     return f"{first}, or use SurrogateLinearClassifier(loss='multinomial')"

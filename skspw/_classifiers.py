@@ -22,104 +22,128 @@ _LINEAR_LOSSES = (
 )
 
 _COMMON_DOC = """weight_decay : float, default=None
-        scikit-learn's 1 / C. It spares the intercept. None means 1.0, or less for a
-        non-convex loss on small rows, such as those of text and embeddings.
-        With `adamw` the same number is a far stronger decay: torch's decoupled one on
-        a *mean* loss. That shrinks the intercept too, and None means 0.01.
+        Regularisation strength, equal to scikit-learn's `1 / C`. The intercept is not
+        penalised. None means 1.0, except that a non-convex loss gets a smaller value
+        if the rows of X have small norms, as with text features and embeddings.
+
+        With `solver="adamw"` it is torch's decoupled weight decay on the *mean* loss,
+        so the same value regularises far more strongly. It then shrinks the intercept
+        too, and None means 0.01.
     l1_ratio : float in [0, 1], default=0.0
-        The penalty is `(1 - l1_ratio) / 2 · ‖coef_‖² + l1_ratio · Σ|coef_|`, as in
-        `LogisticRegression`. Above 0 it sets weights to exactly zero, and needs the
-        solver "auto" or "lbfgs".
+        The elastic-net mixing parameter, as in `LogisticRegression`. The penalty is
+        `(1 - l1_ratio) / 2 · ‖coef_‖² + l1_ratio · Σ|coef_|`. A value above 0 can set
+        weights to exactly zero, and requires the solver "auto" or "lbfgs".
     group_lasso : bool, default=False
-        Whether `Σ|coef_|` gives way to the sum of the 2-norms of the columns of
-        `coef_`, which drops a feature for all classes at once. It changes nothing with
-        `l1_ratio=0`, or with two classes and no `feature_groups`.
+        Whether to replace `Σ|coef_|` in the penalty with the sum of the 2-norms of the
+        columns of `coef_`, which drops a feature for all classes at once. It has no
+        effect with `l1_ratio=0`, or with two classes and no `feature_groups`.
     penalty_factor : array-like of shape (n_features,), dict or Series, default=None
-        Multiplies each feature's whole penalty, L1 and L2. 0 leaves a feature
-        unpenalised, like the intercept. The keys of a dict are column labels. Integer
-        keys are positions, unless the column labels of X are numbers. A Series is
-        matched by its index. A feature that is left out has the factor 1. "adamw"
-        takes no factors. "dual" takes 0 and 1, and other factors if X is in memory.
+        A multiplier for the penalty of each feature, applied to both the L1 and the L2
+        part. A factor of 0 leaves the feature unpenalised, like the intercept.
+
+        The keys of a dict are column labels. Integer keys are column positions, unless
+        the column labels of X are numbers. A Series is matched by its index. Features
+        that are not listed have a factor of 1.
+
+        The solver "adamw" does not support factors. "dual" supports factors other than
+        0 and 1 only if X is in memory.
     lower_bounds : float, array-like, dict, Series or DataFrame, default=None
-        Lower bounds on `coef_`: one number, one for each feature, or an array of the
-        shape of `coef_`. A dict or Series is matched to the features as for
-        `penalty_factor`. Each of its values is a number, a list with one for each
-        class, or a dict or Series by class label. A DataFrame has the classes as its
-        index and the features as its columns. -inf means no bound. "adamw" takes no
-        bounds. "dual" takes any, but only bounds of 0 together with a `penalty_factor`
-        other than 0 or 1.
+        Lower bounds on `coef_`, where -inf means no bound. The accepted forms are:
+
+        - One number, one number per feature, or an array with the shape of `coef_`.
+        - A dict or Series, matched to the features as for `penalty_factor`. Each value
+          is a number, a list with one number per class, or a dict or Series keyed by
+          class label.
+        - A DataFrame with the classes as its index and the features as its columns.
+
+        The solver "adamw" does not support bounds. "dual" does, but if `penalty_factor`
+        has values other than 0 and 1, every finite bound must be 0.
     upper_bounds : float, array-like, dict, Series or DataFrame, default=None
-        Upper bounds on `coef_`, in the same forms. inf means no bound.
+        Upper bounds on `coef_`, in the same forms, where inf means no bound.
     feature_groups : array-like of shape (n_features,), dict or Series, default=None
-        The group of each feature, matched as for `penalty_factor`. It needs
+        The group label of each feature, matched as for `penalty_factor`. Requires
         `group_lasso=True`. The features of a group are kept or dropped together, and
-        their norm is weighted by the square root of their number. They must share a
-        `penalty_factor`. A feature whose group is None or is left out is a group of
-        its own.
+        must have the same `penalty_factor`. The norm of a group is weighted by the
+        square root of its size. A feature that is not listed, or whose label is None,
+        forms a group of its own.
     solver : {"auto", "lbfgs", "dual", "adamw"}, default="auto"
-        "lbfgs" minimises the objective, whatever the scale of the features. With an
-        `l1_ratio` it takes proximal steps, on the weights in use.
-        "dual" minimises it too, a few rows at a time, and is far faster on text and
-        embeddings. It needs the CPU kernels, X in one process and a decay above 0, and
-        hands over to "lbfgs" if it stalls. "auto" picks one of those two from the data
-        and the parameters. "adamw" is the paper's recipe, on the weighted mean loss.
-        It alone offers `partial_fit`, which takes steps of AdaGrad.
+        The optimisation algorithm:
+
+        - "auto" chooses "lbfgs" or "dual", based on the data and the parameters.
+        - "lbfgs" minimises the objective, and does not need scaled features. With
+          `l1_ratio > 0` it takes proximal steps on the active set of weights.
+        - "dual" minimises the same objective a few rows at a time, and is much faster
+          on text and embeddings. It requires the compiled CPU kernels, all of X in one
+          process and `weight_decay > 0`. If it stalls, it falls back on "lbfgs".
+        - "adamw" runs AdamW on the weighted mean loss for a fixed number of epochs, as
+          in Zhang and Agarwal (2020). It is the only solver that enables
+          `partial_fit`, which itself uses AdaGrad.
     fit_intercept : bool, default=True
-        Whether the scores have a constant term.
+        Whether to add a constant term to the scores.
     class_weight : dict or "balanced", default=None
-        Multiplies the sample weights. "balanced" gives each class the same total.
+        The weight of each class, by which the sample weights are multiplied.
+        "balanced" gives every class the same total weight.
     max_iter : int, default=None
-        The limit on iterations over all stages; None means 5000.
-        With `adamw`, the number of epochs; None means 50.
+        The maximum number of iterations, over all stages of the solver. None means
+        5000. With "adamw" it is the number of epochs, and None means 50.
     tol : float, default=1e-5
-        How close a fit gets. By default it ends within 0.1% of the optimum for a
-        smooth convex loss and 1% for the others, or warns. Those are shares of the
-        objective, or of what the weights take off it if that is less. They go with
-        √tol, and faster for a smooth convex loss. `adamw` ignores it.
+        The tolerance of the stopping criterion. At the default, a fit either warns or
+        ends within 0.1% of the optimum for a smooth convex loss, and within 1% for the
+        other losses. The percentage is of the objective, or of the improvement over an
+        intercept-only model if that is smaller. For a non-convex loss the optimum is a
+        local one. See "How close a fit gets" in the documentation for special cases.
+
+        The solver's target scales with `√tol`, or below the default with `tol` itself
+        if "dual" fits a smooth convex loss. A larger `tol` loosens the guarantee above,
+        but a smaller one only tightens the target. "adamw" ignores `tol`.
     warm_start : bool, default=False
-        Whether `fit` starts from the last model.
+        Whether `fit` starts from the weights of the previous fit.
     learning_rate : float, default=0.01
-        The first rate of `adamw`. It scales the steps of `partial_fit` too.
+        The initial learning rate of "adamw". It also scales the steps of `partial_fit`.
     lr_halving_epochs : int, default=5
-        The epochs after which `adamw` halves its rate.
+        The number of epochs between halvings of the learning rate of "adamw".
     batch_size : int, default=64
-        The rows in a step of `adamw`, and the most in one of `partial_fit`.
+        The mini-batch size of "adamw", and the maximum one of `partial_fit`.
     device : str, default="cpu"
-        The torch device that computes loss and gradient, such as "cuda", "cuda:1" or
-        "mps". The model is NumPy on any. See the manual's page "GPUs".
+        The torch device on which the loss and its gradient are computed, such as
+        "cuda", "cuda:1" or "mps". The fitted weights are NumPy arrays whatever the
+        device. See "GPUs" in the documentation.
     engine : {"auto", "torch"}, default="auto"
-        "torch" differentiates the loss by autograd, and compiles nothing. "auto" adds
-        compiled kernels on the CPU.
+        How the loss and its gradient are computed. "torch" uses autograd and compiles
+        nothing. "auto" also uses compiled kernels on the CPU.
     random_state : int or RandomState, default=None
-        Seeds the start and the shuffling of `adamw`. The others need no seed.
+        Controls the initial weights of "adamw", and the shuffling of the rows in
+        "adamw" and `partial_fit`. The other solvers do not need a seed.
     verbose : int, default=0
-        1 shows a progress bar.
+        Set it to 1 to show a progress bar.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_classes, n_features)
-        The weights of the linear scores g. Two classes have a single row. They are
-        float32 if X was, unless that has too few digits to hold the model.
+        The weights of the linear scores g. With two classes the shape is
+        (1, n_features). The dtype is float32 if X was float32, unless that is too
+        imprecise to represent the model.
     intercept_ : ndarray of shape (n_classes,)
-        Their constant terms. Two classes have a single one.
+        The constant terms of the scores. With two classes the shape is (1,).
     classes_ : ndarray of shape (n_classes,)
-        The labels, sorted.
+        The class labels, sorted.
     n_features_in_ : int
-        The width of X.
+        The number of features seen during `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
-        The column names of X, if it had any.
+        The column names of X. Defined only if they are all strings.
     weight_decay_ : float
-        The decay that was used.
+        The value of `weight_decay` that was used.
     solver_ : str
-        The solver that ran. It stays "dual" after a fallback on L-BFGS, and is
-        "lbfgs" with an `l1_ratio`.
+        The solver that was used. It remains "dual" after a fallback on L-BFGS, and is
+        "lbfgs" if `l1_ratio > 0`.
     n_iter_ : int
-        The iterations, or the epochs of `adamw`.
+        The number of iterations that were run, or of epochs with "adamw".
     loss_curve_ : list of float
-        The value that the solver worked on in each of those. It can rise, and need not
-        end at `objective_`. The user guide says why, under "Read the loss curve".
+        The value that the solver was minimising, after each iteration or epoch. That
+        is often the objective of an easier problem, so the curve can rise and need not
+        end at `objective_`. See "Read the loss curve" in the user guide.
     objective_ : float
-        The exact objective of the model. With `adamw`, the weighted mean loss."""
+        The exact objective of the model. With "adamw", the weighted mean loss."""
 
 
 def _with_common_doc(cls: _Class) -> _Class:
@@ -133,24 +157,29 @@ def _with_common_doc(cls: _Class) -> _Class:
 class OvASharedPiecewiseClassifier(IncrementalClassifier):
     """A linear classifier trained one-vs-all over shared piecewise linear scores.
 
-    With linear scores g and f_y = g_y - max over j ≠ y of g_j, `fit` minimises ::
+    The linear scores are `g = X @ coef_.T + intercept_`. The shared piecewise score of
+    class y is its margin over the best other class, f_y = g_y - max over j ≠ y of g_j.
+    `fit` minimises ::
 
         Σ_i s_i [φ(f_y_i) + Σ_{j ≠ y_i} φ(-f_j)] + weight_decay · penalty(coef_)
 
     where s_i is the sample weight times the class weight.
 
-    Unlike one-vs-all over g, this recovers a linear model from its labels (Zhang and
-    Agarwal, NeurIPS 2020). It is not convex, and can abandon classes under strong
-    decay or heavy overlap. `decision_function` gives f. Two classes have one score z,
-    and the loss φ(±z).
+    Unlike one-vs-all over g, this recovers a linear model from the labels that it
+    generates (Zhang and Agarwal, NeurIPS 2020). The objective is not convex. With
+    strong regularisation or heavily overlapping classes, the model can abandon some
+    classes, that is, never predict them.
+
+    `decision_function` returns f. With two classes there is a single score z, and the
+    loss is φ(z) for the positive class and φ(-z) for the other.
 
     Parameters
     ----------
     loss : {"logistic", "hinge", "squared_hinge", "exponential"}, default="logistic"
-        The margin loss φ(z): in that order `ln(1 + exp(-z))`, `max(0, 1 - z)`,
-        `max(0, 1 - z)²` and `exp(-z)`. Only "logistic" has `predict_proba`, which is
-        softmax(g), and an approximation. There is no squared loss: it is not monotone,
-        so it would punish a wide lead.
+        The margin loss φ(z), respectively `ln(1 + exp(-z))`, `max(0, 1 - z)`,
+        `max(0, 1 - z)²` and `exp(-z)`. Only "logistic" provides `predict_proba`, which
+        returns softmax(g) as an approximation of the probabilities. The squared loss
+        is not offered: it is not monotone, so it would penalise large margins.
     {common}
 
     Examples
@@ -217,12 +246,13 @@ class OvASharedPiecewiseClassifier(IncrementalClassifier):
 class SurrogateLinearClassifier(IncrementalClassifier):
     """A linear classifier trained with a multiclass surrogate loss ψ.
 
-    With linear scores g, which `decision_function` gives, `fit` minimises ::
+    With linear scores g, which `decision_function` returns, `fit` minimises ::
 
         Σ_i s_i ψ(y_i, g(x_i)) + weight_decay · penalty(coef_)
 
-    where s_i is the sample weight times the class weight. Two classes have one score
-    z, and every ψ reduces to its margin loss φ(±z).
+    where s_i is the sample weight times the class weight. With two classes there is a
+    single score z, and ψ reduces to its margin loss: φ(z) for the positive class and
+    φ(-z) for the other.
 
     Parameters
     ----------
@@ -239,11 +269,11 @@ class SurrogateLinearClassifier(IncrementalClassifier):
         - "ova_exponential": with `exp(-z)`
         - "ova_squared": with `(1 - z)²`
 
-        Two have `predict_proba`: softmax(g) for "multinomial", and sigmoid(g),
-        normalised, for "ova_logistic".
+        Only two losses provide `predict_proba`. It returns softmax(g) for
+        "multinomial", and sigmoid(g) normalised to sum to 1 for "ova_logistic".
     q : float in (0, 1], default=0.7
-        The exponent of "generalized_cross_entropy". Near 0 that is the multinomial
-        loss; near 1 it gives up on outliers.
+        The exponent of "generalized_cross_entropy". Near 0 the loss approaches the
+        multinomial loss. Near 1 it is robust to outliers, which it largely ignores.
     {common}
 
     Examples

@@ -29,7 +29,7 @@ from ._persistence import VersionedEstimator
 from ._utils.pipelines import final_step, with_final_step
 
 _FORWARD_SCORES = BaggingClassifier, FrozenEstimator, RFE, SelfTrainingClassifier
-"""Wrappers that use their classifiers' `decision_function` only for their own."""
+"""Wrappers that call a classifier's `decision_function` only to compute their own."""
 _IGNORE_SCORES = (
     AdaBoostClassifier,
     ColumnTransformer,
@@ -38,39 +38,39 @@ _IGNORE_SCORES = (
     SelectFromModel,
     VotingClassifier,
 )
-"""Wrappers that never call it. Any other is assumed to predict from it."""
+"""Wrappers that never call it. Any other wrapper is assumed to predict from it."""
 
 
 def to_linear(model: Any) -> Any:
-    """A plain scikit-learn model with the same predictions as `model`.
+    """Export `model` to a plain scikit-learn model with the same predictions.
 
-    Its pickle needs neither skspw nor torch, unless a preprocessing step does. It is
-    for prediction only: refitting or cloning it trains another algorithm. Its
-    `decision_function` returns the linear scores g, so thresholds on the shared
-    piecewise f do not carry over.
+    The export can be unpickled without skspw or torch, unless a preprocessing step
+    needs them. It is for prediction only: refitting it, or a clone of it, trains a
+    different algorithm. Its `decision_function` returns the linear scores g, so
+    thresholds chosen for the shared piecewise scores f do not carry over.
 
     Parameters
     ----------
     model : estimator
-        A fitted skspw classifier, or any fitted estimator that holds some: a Pipeline,
-        a search, `OneVsRestClassifier`, an ensemble, a feature selector and so on,
-        nested to any depth. It is left unchanged.
+        A fitted skspw classifier, or any fitted estimator that contains one, such as a
+        Pipeline, a search, `OneVsRestClassifier`, an ensemble or a feature selector,
+        nested to any depth. It is not modified.
 
     Returns
     -------
     model : estimator
         A `LogisticRegression` or `LinearSVC` for a linear classifier, a Pipeline for
         `AdditiveClassifierCV`, and the export of `best_estimator_` for a search that
-        wraps a classifier. For a wrapper, a copy of it that holds exports.
-        It shares no state with `model`.
+        wraps a classifier. For any other wrapper, a copy in which each skspw classifier
+        is replaced by its export. The result shares no state with `model`.
 
     Raises
     ------
     ValueError
-        If a wrapper would predict differently around the exports. That is so if it
-        predicts from the shared piecewise scores of three or more classes, as
-        `CalibratedClassifierCV` does. Also for `KernelClassifierCV`, which has no
-        linear export.
+        If exporting would change the predictions of a wrapper. This happens when the
+        wrapper predicts from the shared piecewise scores of three or more classes, as
+        `CalibratedClassifierCV` does. Also raised for `KernelClassifierCV`, which has
+        no linear equivalent.
 
     Examples
     --------
@@ -94,8 +94,8 @@ def to_linear(model: Any) -> Any:
         check_is_fitted(last)
     if not is_exportable:
         raise ValueError(
-            "to_linear needs a fitted skspw classifier, or an estimator that holds "
-            f"one. A search needs refit=True; got {type(last).__name__}."
+            "to_linear needs a fitted skspw classifier, or an estimator that contains "
+            f"one; got {type(last).__name__}. A search needs refit=True."
         )
     _refuse_shared_scores(model, None, set())
     if _is_model(last):
@@ -104,7 +104,7 @@ def to_linear(model: Any) -> Any:
 
 
 def _unwrapped(model: Any) -> Any:
-    """Return the model without the searches and freezing around its last step."""
+    """Return the model with no search or `FrozenEstimator` around its last step."""
     if isinstance(model, Pipeline):
         return with_final_step(model, _unwrapped(final_step(model)[1]))
     if isinstance(model, FrozenEstimator):
@@ -115,7 +115,7 @@ def _unwrapped(model: Any) -> Any:
 def _with_exports(model: Any) -> Any:
     """Return a deep copy in which every skspw estimator is replaced by its export."""
     parts = list(_walk(model))
-    # deepcopy takes what it finds in its memo as the copy of the object with that id.
+    # deepcopy uses `memo[id(obj)]` as the copy of `obj`, which substitutes the exports.
     memo = {id(part): _export(part) for part in parts if _is_replaced(part)}
     result = copy.deepcopy(model, memo)
     for part in parts:
@@ -135,8 +135,9 @@ def _export(part: Any) -> Any:
         return LogisticRegression() if has_probabilities else LinearSVC()
     if getattr(part, "smoothing_", 0):
         raise ValueError(
-            "This LinearClassifierCV was stored by skspw 0.1, and its export has other "
-            "probabilities, so the wrapper would predict differently. Refit it."
+            "This LinearClassifierCV was stored by skspw 0.1, and an export cannot "
+            "reproduce its probabilities, so the wrapper would predict differently. "
+            "Refit it before exporting."
         )
     export = part.to_linear_()
     if has_probabilities and not hasattr(export, "predict_proba"):
@@ -186,7 +187,7 @@ def _refuse_shared_scores(part: Any, reader: Any, seen: set[tuple[int, bool]]) -
 
 
 def _readers(part: Any, reader: Any) -> list[tuple[Any, Any]]:
-    """Return what `part` holds, each with the wrapper that predicts from its scores."""
+    """Return each child of `part`, with the wrapper that predicts from its scores."""
     if isinstance(part, Pipeline):
         *head, (_, last) = part.steps
         return [*((step, None) for _, step in head), (last, reader)]

@@ -1,4 +1,4 @@
-"""What a fitted classifier can do. It needs NumPy alone."""
+"""The methods of a fitted linear classifier. They need neither torch nor numba."""
 
 import functools
 from collections.abc import Callable
@@ -30,8 +30,8 @@ _SOFTMAX_LOSSES = ("logistic", "multinomial")
 def _has_probabilities(model: "LinearModel") -> bool:
     if getattr(model, "loss", "multinomial") not in (*_SOFTMAX_LOSSES, "ova_logistic"):
         raise AttributeError(
-            f"loss={model.loss!r} gives no probabilities. Use a logistic loss, or wrap "
-            "the estimator in CalibratedClassifierCV."
+            f"loss={model.loss!r} does not provide probabilities. Use a logistic loss, "
+            "or wrap the estimator in CalibratedClassifierCV."
         )
     return True
 
@@ -49,18 +49,19 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
     def penalty(self) -> str:
         """The name of the penalty that `l1_ratio` sets: "l2", "l1" or "elasticnet".
 
-        `SelectFromModel` reads this. Its default threshold is 1e-5 under "l1", which
-        keeps the features in use, and otherwise the mean.
+        `SelectFromModel` reads this. Under "l1" its default threshold is 1e-5, which
+        keeps the features with non-zero weights. Otherwise it is the mean importance.
         """
         return {0: "l2", 1: "l1"}.get(getattr(self, "l1_ratio", 0), "elasticnet")
 
     def predict(self, X: Any) -> ndarray:
-        """The class with the highest score.
+        """Predict the class with the highest score for each sample.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            A Dask array or DataFrame gives a lazy array, here and in the other methods.
+            For a Dask array or DataFrame, this and the other prediction methods return
+            a lazy Dask array.
 
         Returns
         -------
@@ -70,7 +71,10 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
         return self._predict(X, functools.partial(_best_label, classes_of(self)))
 
     def decision_function(self, X: Any) -> ndarray:
-        """The linear scores g, or f for `OvASharedPiecewiseClassifier`.
+        """Return the score of each class for each sample.
+
+        These are the linear scores g, except that `OvASharedPiecewiseClassifier`
+        returns the shared piecewise scores f.
 
         Parameters
         ----------
@@ -79,14 +83,14 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
         Returns
         -------
         scores : ndarray of shape (n_samples, n_classes) or (n_samples,)
-            With two classes, one score that is positive for `classes_[1]`.
+            With two classes, one score per sample. Above 0, `classes_[1]` is predicted.
         """
         check_is_fitted(self)
         return self._predict(X, functools.partial(_decision, self._decide))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> ndarray:
-        """The probability of each class, unless the loss is one that gives none.
+        """Return the probability of each class, if the loss provides probabilities.
 
         Parameters
         ----------
@@ -100,7 +104,7 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> ndarray:
-        """The logarithm of `predict_proba`, which does not underflow.
+        """Return the logarithm of `predict_proba`, computed without underflow.
 
         Parameters
         ----------
@@ -114,12 +118,12 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
         return self._predict(X, self._link())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of `predict`.
+        """Return the accuracy of `predict` on the given data and labels.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
-            The rows of a Dask array or DataFrame are counted on its workers.
+            For a Dask array or DataFrame, the accuracy is computed on the workers.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
 
@@ -137,7 +141,7 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
     def sparsify(self) -> Self:
         """Store `coef_` as a SciPy CSR array, which saves memory if most of it is zero.
 
-        The model can still do all that it could. A fit makes `coef_` dense again.
+        All methods keep working. Fitting makes `coef_` dense again.
 
         Returns
         -------
@@ -160,18 +164,20 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
         return self
 
     def to_linear_(self) -> LogisticRegression | LinearSVC:
-        """A plain scikit-learn model with the same predictions.
+        """Export to a plain scikit-learn model with the same predictions.
 
-        Its pickle needs neither skspw nor torch. It is for prediction only: refitting
-        or cloning it trains another algorithm. Its `decision_function` gives the
-        linear scores g, so thresholds on the shared piecewise f do not carry over.
+        The export can be unpickled without skspw or torch. It is for prediction only:
+        refitting it, or a clone of it, trains a different algorithm. Its
+        `decision_function` returns the linear scores g, so thresholds chosen for the
+        shared piecewise scores f do not carry over.
 
         Returns
         -------
         model : LogisticRegression or LinearSVC
-            Fitted, with dense copies of the weights. It is a `LogisticRegression` where
-            that has the same probabilities. The weights are float64 where this model
-            multiplies in float64, as it does if X has large offsets.
+            A fitted model with dense copies of the weights. It is a
+            `LogisticRegression` if that gives the same probabilities. The weights are
+            float64 if this model computes its scores in float64, as it does when the
+            features have large offsets.
         """
         check_is_fitted(self)
         coef, intercept = check_coef(self)
@@ -205,7 +211,7 @@ class LinearModel(AutoRequestMixin, ClassifierMixin, VersionedEstimator):
         return g
 
     def _link(self) -> Callable[[ndarray], ndarray]:
-        """Give the function from linear scores to log probabilities."""
+        """Return the function that maps linear scores to log probabilities."""
         return functools.partial(_log_probabilities, self.loss in _SOFTMAX_LOSSES)
 
     def _set_features(self, n_features: int, names: ndarray | None) -> None:
@@ -236,7 +242,7 @@ def _map_rows(
     require_shape(coef, (len(intercept), X.shape[1]), "X")
     if not sparse.issparse(coef):
         return map_scores(X, coef, intercept, function)
-    # Only the columns in use are copied, and a chunk of rows at a time.
+    # Copy only the columns with non-zero weights, one chunk of rows at a time.
     columns, coef = _in_use(coef)
     size = X.shape[0] if sparse.issparse(X) else 1 + CHUNK_VALUES // (1 + len(columns))
     chunks = (X[at : at + size, columns] for at in range(0, X.shape[0], size))
@@ -244,7 +250,7 @@ def _map_rows(
 
 
 def _in_use(coef: Any) -> tuple[ndarray, ndarray]:
-    """Give the columns in which a sparse `coef_` stores anything, and their weights."""
+    """Return the columns in which a sparse `coef_` has entries, and their weights."""
     coef = sparse.csr_array(coef)
     columns, positions = np.unique(coef.indices, return_inverse=True)
     shape = coef.shape[0], len(columns)

@@ -10,14 +10,14 @@ class SolverInfo(NamedTuple):
     weight_decay: float = 1.0
     max_iter: int = 5000
     minimises: bool = True
-    """Whether it seeks the optimum of the objective. If not, it follows a recipe, and
-    its model depends on the start and on the order of the rows."""
+    """Whether it runs until the objective is minimised. If not, it runs a fixed number
+    of epochs, and its result depends on the initial weights and the order of rows."""
     incremental: bool = False
     """Whether the estimator has `partial_fit` under this solver."""
     distributed: bool = False
-    """Whether it takes rows on Dask's workers."""
+    """Whether it supports data that is distributed over Dask workers."""
     takes_l1: bool = False
-    """Whether it takes proximal steps, which an L1 part needs."""
+    """Whether it supports an L1 penalty, which needs proximal steps."""
 
 
 SOLVERS = {
@@ -52,8 +52,8 @@ class SolverOptions:
     verbose: int
 
     max_gap: float | None = None
-    """A relative duality gap that replaces the accuracy which `tol` would set, however
-    few the rows. It is for fits that a search only compares and blends."""
+    """The relative duality gap at which to stop. It overrides `tol`, and is not reduced
+    for small data sets. It is for fits that a search only compares and blends."""
 
     @classmethod
     def of(cls, estimator: Any) -> Self:

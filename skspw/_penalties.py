@@ -1,4 +1,4 @@
-"""Penalties on the weights W, with a row for each feature. None sees the intercept."""
+"""Penalties on the weights W, which have a row per feature and no intercept."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from numpy import ndarray
 
 
 class Bounds(NamedTuple):
-    """The limits of some weights, as arrays of their shape."""
+    """Lower and upper bounds on some weights, as arrays with the weights' shape."""
 
     lower: ndarray
     upper: ndarray
@@ -20,12 +20,12 @@ class Bounds(NamedTuple):
 
     @property
     def are_finite(self) -> ndarray:
-        """Whether each weight has a bound on either side."""
+        """Whether each weight has a finite bound on at least one side."""
         return np.isfinite(self.lower) | np.isfinite(self.upper)
 
     @property
     def are_signs(self) -> bool:
-        """Whether every positive multiple of allowed weights is allowed."""
+        """Whether the bounds constrain only signs, that is, each is 0 or infinite."""
         return all(((side == 0) | np.isinf(side)).all() for side in self)
 
     def clip(self, weights: ndarray) -> ndarray:
@@ -36,7 +36,7 @@ class Bounds(NamedTuple):
         return np.vstack([self.clip(coef[:-1]), coef[-1]])
 
     def rounded(self, coef: ndarray, dtype: np.dtype) -> ndarray:
-        """Clip a coef, and round it unless that would take a weight past its bound."""
+        """Clip `coef`, and cast it to `dtype` unless rounding would violate a bound."""
         clipped = self.clip_coef(coef)
         rounded = clipped.astype(dtype)
         is_held = np.array_equal(self.clip(rounded[:-1]), rounded[:-1])
@@ -44,17 +44,17 @@ class Bounds(NamedTuple):
 
 
 class FeatureRules(NamedTuple):
-    """What a user knows of each feature. None stands for the default of all."""
+    """The features' penalty factors, bounds and groups. None means the default."""
 
     factors: ndarray | None = None
     bounds: Bounds | None = None
     groups: ndarray | None = None
-    """The number of each feature's group."""
+    """The index of each feature's group."""
     group_sizes: ndarray | None = None
-    """The size of each feature's group, among the caller's features."""
+    """The size of each feature's group, counted before any columns are dropped."""
 
     def pinning(self, is_pinned: ndarray, n_scores: int) -> Bounds:
-        """Give the bounds, with the marked features held as near 0 as they allow."""
+        """Return the bounds, with the marked features fixed as near 0 as allowed."""
         zeros = np.zeros((len(is_pinned), n_scores))
         bounds = self.bounds or Bounds(zeros - np.inf, zeros + np.inf)
         nearest = bounds.clip(zeros)
@@ -71,11 +71,12 @@ class FeatureRules(NamedTuple):
 
 @dataclass(frozen=True)
 class Penalty:
-    """The elastic net Σ_g factor_g (l2 / 2 · ‖W_g‖² + l1 · √size_g ‖W_g‖), in bounds.
+    """An elastic-net penalty, with optional bounds on the weights.
 
-    A *group* g is a set of weights that become zero together: a single weight, or if
-    `by_feature`, the rows of `size_g` features (Yuan and Lin, 2006). By default it is
-    the ridge penalty, weight_decay / 2 · ‖W‖².
+    Its value is Σ_g factor_g (l2 / 2 · ‖W_g‖² + l1 · √size_g ‖W_g‖). A *group* g is a
+    set of weights that become zero together: a single weight, or if `by_feature`, the
+    rows of `size_g` features (Yuan and Lin, 2006). By default it is the ridge penalty,
+    weight_decay / 2 · ‖W‖².
     """
 
     weight_decay: float
@@ -98,7 +99,7 @@ class Penalty:
 
     @cached_property
     def decays(self) -> ndarray:
-        """The L2 decay of each feature, or one for all, as a column."""
+        """The L2 strength of each feature, or a single one for all, as a column."""
         factors = np.ones(1) if self.factors is None else self.factors
         return self.l2 * factors[:, None]
 
@@ -107,23 +108,23 @@ class Penalty:
         return self.rules.factors
 
     def at(self, weight_decay: float) -> Self:
-        """Give the same penalty at another decay."""
+        """Return the same penalty with another `weight_decay`."""
         return replace(self, weight_decay=weight_decay)
 
     def forced_weights(self) -> ndarray | None:
-        """Give the allowed weights that are nearest to zero, unless those are zeros."""
+        """Return the feasible weights nearest to zero, or None if zero is feasible."""
         bounds = self.rules.bounds
         return (
             bounds.clip(np.zeros(1)) if bounds and bounds.exclude_zero.any() else None
         )
 
     def are_free(self, n_features: int) -> ndarray:
-        """Mark the features that have no penalty, as the intercept has none."""
+        """Return a mask of the *free* features, which are those without a penalty."""
         factors = np.ones(n_features) if self.factors is None else self.factors
         return self.weight_decay * factors == 0
 
     def over_factors(self, values: ndarray) -> float:
-        """Add up the features' values over their factors, leaving out free features."""
+        """Return the sum of value / factor over the features with a non-zero factor."""
         if self.factors is None:
             return float(values.sum())
         return float((values[self.factors > 0] / self.factors[self.factors > 0]).sum())
@@ -152,7 +153,7 @@ class Penalty:
 def make_penalty(
     weight_decay: float, l1_ratio: float, group_lasso: bool, rules: FeatureRules
 ) -> Penalty:
-    """Give the penalty that the estimators' parameters of these names ask for."""
+    """Return the penalty defined by the estimator parameters of the same names."""
     if weight_decay * l1_ratio:
         return Penalty(weight_decay, rules, float(l1_ratio), group_lasso)
     return Penalty(weight_decay, FeatureRules(rules.factors, rules.bounds))

@@ -13,16 +13,17 @@ from ._utils.names import describe
 from ._utils.zero_rows import pack, unpack
 
 FORMAT_VERSION = 4
-"""Raise it when stored state changes, add a step to `_MIGRATIONS`, and add fixtures."""
+"""The version of the pickle format. When the stored state changes, increment it, add a
+step to `_MIGRATIONS`, and add test fixtures."""
 
 _KEY = "_skspw_format"
 
 
 class VersionedEstimator(BaseEstimator):
-    """Stores its attributes with skspw's format version in place of scikit-learn's."""
+    """An estimator pickled with skspw's format version instead of scikit-learn's."""
 
     _own: Any = None
-    """What `partial_fit` may change in place, since no copy or file shares it."""
+    """The objects that `partial_fit` may modify in place, as nothing shares them."""
 
     def __getstate__(self) -> dict[str, Any]:
         state = _map_weights(pack, self.__dict__)
@@ -35,8 +36,8 @@ class VersionedEstimator(BaseEstimator):
         if version > FORMAT_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was stored in format {version} by a "
-                f"newer skspw, and this one reads formats up to {FORMAT_VERSION}. "
-                "Upgrade skspw."
+                f"newer skspw, but this version reads only formats up to "
+                f"{FORMAT_VERSION}. Upgrade skspw."
             )
         state = _map_weights(unpack, state)
         state.pop(_KEY, None)
@@ -57,7 +58,7 @@ class VersionedEstimator(BaseEstimator):
     def _become(self, other: "VersionedEstimator") -> None:
         """Take on the state of a copy in one step, once its fit has succeeded.
 
-        What callbacks have added meanwhile stays.
+        Attributes that callbacks have added in the meantime are kept.
         """
         added = {k: v for k, v in vars(self).items() if k != "feature_names_in_"}
         self.__dict__ = added | other.__dict__
@@ -98,8 +99,8 @@ def _to_format_2(state: dict[str, Any]) -> None:
 
 
 def _to_format_3(state: dict[str, Any]) -> None:
-    """Format 3 changes the state of a stream, and gives a blend weights of its own."""
-    if "_adam_state" in state:  # The stream goes on as from a fit.
+    """Format 3 changes `partial_fit`'s state, and gives a blend its own `coef_`."""
+    if "_adam_state" in state:  # `partial_fit` then continues as it does after `fit`.
         state["_adam_state"] = None
     if "candidates" in state:
         state["blend"] = "auto"
@@ -111,7 +112,7 @@ def _to_format_3(state: dict[str, Any]) -> None:
 
 
 def _to_format_4(state: dict[str, Any]) -> None:
-    """Format 4 has every parameter, and adds the warm-up of `nn.SurrogateLoss`."""
+    """Format 4 stores every parameter, and adds the warm-up of `nn.SurrogateLoss`."""
     later: dict[str, Any] = {"selection": "best"} if "estimator" in state else {}
     if "weight_decay" in state:
         rules = "penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"
@@ -120,7 +121,7 @@ def _to_format_4(state: dict[str, Any]) -> None:
 
 
 _MIGRATIONS = _to_format_2, _to_format_3, _to_format_4
-"""Each changes a state of the format before it, in place."""
+"""The functions that upgrade a state from one format to the next, in place."""
 
 
 def _map_weights(

@@ -1,4 +1,4 @@
-"""`partial_fit`, which on wide sparse rows costs their values and not their width."""
+"""`partial_fit`, whose cost on wide sparse X depends only on the non-zero values."""
 
 import copy
 import weakref
@@ -20,13 +20,15 @@ if TYPE_CHECKING:
     from ._fit import TrainingData
 
 _MAX_COPIED_WIDTH, _MIN_COPIED_DENSITY = 1000, 0.25
-"""Rows so narrow, or so full, can afford a new `coef_`. The steps are the same."""
+"""The width up to which, and the density from which, each call makes a new `coef_`
+instead of updating it in place. The copy is then cheap, and the result is the same."""
 
 
 class _Own(NamedTuple):
-    """What the last call made, and the next may change, along with the stream's state.
+    """The objects that the last call created, and the next may modify in place.
 
-    A copy of the estimator shares these, so copying takes this record away.
+    The same permission covers the optimiser's state. A copy of the estimator would
+    share all of these, so copying the estimator discards this record.
     """
 
     coef: weakref.ref[ndarray]
@@ -52,26 +54,27 @@ class IncrementalClassifier(BaseSurrogateClassifier):
         sample_weight: Any = None,
         **params: Any,
     ) -> Self:
-        """Make one pass over these rows, with the steps of AdaGrad.
+        """Update the model with one pass of AdaGrad over the given samples.
 
-        It needs `solver="adamw"`. The weights start at zero, and a step moves and
-        decays only those of the columns that its rows use. `learning_rate` scales the
-        steps, which adapt to the units of X. The manual's page "Large data" has the
-        rule.
+        Requires `solver="adamw"`. The weights of an unfitted model start at zero. Each
+        step updates and decays only the weights of the features that are non-zero in
+        its mini-batch. The step sizes adapt to the scale of X, and are proportional to
+        `learning_rate`. See "Large data" in the documentation for the update rule.
 
-        If X is sparse, wider than 1,000 columns and under a quarter full, a `coef_`
-        that the last call made is updated in place.
+        If X is sparse, with more than 1,000 columns and a density below 25%, the
+        `coef_` array created by the previous call is updated in place.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         classes : array-like of shape (n_classes,), default=None
-            Every label that will ever be seen. The first call needs it.
+            All the labels that can appear in any call. Required on the first call.
         sample_weight : array-like of shape (n_samples,), default=None
-            Non-negative, and relative to the rows of this call and all earlier ones.
+            Non-negative weights of the samples. They are relative to the mean weight
+            over this call and all earlier ones.
         **params : dict
-            Metadata that callbacks request, if metadata routing is enabled.
+            Metadata requested by callbacks, if metadata routing is enabled.
 
         Returns
         -------
@@ -79,15 +82,16 @@ class IncrementalClassifier(BaseSurrogateClassifier):
         """
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             raise ValueError(
-                "class_weight='balanced' cannot be known from a part of the data. "
-                "Pass a dict, from sklearn.utils.compute_class_weight, say."
+                "class_weight='balanced' is not supported by partial_fit, which sees "
+                "only part of the data. Pass a dict of weights instead, for example "
+                "computed with sklearn.utils.compute_class_weight."
             )
         resumes = self.__sklearn_is_fitted__()
         classes = self._all_classes(from_tensor(classes))
         check_parameters(self)
         refuse_unused_params(self, params)
         own, model = self._own, copy.copy(self)
-        if own:  # That copy ends with this call, so nothing else shares the arrays.
+        if own:  # The copy is temporary, so the arrays are still not shared.
             self._own = own
         data = model._training_data(
             X,
@@ -112,7 +116,7 @@ class IncrementalClassifier(BaseSurrogateClassifier):
                 )
             return known
         if known is not None and np.array_equal(classes, known):
-            return known  # Checking them again would be a fifth of a small call.
+            return known  # Checking again would take a fifth of a small call's time.
         classes = np.unique(check_labels(classes, may_be_distinct=True))
         if known is not None and classes.tolist() != known.tolist():
             raise ValueError(
@@ -124,7 +128,7 @@ class IncrementalClassifier(BaseSurrogateClassifier):
     def _next_model(
         self, data: "TrainingData", resumes: bool, own: _Own | None
     ) -> Self:
-        """Give the model after one more pass. It takes over the arrays in `own`."""
+        """Return the model after one more pass, which reuses the objects in `own`."""
         state = (resumes and self._adam_state) or {}
         curve = getattr(self, "loss_curve_", [])
         if not (own and own.loss_curve is curve):
@@ -153,7 +157,7 @@ class IncrementalClassifier(BaseSurrogateClassifier):
         state: dict[str, Any],
         own: _Own | None,
     ) -> Self:
-        """Make a pass on the columns in use, and write it into the full arrays."""
+        """Run a pass on the non-empty columns, and update the full arrays in place."""
         features, columns = data.features, data.features.columns
         assert columns is not None
         width, n_scores = features.n_features, data.n_scores

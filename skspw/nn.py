@@ -18,11 +18,12 @@ _CROSS_ENTROPY = _losses.multinomial()
 
 
 def shared_piecewise(g: Tensor, *, dim: int = -1) -> Tensor:
-    """Each class's lead over its best rival: f_y = g_y - max over j ≠ y of g_j.
+    """Return the margin of each class over the best other class.
 
-    The argmax of f is that of g, and f_y >= 0 exactly when y attains it. Time and
-    memory are linear in the number of classes. Rivals that tie share the gradient
-    equally. This is Eq. 20 of Zhang and Agarwal (NeurIPS 2020).
+    The result is f_y = g_y - max over j ≠ y of g_j, as in Eq. 20 of Zhang and Agarwal
+    (NeurIPS 2020). f has the same argmax as g, and f_y >= 0 exactly when class y has
+    the highest score. Time and memory are linear in the number of classes. If several
+    classes tie for the maximum, the gradient is split equally between them.
 
     Parameters
     ----------
@@ -34,7 +35,7 @@ def shared_piecewise(g: Tensor, *, dim: int = -1) -> Tensor:
     Returns
     -------
     f : Tensor
-        Of the shape and dtype of `g`.
+        The shared piecewise scores, with the shape and dtype of `g`.
 
     Examples
     --------
@@ -67,12 +68,13 @@ class SharedPiecewise(torch.nn.Module):
 
 
 class SurrogateLoss(torch.nn.Module):
-    """A multiclass surrogate loss, called as `torch.nn.CrossEntropyLoss` is.
+    """A multiclass surrogate loss, used like `torch.nn.CrossEntropyLoss`.
 
-    Scores have shape (C,), (N, C) or (N, C, d1, ..., dk), with C >= 2. Targets are
-    class indices, of the same shape less C, or probabilities, of the same shape. For
-    probabilities the result is the expected loss, Σ_y p_y · loss(scores, y).
-    Half-precision scores give a float32 loss, as they do under autocast.
+    Scores have shape (C,), (N, C) or (N, C, d1, ..., dk), with C >= 2 classes. Targets
+    are either class indices, with the shape of the scores without the class dimension,
+    or class probabilities, with the shape of the scores. For probabilities the result
+    is the expected loss, Σ_y p_y · loss(scores, y). Half-precision scores give a
+    float32 loss, as they do under autocast.
 
     Parameters
     ----------
@@ -84,14 +86,15 @@ class SurrogateLoss(torch.nn.Module):
         Whether to pass the scores through `shared_piecewise` first. It applies to
         the one-vs-all losses, except "ova_squared".
     weight : Tensor of shape (C,), default=None
-        The loss at each label is multiplied by the weight of that class.
+        The weight of each class, which multiplies the loss for that label.
     ignore_index : int, default=-100
-        A class index that adds nothing to the loss or the gradient.
+        A target value that contributes nothing to the loss or the gradient.
     reduction : {"mean", "sum", "none"}, default="mean"
-        "mean" divides the sum by the total weight of the class indices not ignored.
-        For probabilities it divides by the number of samples.
+        How the losses of the samples are combined. For class indices, "mean" divides
+        their sum by the total class weight of the targets that are not ignored. For
+        probabilities it divides by the number of samples.
     label_smoothing : float in [0, 1], default=0.0
-        The share of each target that is spread evenly over all the classes.
+        The fraction of each target that is spread evenly over all the classes.
     q : float in (0, 1], default=0.7
         The exponent of "generalized_cross_entropy".
     warmup_steps : int, default=0
@@ -104,8 +107,8 @@ class SurrogateLoss(torch.nn.Module):
     Attributes
     ----------
     warmup_count : Tensor
-        The calls counted so far, up to `warmup_steps`. It is an integer buffer, so the
-        `state_dict` holds it.
+        The number of warm-up calls so far, at most `warmup_steps`. It is an integer
+        buffer, so it is saved in the `state_dict`.
 
     Examples
     --------
@@ -131,8 +134,8 @@ class SurrogateLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         require(0 < q <= 1, "q", q, "in (0, 1]")
-        is_share = 0 <= label_smoothing <= 1
-        require(is_share, "label_smoothing", label_smoothing, "in [0, 1]")
+        is_fraction = 0 <= label_smoothing <= 1
+        require(is_fraction, "label_smoothing", label_smoothing, "in [0, 1]")
         is_valid = warmup_steps == 0 or is_count(warmup_steps)
         require(is_valid, "warmup_steps", warmup_steps, "an integer >= 0")
         losses = _losses.linear_losses(q)
@@ -155,7 +158,7 @@ class SurrogateLoss(torch.nn.Module):
         self.register_buffer("warmup_count", torch.tensor(0))
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        """The loss of the scores `input` at the indices or probabilities `target`."""
+        """Return the loss of scores `input` for labels or probabilities `target`."""
         dim = 1 if input.ndim > 1 else 0
         _check_scores(input, dim)
         dtype = torch.promote_types(input.dtype, torch.float32)
@@ -202,7 +205,7 @@ class SurrogateLoss(torch.nn.Module):
         """Compute each row's weighted loss, and the total weight."""
         ignored = labels == self.ignore_index
         labels = labels.masked_fill(ignored, 0)
-        # Blanking the scores too keeps a NaN in the padding out of the gradient.
+        # Zeroing the scores too keeps a NaN in the padding out of the gradient.
         scores = scores.masked_fill(ignored[:, None], 0)
         weights = _look_up(self._class_weights(scores), labels).masked_fill(ignored, 0)
         if self.label_smoothing == 0:
@@ -213,8 +216,8 @@ class SurrogateLoss(torch.nn.Module):
         return losses, weights.sum()
 
     def _expected(self, scores: Tensor, probabilities: Tensor) -> Tensor:
-        share = self.label_smoothing
-        smoothed = (1 - share) * probabilities + share / scores.shape[-1]
+        smoothing = self.label_smoothing
+        smoothed = (1 - smoothing) * probabilities + smoothing / scores.shape[-1]
         mass = self._class_weights(scores) * smoothed
         return self._evaluate(
             lambda loss, g: _losses.expected_loss(loss, g, mass), scores
@@ -230,7 +233,7 @@ class SurrogateLoss(torch.nn.Module):
         remaining = (self.warmup_steps - self.warmup_count).clamp(min=0)
         steps_left = remaining.to(scores.device, scores.dtype, non_blocking=True)
         fraction = (1 - steps_left / self.warmup_steps) ** 3
-        # A term of weight 0 gets blank scores, as it may be infinite at the real ones.
+        # A term of weight 0 gets zero scores, as it may be infinite at the real ones.
         named = per_row(self._loss, self._mapped(scores.where(fraction > 0, 0)))
         cross_entropy = per_row(_CROSS_ENTROPY, scores.where(fraction < 1, 0))
         # Not in place: a compiled backward pass may recompute from the old count.
@@ -245,15 +248,15 @@ class SurrogateLoss(torch.nn.Module):
         weight = scores.new_ones(n_classes) if self.weight is None else self.weight
         if weight.shape != (n_classes,):
             raise ValueError(
-                f"weight must have shape ({n_classes},), one entry a class; "
+                f"weight must have shape ({n_classes},), one entry per class; "
                 f"got {tuple(weight.shape)}."
             )
         return weight.to(scores)
 
 
 def _look_up(class_weights: Tensor, labels: Tensor) -> Tensor:
-    # This checks the range. Branching on the labels would stall a GPU, and break
-    # torch.compile and vmap.
+    # `gather` checks the range of the labels. Branching on them would stall a GPU, and
+    # break torch.compile and vmap.
     try:
         return class_weights.gather(0, labels)
     except RuntimeError as error:

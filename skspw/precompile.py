@@ -2,7 +2,8 @@
 
     python -m skspw.precompile [--losses NAME ...] [--dtypes ...] [--formats ...]
 
-It fits small problems of each kind. The kernels suit only this kind of CPU.
+It fits a small problem for each combination. The compiled kernels are specific to the
+type of CPU on which the command runs.
 """
 
 import argparse
@@ -25,8 +26,8 @@ _CLASSIFIERS = {
     for loss in kind._LOSSES
 }
 _WIDE, _TALL = (60, 3000, 0.03), (3000, 200, 0.5)
-"""Rows, columns and density. The kernel of the dual solver's working set runs only on
-a tall problem with many classes."""
+"""The rows, columns and density of the two problems. The dual solver's working-set
+kernel runs only on a tall problem with many classes."""
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -52,7 +53,7 @@ def _fit_each_way(loss: str, dtype: str, form: str) -> None:
     problems = [*product([_WIDE], (2, 3), ("lbfgs", "dual"))]
     if make_loss(loss).margin.vanishes:
         problems.append((_TALL, 12, "dual"))
-    # A tight tol or a strong decay moves the steps to float64.
+    # A tight tol or strong regularisation makes the solver switch to float64.
     ways = [(1e-3, 1.0), (1e-12, 1.0), (1e-3, 1e6)]
     for ((*shape, density), n_classes, solver), (tol, decay) in product(problems, ways):
         X: Any = np.random.default_rng(0).random(shape) < density

@@ -1,4 +1,4 @@
-"""Helpers that know no loss and no solver."""
+"""Helpers that are independent of the losses and the solvers."""
 
 CHUNK_VALUES = 2**20
-"""Work on large arrays goes in chunks of about so many values, to bound its copies."""
+"""The approximate number of values per chunk of a large array, to keep copies small."""

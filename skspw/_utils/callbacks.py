@@ -1,4 +1,4 @@
-"""Report a fit to scikit-learn's callbacks, which it has from version 1.9 on."""
+"""Report a fit to scikit-learn's callbacks, which exist since version 1.9."""
 
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
@@ -12,7 +12,7 @@ from .compat import HookMetadata, hook_metadata, routes_to_callbacks, with_callb
 from .tensors import from_tensor
 
 LazyModel = Callable[[], Any]
-"""Gives a fitted model. It is called only if a callback asks for one."""
+"""A function that returns a fitted model, called only if a callback asks for one."""
 
 
 def has_callbacks(estimator: Any) -> bool:
@@ -31,7 +31,7 @@ def refuse_unused_params(estimator: Any, params: Mapping[str, Any]) -> None:
 
 @dataclass
 class Cancellation:
-    """A flag by which one thread ends the fits of others. It can be pickled."""
+    """A picklable flag with which one thread cancels the fits of other threads."""
 
     is_requested: bool = False
 
@@ -42,7 +42,7 @@ class Cancellation:
 
 @dataclass(frozen=True)
 class CallbackNode:
-    """A node in the tree of tasks that callbacks see. Without any, it does nothing."""
+    """A node in the tree of tasks that callbacks see. A no-op without callbacks."""
 
     estimator: Any = None
     context: Any = None
@@ -54,7 +54,7 @@ class CallbackNode:
     def subtask(
         self, name: str, n_subtasks: int | None = 0, model: LazyModel | None = None
     ) -> "CallbackNode":
-        """Begin a subtask. None stands for a number of parts that is not known yet."""
+        """Begin a subtask. `n_subtasks` is None if that number is not known yet."""
         self.cancellation.check()
         if self.context is None:
             return self
@@ -68,7 +68,7 @@ class CallbackNode:
         return self
 
     def end(self, model: LazyModel | None = None) -> bool:
-        """End this task, and say whether a callback asks to stop."""
+        """End this task, and return whether a callback asks to stop."""
         if self.context is None:
             return False
         arguments = self._arguments(model, self.metadata.end)
@@ -114,7 +114,7 @@ UNWATCHED = CallbackNode()
 class Steps:
     """Subtasks of `node` that follow one another, until a callback stops them.
 
-    `to_model` makes the model so far from whatever `end` is given.
+    `to_model` builds the current model from the arguments of `end`.
     """
 
     def __init__(
@@ -154,7 +154,7 @@ def watched(
 ) -> Iterator[CallbackNode]:
     """Set up the estimator's callbacks, and begin the task that is its whole fit.
 
-    The task is named after the estimator's `method`, which received the other data.
+    The task is named after the estimator's `method`, which received X, y and the rest.
     """
     if not has_callbacks(estimator):
         yield UNWATCHED
@@ -170,7 +170,7 @@ def watched(
 
 
 def _whole_state(model: LazyModel) -> dict[str, Any]:
-    """Give the attributes that scikit-learn is to set on a copy of the estimator.
+    """Return the attributes that scikit-learn should set on a copy of the estimator.
 
     Replacing all of them leaves nothing of an earlier fit, and no callback that would
     be stored with the model.

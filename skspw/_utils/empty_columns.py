@@ -1,4 +1,4 @@
-"""Leave out the columns of a sparse X that hold nothing, as hashing leaves most."""
+"""Drop the all-zero columns of a sparse X. With feature hashing, most columns are."""
 
 from typing import Any
 
@@ -6,20 +6,22 @@ import numpy as np
 from numpy import ndarray
 from scipy import sparse
 
-_MIN_EMPTY_SHARE = 0.1
+_MIN_EMPTY_FRACTION = 0.1
 _MAX_VALUES_PER_EMPTY_COLUMN = 1000
-"""Beyond these, the weights that are saved do not pay for a copy of the indices."""
-_MAX_SORTED_SHARE = 1 / 64
-"""So few indices are sorted sooner than a table of all columns is filled."""
+"""Limits on when columns are dropped. With fewer empty columns, or more non-zeros for
+each, the saving in weights does not pay for a copy of the indices."""
+_MAX_SORTED_FRACTION = 1 / 64
+"""The ratio of indices to columns below which sorting is faster than a lookup table."""
 
 
 def drop_empty_columns(
     X: Any, counted_rows: ndarray | None = None
 ) -> tuple[Any, ndarray | None]:
-    """Give a CSR matrix on its columns in use and those, or X and None if few go.
+    """Return a CSR matrix without its empty columns, and the indices of those kept.
 
-    A column is in use if it is not zero in the rows that the mask `counted_rows`
-    marks. The other rows may be emptied. At least one column stays.
+    If too few columns are empty, return X and None. A column is empty if it is zero in
+    the rows selected by the mask `counted_rows`. The other rows may be set to zero. At
+    least one column is kept.
     """
     width = X.shape[1]
     if X.nnz > _MAX_VALUES_PER_EMPTY_COLUMN * width:
@@ -33,7 +35,7 @@ def drop_empty_columns(
 
     columns = _distinct(indices, width) if len(indices) else np.zeros(1, np.intp)
     if width - len(columns) < max(
-        _MIN_EMPTY_SHARE * width, len(indices) / _MAX_VALUES_PER_EMPTY_COLUMN
+        _MIN_EMPTY_FRACTION * width, len(indices) / _MAX_VALUES_PER_EMPTY_COLUMN
     ):
         return X, None
 
@@ -48,7 +50,7 @@ def drop_empty_columns(
 
 
 def _distinct(indices: ndarray, width: int) -> ndarray:
-    if len(indices) < _MAX_SORTED_SHARE * width:
+    if len(indices) < _MAX_SORTED_FRACTION * width:
         return np.unique(indices).astype(np.intp)
     is_used = np.zeros(width, bool)
     is_used[indices] = True
@@ -56,8 +58,8 @@ def _distinct(indices: ndarray, width: int) -> ndarray:
 
 
 def _positions(indices: ndarray, columns: ndarray, width: int) -> ndarray:
-    """Find where each index stands in `columns`."""
-    if len(indices) < _MAX_SORTED_SHARE * width:
+    """Return the position of each index in `columns`."""
+    if len(indices) < _MAX_SORTED_FRACTION * width:
         return np.searchsorted(columns, indices).astype(indices.dtype)
     table = np.empty(width, np.min_scalar_type(len(columns)))
     table[columns] = np.arange(len(columns))

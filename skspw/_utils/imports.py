@@ -1,4 +1,4 @@
-"""Say what is missing in an install that can only predict."""
+"""Import torch and matplotlib, with installation advice if they are missing."""
 
 import importlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 @contextmanager
 def importing_torch(user: str) -> Iterator[None]:
-    """Wrap the imports of torch for `user`, to add the remedy if they fail."""
+    """Add installation advice to a failed import of torch. `user` is what needs it."""
     try:
         yield
     except ImportError as error:

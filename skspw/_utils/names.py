@@ -5,7 +5,7 @@ from typing import Any
 
 
 def describe(classifier: Any) -> str:
-    """Name a classifier by its loss, and its other parameters that are set."""
+    """Name a classifier by its loss and non-default parameters, except weight_decay."""
     defaults = type(classifier)().get_params()
     changed = [
         f"{name}={_brief(value)}"

@@ -13,7 +13,7 @@ from .compat import CallbackSupportMixin
 
 
 def final_step(model: Any) -> tuple[str, Any]:
-    """Give the prefix of the last estimator's parameter names, and that estimator."""
+    """Return the prefix of the last estimator's parameter names, and that estimator."""
     prefix = ""
     while isinstance(model, Pipeline):
         name, model = model.steps[-1]
@@ -22,7 +22,7 @@ def final_step(model: Any) -> tuple[str, Any]:
 
 
 def transforms_features(model: Any) -> bool:
-    """Say whether the last estimator sees anything other than the model's own X."""
+    """Return whether X is transformed before it reaches the last estimator."""
     if not isinstance(model, Pipeline):
         return False
     *head, last = (step for _, step in model.steps)
@@ -40,10 +40,10 @@ def with_final_step(model: Any, final: Any) -> Any:
 
 
 class Preprocessed(NamedTuple):
-    """What reaches the last step of a pipeline."""
+    """The data that reaches the last step of a pipeline."""
 
     preprocessing: Any
-    """The fitted steps before it. Its `predict` gives the preprocessed X."""
+    """The fitted steps before it. Its `predict` returns the preprocessed X."""
     X: Any
     y: Any
     sample_weight: Any
@@ -52,7 +52,7 @@ class Preprocessed(NamedTuple):
 def fit_preprocessing(
     model: Any, X: Any, y: Any, params: Mapping[str, Any]
 ) -> Preprocessed:
-    """Do what `clone(model).fit(X, y, **params)` does, short of the last step."""
+    """Run `clone(model).fit(X, y, **params)`, but without fitting the last step."""
     model = clone(model)
     tap = _Tap(final_step(model)[1])
     fitted = with_final_step(model, tap).fit(X, y, **params)
@@ -71,10 +71,10 @@ def weight_parameters(model: Any) -> list[str]:
 
 
 def names_out(preprocessing: Any, features: Any) -> list[Any]:
-    """Name the `features` that some fitted steps make, or give None for each."""
+    """Return the names of the `features` made by fitted steps, or None for each."""
     if features.names is not None:
         return features.names.tolist()
-    with suppress(AttributeError):  # Not every transformer can tell.
+    with suppress(AttributeError):  # Not every transformer provides names.
         names = None
         while isinstance(preprocessing, Pipeline):
             names = preprocessing[:-1].get_feature_names_out(names)
@@ -85,7 +85,7 @@ def names_out(preprocessing: Any, features: Any) -> list[Any]:
 
 
 class _Tap(CallbackSupportMixin, BaseEstimator):
-    """Stands in for the classifier, to see what the pipeline hands it."""
+    """A stand-in for the classifier that records what the pipeline passes to it."""
 
     def __init__(self, classifier: Any) -> None:
         self.classifier = classifier

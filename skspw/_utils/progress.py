@@ -7,7 +7,7 @@ from typing import Any
 
 @contextmanager
 def progress_bar(verbose: int, **style: Any) -> Iterator[Callable[..., None]]:
-    """Give a function to call after each unit of work, with any numbers to show."""
+    """Yield a function to call after each unit of work, with any numbers to show."""
     if not verbose:
         yield lambda **numbers: None
         return

@@ -1,4 +1,4 @@
-"""The scores of a fitted model, in NumPy alone."""
+"""Compute the scores of a fitted model, without torch or numba."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +11,14 @@ from . import CHUNK_VALUES
 from .empty_columns import drop_empty_columns
 
 _MAX_SINGLE_INTERCEPT = 100
-"""Beyond this, float32 products cancel against the intercept and lose the scores."""
+"""The largest absolute intercept for which scores are computed in float32. A larger one
+cancels against the products, which loses the significant digits of the scores."""
 
 
 def map_scores(
     X: Any, coef: ndarray, intercept: ndarray, function: Callable[[ndarray], ndarray]
 ) -> ndarray:
-    """Apply `function` to the linear scores g, in chunks that bound the copies."""
+    """Apply `function` to the linear scores g, in chunks to limit memory use."""
     is_single = (
         X.dtype.kind == "f" and X.dtype.itemsize <= 4 and coef.dtype == np.float32
     )
@@ -44,7 +45,7 @@ def map_scores(
 
 
 def least_precision(coef: Any, intercept: ndarray) -> np.dtype:
-    """Choose the dtype in which these weights multiply rows of float32."""
+    """Return the dtype in which to multiply float32 rows by these weights."""
     if np.abs(intercept).max() > _MAX_SINGLE_INTERCEPT:
         return np.dtype(np.float64)
     return coef.dtype
@@ -53,7 +54,7 @@ def least_precision(coef: Any, intercept: ndarray) -> np.dtype:
 def _sparse_factors(
     X: Any, weights: ndarray, precision: np.dtype
 ) -> tuple[Any, ndarray]:
-    """Put the weights that X meets in C order, as SciPy needs them."""
+    """Return X and C-ordered weights for SciPy, dropping empty columns if useful."""
     is_ready = weights.dtype == precision and weights.flags.c_contiguous
     if not is_ready and weights.size > X.nnz:
         X, columns = drop_empty_columns(X.tocsr())
@@ -67,12 +68,12 @@ def predict_indices(X: Any, coef: ndarray, intercept: ndarray) -> ndarray:
 
 
 def best_class(g: ndarray) -> ndarray:
-    """Take the argmax of each row, where a single score stands for class 1."""
+    """Return the argmax of each row. A single score selects class 1 if positive."""
     return (g[:, 0] > 0).astype(np.intp) if g.shape[1] == 1 else g.argmax(1)
 
 
 def shared_piecewise(g: ndarray) -> ndarray:
-    """Overwrite g with each class's margin over its rival (the paper's Eq. 14)."""
+    """Overwrite g with each class's margin over the best other (the paper's Eq. 14)."""
     leaders = np.arange(len(g)), g.argmax(1)
     g -= g[leaders][:, None]
     g[leaders] = -np.inf

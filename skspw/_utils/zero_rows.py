@@ -9,9 +9,11 @@ import numpy as np
 from numpy import ndarray
 
 _MIN_BYTES_BETWEEN_WRITES = 2**14
-"""Closer than this, huge pages waste little, and beat a page fault for each row."""
-_MIN_ZERO_SHARE = 0.1
-"""A fuller matrix is stored as it is, which lets joblib map it from the file."""
+"""The average distance between written rows from which huge pages are turned off. For
+closer rows they waste little memory, and are faster than a page fault for each row."""
+_MIN_ZERO_FRACTION = 0.1
+"""The fraction of zero rows above which a matrix is packed. A denser matrix is stored
+unchanged, which lets joblib memory-map it."""
 
 
 def expand_rows(values: ndarray, rows: ndarray, n_rows: int) -> ndarray:
@@ -46,16 +48,16 @@ def untouched_zeros(shape: tuple[int, int], dtype: np.dtype, n_writes: int) -> n
 
 
 def pack(matrix: Any, axis: int) -> Any:
-    """Put the non-zero slices along `axis` in a dict, if that is smaller.
+    """Return the non-zero slices along `axis` in a dict, if that saves enough space.
 
-    Else `matrix` itself, which may be anything that a user has assigned.
+    Otherwise return `matrix` itself, which may be anything that a user has assigned.
     """
     is_plain = type(matrix) in (ndarray, np.memmap) and matrix.ndim == 2
     if not (is_plain and matrix.dtype in (np.float32, np.float64)):
         return matrix
     by_feature = np.moveaxis(np.asarray(matrix), axis, 0)
     in_use = _rows_in_use(by_feature)
-    if len(in_use) >= (1 - _MIN_ZERO_SHARE) * len(by_feature):
+    if len(in_use) >= (1 - _MIN_ZERO_FRACTION) * len(by_feature):
         return matrix
     return {
         "n_features": len(by_feature),
@@ -76,6 +78,6 @@ def unpack(stored: Any, axis: int) -> Any:
 
 
 def _rows_in_use(matrix: ndarray) -> ndarray:
-    # The bits tell -0.0 from 0.0.
+    # Comparing the bits distinguishes -0.0 from 0.0.
     bits = np.bitwise_or.reduce(matrix.view(f"u{matrix.itemsize}"), axis=1)
     return np.flatnonzero(bits)

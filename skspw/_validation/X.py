@@ -1,4 +1,4 @@
-"""Check X, without copying what need not be copied."""
+"""Check X, without unnecessary copies."""
 
 import copy
 import mmap
@@ -20,9 +20,10 @@ from .._utils.tensors import from_tensor
 def check_features(
     estimator: BaseEstimator, X: Any, *, reset: bool, to_fit: bool
 ) -> Any:
-    """Check X as an array or a sparse matrix: `to_fit`, in C order or CSR.
+    """Check X, and return it as an array or a sparse matrix.
 
-    A memmap is left as it is, in any dtype and order, to be streamed.
+    If `to_fit` is true, the result is in C order or CSR format. A memmap keeps its
+    dtype and order, so that it can be read in chunks.
     """
     if is_memmap(X) and X.dtype.kind in "biuf":
         X = validate_data(
@@ -67,32 +68,32 @@ def _with_plain_zeros(X: Any) -> Any:
 
 
 def is_dask(X: Any) -> bool:
-    """Say whether X is a Dask array, DataFrame or Series, without importing Dask."""
+    """Return whether X is a Dask array, DataFrame or Series, without importing Dask."""
     frames = sys.modules.get("dask.dataframe")
     kinds = [getattr(frames, name, ()) for name in ("DataFrame", "Series")]
     return isinstance(X, (getattr(sys.modules.get("dask.array"), "Array", ()), *kinds))
 
 
 def is_memmap(X: Any) -> bool:
-    """Say whether X is a mapped file, or a view of one."""
+    """Return whether X is a memory-mapped file, or a view of one."""
     while isinstance(X, np.ndarray):
         X = X.base
     return isinstance(X, mmap.mmap)
 
 
 def check_sparse_structure(X: Any) -> Any:
-    """Refuse indices that lead out of X: neither SciPy nor the kernels check them."""
+    """Reject out-of-range indices, which neither SciPy nor the kernels check for."""
     if X.ndim != 2:
         raise ValueError(f"Expected 2D input, but the sparse X has shape {X.shape}.")
     if X.format not in ("coo", "csr", "csc", "bsr"):
         X = X.tocsr()
     try:
-        # SciPy would convert other indices, and passes over indptr if X has no values.
+        # SciPy's check converts other index dtypes, and skips indptr if X is empty.
         indices = X.coords if X.format == "coo" else (X.indices, X.indptr)
         if any(each.dtype not in (np.int32, np.int64) for each in indices):
             raise TypeError("its indices are not int32 or int64")
         if X.format != "coo" and (np.diff(X.indptr) < 0).any():
-            raise ValueError("its indptr falls")
+            raise ValueError("its indptr decreases")
         if X.format == "coo":  # Its constructor checks it, and copies nothing.
             type(X)((X.data, X.coords), shape=X.shape)
         else:  # The check may replace the arrays of the matrix that it is given.

@@ -1,1 +1,1 @@
-"""Where input enters: everything is checked here, and trusted below."""
+"""Input validation. The rest of the package assumes that these checks have passed."""

@@ -13,13 +13,13 @@ import numpy as np
 from .y import gathered
 
 _DROPPED = (
-    "Rules for single features do not work inside a wrapper that drops columns, such "
-    "as RFE. Select the features first, or with l1_ratio."
+    "Per-feature parameters do not work inside a wrapper that drops columns, such as "
+    "RFE. Select the features beforehand, or use l1_ratio to select them."
 )
 
 
 def column_labels(X: Any) -> list[Any] | None:
-    """Return the column labels of a DataFrame or an Arrow table, and else None.
+    """Return the column labels of a DataFrame or an Arrow table, otherwise None.
 
     scikit-learn records labels only if they are all strings.
     """
@@ -30,7 +30,7 @@ def column_labels(X: Any) -> list[Any] | None:
 
 
 def labelled_items(value: Any) -> list[tuple[Any, Any]] | None:
-    """Return the (key, entry) pairs of a dict, a Series or a table, and else None.
+    """Return the (key, entry) pairs of a dict, a Series or a table, otherwise None.
 
     The entries of a table are its columns.
     """
@@ -78,7 +78,7 @@ class Axis(ABC):
         """Return the position of a key, or None if its entry is to be skipped."""
 
     def _is_in_order(self, name: str, keys: list[Any]) -> bool:
-        """Return whether the keys are pandas' default index, which labels nothing."""
+        """Return whether the keys are pandas' default index, so that order is used."""
         if not all(map(_is_integer, keys)) or keys != list(range(self.size)):
             return False
         for key in keys:
@@ -104,7 +104,8 @@ class Features(Axis):
     """The columns of X. A dict may use positions, unless the labels are numbers."""
 
     may_lack_names: bool = False
-    """An encoder in a fold makes no column for a category that the fold lacks."""
+    """Whether to skip unknown column names. On a cross-validation fold, an encoder
+    produces no column for a category that the fold lacks."""
 
     def describe(self, position: int) -> str:
         return repr(position if self.labels is None else self.labels[position])
@@ -181,8 +182,8 @@ class Classes(Axis):
         if found[0] < 0:
             raise ValueError(
                 f"{name} has the class {key!r}, but with two classes coef_ has one "
-                f"row, that of {self.describe(0)}. Bound that one, with the opposite "
-                "sign."
+                f"row, that of {self.describe(0)}. Bound that class instead, with the "
+                "opposite sign and with lower and upper bounds swapped."
             )
         return found[0]
 

@@ -11,10 +11,11 @@ from .._utils.tensors import from_tensor
 
 
 def check_coef(model: Any) -> tuple[Any, ndarray]:
-    """Give `coef_` and `intercept_` in the shapes that a fit gives them.
+    """Return `coef_` and `intercept_` in the shapes that `fit` produces.
 
-    As in scikit-learn, one score may be a vector and all may share one intercept.
-    Two rows for two classes become their difference. Nothing else is copied.
+    As in scikit-learn, a single row of weights may be a vector, and the intercept may
+    be a scalar. Two rows for two classes are replaced by their difference. Otherwise
+    float weights are not copied.
     """
     coef = _as_floats(model.coef_, "coef_")
     if coef.ndim == 1:
@@ -35,7 +36,7 @@ def check_coef(model: Any) -> tuple[Any, ndarray]:
 
 
 def classes_of(model: Any) -> ndarray:
-    """Check `classes_`, and give it in the order of the rows of `coef_`."""
+    """Check `classes_`, and return it in the order of the rows of `coef_`."""
     classes = np.asarray(from_tensor(_attribute(model, "classes_")))
     if classes.ndim != 1 or len(classes) < 2:
         raise ValueError(
@@ -57,7 +58,7 @@ def dense(array: Any) -> Any:
 
 
 def prepare_to_resume(model: Any) -> None:
-    """Give `model` the attributes that a fit would have, and keep its predictions."""
+    """Convert a model's attributes to the form `fit` gives, keeping its predictions."""
     coef, intercept = check_coef(model)
     coef, state = dense(coef), getattr(model, "_adam_state", None)
     if hasattr(model, "classes_"):
@@ -67,12 +68,12 @@ def prepare_to_resume(model: Any) -> None:
             coef = -coef if is_binary else coef[order]
             intercept = -intercept if is_binary else intercept[order]
     if state and state["squares"].shape != (coef.shape[1] + 1, len(coef)):
-        state = None  # Nothing says which weights its sums belong to.
+        state = None  # Its sums of squares can no longer be matched to the weights.
     model.coef_, model.intercept_, model._adam_state = coef, intercept, state
 
 
 def require_same_problem(model: Any, classes: ndarray, n_scores: int) -> None:
-    """Refuse to resume from the weights of other classes, or of another shape."""
+    """Raise an error if the current weights are for other classes or another shape."""
     before, now = getattr(model, "classes_", classes).tolist(), classes.tolist()
     if before != now:
         raise ValueError(
@@ -85,13 +86,13 @@ def initial_coef(model: Any, W: ndarray) -> ndarray:
     """Append a model's intercept to some of its weights, as the start of a fit."""
     coef = np.vstack([W, model.intercept_])
     if not np.isfinite(coef).all():
-        raise ValueError("To go on from coef_ and intercept_, they must be finite.")
+        raise ValueError("coef_ and intercept_ must be finite to continue training.")
     coef[-1] *= model.fit_intercept
     return coef
 
 
 def _sorted(classes: ndarray) -> tuple[ndarray, ndarray]:
-    """Sort the classes, and give the position that each had."""
+    """Return the sorted classes, and the original position of each."""
     distinct, order = np.unique(classes, return_index=True)
     if len(distinct) < len(classes):
         raise ValueError(f"classes_ must not repeat a label; got {classes.tolist()}.")

@@ -1,4 +1,4 @@
-"""Check a Dask array or DataFrame, and what goes with it, where its blocks live."""
+"""Check a Dask array or DataFrame, with its labels and weights, on the workers."""
 
 import copy
 from collections.abc import Callable
@@ -76,7 +76,7 @@ def checked_blocks(
 
 
 def precision_of(X: Any) -> np.dtype:
-    """Choose float32 if that holds the values of X exactly, and else float64."""
+    """Choose float32 if that holds the values of X exactly, otherwise float64."""
     dtypes = [X.dtype] if isinstance(X, da.Array) else list(X.dtypes)
     is_plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
     is_single = is_plain and np.result_type(*dtypes) in (np.float16, np.float32)
@@ -86,7 +86,7 @@ def precision_of(X: Any) -> np.dtype:
 def with_targets(
     blocks: list[Delayed], y: Any, sample_weight: Any
 ) -> tuple[list[int], list[tuple]]:
-    """Give the sizes of the non-empty blocks, and each with its labels and weights."""
+    """Return the sizes of the non-empty blocks, and their (X, y, weights) tuples."""
     lazy = {}
     if is_dask(y):
         refuse_several_labels(y)
@@ -124,16 +124,18 @@ def _require_length(name: str, length: int, n_rows: int) -> None:
 
 
 def _as_matrix(X: Any, header: Any, dtype: np.dtype, to_fit: bool) -> Any:
-    """Check a block, as Dask does not hold blocks to what it was told of them."""
+    """Check a block, because Dask does not verify that blocks match their metadata."""
     if X.shape[0] == 0:
         return np.empty(header.shape, dtype)
     if X.shape[1:] != header.shape[1:]:
         raise ValueError(
-            f"X claims {header.shape[1]} columns, but has a block of shape {X.shape}."
+            f"X claims {header.shape[1]} columns in its Dask metadata, but has a block "
+            f"of shape {X.shape}."
         )
     if hasattr(header, "columns") and not header.columns.equals(X.columns):
         raise ValueError(
-            f"X claims the columns {list(header)}, but a partition has {list(X)}."
+            f"X claims the columns {list(header)} in its Dask metadata, but a "
+            f"partition has {list(X)}."
         )
     if hasattr(type(X), "to_scipy_sparse"):  # From the package `sparse`.
         # SciPy has no float16.

@@ -1,4 +1,4 @@
-"""Dask's arrays and frames as lists of blocks of rows, and back."""
+"""Convert Dask arrays and DataFrames to lists of blocks of rows, and back."""
 
 from collections.abc import Callable, Sequence
 from itertools import islice, pairwise
@@ -25,7 +25,7 @@ class Column(NamedTuple):
     sizes: Sequence[int]
 
     def split(self, sizes: Sequence[int]) -> list[Delayed]:
-        """Cut the same vector into blocks of other `sizes`."""
+        """Return the same vector, split into blocks of the given `sizes`."""
         if tuple(sizes) == tuple(self.sizes):
             return list(self.blocks)
         own, blocks = bounds_of(self.sizes), []
@@ -40,15 +40,15 @@ class Column(NamedTuple):
 
 
 def bounds_of(sizes: Sequence[int]) -> ndarray:
-    """Give the row at which each block starts, and that at which the last ends."""
+    """Return the first row of each block, followed by the total number of rows."""
     return np.cumsum([0, *sizes], dtype=np.int64)
 
 
 def row_blocks(collection: Any) -> list[Delayed]:
     """List the blocks of rows of an array, a DataFrame or a Series.
 
-    They are not optimised. Columns of one frame would then no longer share their
-    tasks, nor have its partitions, and Dask 2025.1 would lose persisted blocks.
+    The graph is not optimised. If it were, columns of one frame would no longer share
+    its tasks or its partitions, and Dask 2025.1 would lose persisted blocks.
     """
     if isinstance(collection, da.Array):
         if collection.npartitions > collection.numblocks[0]:
@@ -65,7 +65,7 @@ def row_blocks(collection: Any) -> list[Delayed]:
 def persist_columns(*columns: Sequence[Delayed]) -> list[Column]:
     """Compute the blocks in one graph, and keep them on the workers.
 
-    Run twice, a shuffle or a query could give X and y in different orders.
+    In separate graphs, a shuffle or a query could order X and y differently.
     """
     blocks = dask.persist(*(block for column in columns for block in column))
     sizes = dask.compute(*map(delayed(_n_rows), blocks))
@@ -74,13 +74,13 @@ def persist_columns(*columns: Sequence[Delayed]) -> list[Column]:
 
 
 def persist_together(*values: Any) -> list[Any]:
-    """Compute Dask's among the `values` once, so that their lengths are known."""
+    """Persist the Dask collections among `values`, so that their lengths are known."""
     columns = iter(persist_columns(*(row_blocks(v) for v in values if is_dask(v))))
     return [_like(v, *next(columns)) if is_dask(v) else v for v in values]
 
 
 def take_rows(collection: Any, rows: ndarray) -> Any:
-    """Take the sorted `rows` of a persisted array or frame, each in its block."""
+    """Select the sorted `rows` of a persisted array or frame, block by block."""
     (column,) = persist_columns(row_blocks(collection))
     bounds = bounds_of(column.sizes)
     parts = np.split(rows, rows.searchsorted(bounds[1:-1]))
@@ -110,7 +110,7 @@ def sample_rows(max_rows: int, X: Any, *vectors: Any) -> list[Any]:
 
 
 def map_blocks(function: Callable[[Any], ndarray], X: Any, width: int) -> da.Array:
-    """Apply a function lazily to each block of rows, for `width` float64 columns."""
+    """Lazily apply a function that returns `width` float64 columns to each block."""
     empty, once = np.empty((0, width)), delayed(function, traverse=False)
     blocks = [delayed(apply_to_rows)(once, empty, block) for block in row_blocks(X)]
     sizes = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)

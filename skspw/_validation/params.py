@@ -16,7 +16,7 @@ _P = ParamSpec("_P")
 
 _COUNTERPARTS = {
     "C": "weight_decay=1 / C",
-    "Cs": "a search's weight_decays=[1 / C for C in Cs]",
+    "Cs": "weight_decays=[1 / C for C in Cs] in a search such as WeightDecayCV",
     "alphas": (
         "a search's weight_decays, which are LogisticRegressionCV's alphas, or twice "
         "RidgeClassifierCV's"
@@ -94,7 +94,7 @@ def check_weight_decays(weight_decays: Any) -> np.ndarray | None:
 
 
 def _check_penalty(classifier: Any) -> None:
-    """Refuse a penalty of which a fit would ignore a part."""
+    """Raise an error if the fit would ignore any part of the penalty."""
     solver, remedy = SOLVERS[classifier.solver], solvers_that_are("takes_l1")
     if classifier.l1_ratio and not solver.takes_l1:
         raise ValueError(
@@ -114,7 +114,7 @@ def _check_penalty(classifier: Any) -> None:
 
 
 def _refuse_foreign_names(estimator: Any, names: Iterable[str]) -> None:
-    """Say what to write in place of a parameter of scikit-learn's linear models."""
+    """Reject a parameter of scikit-learn's linear models, and name its equivalent."""
     for name in names:
         if name in _COUNTERPARTS:
             raise ValueError(
@@ -125,7 +125,7 @@ def _refuse_foreign_names(estimator: Any, names: Iterable[str]) -> None:
 
 
 class ExplainsForeignNames(BaseEstimator):
-    """Makes `set_params` refuse scikit-learn's own parameters, with advice."""
+    """Makes `set_params` suggest the equivalents of parameters such as `C`."""
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, as for any scikit-learn estimator.

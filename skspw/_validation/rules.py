@@ -1,4 +1,4 @@
-"""Check what a user knows of the features: their factors, bounds and groups."""
+"""Check the per-feature *rules*: penalty factors, bounds and groups."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from .axes import Classes, Features, is_missing, labelled_items
 
 BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
 RULES = "penalty_factor", *BOUNDS, "feature_groups"
-"""The names of the parameters."""
+"""The names of the parameters that hold rules."""
 
 
 def check_rules(classifier: Any, features: Features, classes: Classes) -> FeatureRules:
@@ -27,7 +27,7 @@ def check_rules(classifier: Any, features: Features, classes: Classes) -> Featur
 
 
 def refuse_hidden_labels(classifier: Any, inputs: Features, outputs: Features) -> None:
-    """Refuse a key that is a label before a pipeline's steps and a position after."""
+    """Reject a key that is a label of a pipeline's input but a position afterwards."""
     for name in RULES:
         value = getattr(classifier, name)
         for key in value if isinstance(value, Mapping) else []:
@@ -44,7 +44,7 @@ def refuse_hidden_labels(classifier: Any, inputs: Features, outputs: Features) -
 def refuse_positions(
     classifier: Any, features: Features, names: Sequence[str], expected: Sequence[str]
 ) -> None:
-    """Refuse a rule by position on a fold whose columns are not the `expected` ones."""
+    """Reject a rule given by position if a fold's column there is not as `expected`."""
 
     def positions(value: Any) -> list[int]:
         if _has_labelled_rows(value):
@@ -59,19 +59,21 @@ def refuse_positions(
             if names[key : key + 1] != expected[key : key + 1] or names[key] is None:
                 raise ValueError(
                     f"{name} refers to column {key} by its position, but the pipeline "
-                    "makes other columns on a fold than on all the rows, as an encoder "
-                    "does if the fold lacks a category. Call set_output(transform="
-                    "'pandas') on the pipeline, and give the rule by column name."
+                    "produces different columns on a cross-validation fold than on the "
+                    "full data, as an encoder does if the fold lacks a category. Call "
+                    "set_output(transform='pandas') on the pipeline, and refer to the "
+                    "column by name."
                 )
 
 
 def ineffective_bounds_message(
     classifier: Any, features: Features, classes: Classes
 ) -> str:
-    """Return a warning of bounds that a shift of all the classes' weights can meet.
+    """Return a warning about bounds that constrain no prediction, or "" if none.
 
-    The difference of two classes' weights is limited only if one has a lower bound and
-    the other an upper bound.
+    A shift-invariant loss depends only on differences between the classes' weights.
+    Bounds limit such a difference only if one class has a lower bound and the other
+    has an upper bound.
     """
     bounds = _bounds(classifier, features, classes)
     if bounds is None or classes.size == 1:
@@ -91,15 +93,15 @@ def ineffective_bounds_message(
     return (
         f"The bounds on the feature {feature}{more} constrain no prediction. The loss "
         f"{classifier.loss!r} depends only on differences between the class scores, so "
-        "adding one number to every class's weight meets them. To make sure that a "
-        f"larger value never {'lowers' if rises else 'raises'} the odds of one class, "
-        f"such as {label!r}, bound all the other classes the opposite way: "
+        "they can be satisfied by adding a constant to the weights of all classes. To "
+        f"ensure that a larger value never {'lowers' if rises else 'raises'} the odds "
+        f"of one class, such as {label!r}, bound all other classes the opposite way: "
         f"{own}={{{feature}: {{{label!r}: 0}}}}, {opposite}={{{feature}: {{{rest}}}}}."
     )
 
 
 def given_bounds(classifier: Any) -> Bounds:
-    """List the numbers that a classifier has as bounds, of whichever features."""
+    """Return a classifier's bounds as flat arrays, not matched to any features."""
 
     def arrays(name: str, value: Any) -> Iterator[ndarray]:
         items = labelled_items(value)
@@ -114,7 +116,7 @@ def given_bounds(classifier: Any) -> Bounds:
 
 
 def may_exclude_zero(classifier: Any) -> bool:
-    """Say whether a bound may give a weight to a column that holds nothing."""
+    """Return whether a bound may force a non-zero weight, even on an empty column."""
     lower, upper = given_bounds(classifier)
     return bool((lower > 0).any() or (upper < 0).any())
 
@@ -173,7 +175,7 @@ def _for_each_weight(
             if numbers.shape not in ((), (n_scores,)):
                 each = f", or one for each of {n_scores} classes" * (n_scores > 1)
                 raise ValueError(
-                    f"{name} must have one number for a feature{each}; got {entry!r} "
+                    f"{name} must have one number per feature{each}; got {entry!r} "
                     f"for {features.describe(position)}."
                 )
             result[position] = numbers

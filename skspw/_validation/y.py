@@ -16,7 +16,8 @@ def check_labels(
 ) -> ndarray:
     """Check y as a vector of class labels, and bring it into this process.
 
-    scikit-learn warns of regression if most differ, unless they `may_be_distinct`.
+    If most labels are distinct, scikit-learn warns that y may be a regression target.
+    `may_be_distinct` turns that warning off.
     """
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
@@ -32,15 +33,15 @@ def check_labels(
             if len(y) and isinstance(y[0], bytes):
                 raise TypeError("The labels are bytes.")
             assert_all_finite(y, input_name="y")
-            # With each label twice, no more than half of them are distinct.
+            # Repeating each label avoids the warning about too many distinct ones.
             check_classification_targets(
                 np.unique(y).repeat(2) if may_be_distinct else y
             )
     except TypeError as error:
         if any(isinstance(label, bytes) for label in np.asarray(y, object).flat):
             raise ValueError(
-                "y has bytes as labels, which scikit-learn does not take. Decode them, "
-                "say with y.astype(str), or y.str.decode('utf-8') in pandas."
+                "y has bytes as labels, which scikit-learn does not support. Decode "
+                "them with y.astype(str), or y.str.decode('utf-8') in pandas."
             ) from error
         raise ValueError(
             f"y has missing labels, or labels of mixed types: {error}"
@@ -54,7 +55,7 @@ def check_labels(
 
 
 def refuse_several_labels(y: Any) -> None:
-    """Refuse a y with a column for each label, and say how to fit one."""
+    """Reject a multi-label or one-hot y, and explain how to fit it."""
     shape = getattr(y, "shape", None)
     if shape is None and isinstance(y, list | tuple) and y:
         first = y[0]
@@ -76,7 +77,7 @@ def gathered(value: Any) -> Any:
 
 
 def _is_few_integers(y: Any, may_be_distinct: bool) -> bool:
-    """Say whether y surely passes scikit-learn's checks, which are slow."""
+    """Return whether y is certain to pass scikit-learn's checks, which are slow."""
     if not (type(y) is ndarray and y.ndim == 1 and y.dtype.kind in "biu" and len(y)):
         return False
     # It warns if there are more than half as many classes as rows.
@@ -84,7 +85,7 @@ def _is_few_integers(y: Any, may_be_distinct: bool) -> bool:
 
 
 def _unboxed(y: ndarray) -> ndarray:
-    """Give numbers their own dtype, where Dask has made objects of them."""
+    """Convert an object array of numbers, as Dask can produce, to a numeric dtype."""
     is_boxed = y.dtype == object and all(isinstance(v, Real | np.bool_) for v in y)
     return np.array(y.tolist()) if is_boxed else y
 
@@ -99,12 +100,12 @@ def check_classes(classes: ndarray) -> ndarray:
 
 
 def encode_labels(y: ndarray, classes: ndarray) -> ndarray:
-    """Give the position of each label among the sorted `classes`."""
+    """Return the position of each label among the sorted `classes`."""
     return np.searchsorted(classes, y).astype(np.int32)
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
-    """Check the sample weights, and give a float64 copy."""
+    """Check the sample weights, and return a float64 copy."""
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
@@ -127,7 +128,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> ndarray:
 
 
 def class_factors(class_weight: Any, classes: ndarray, totals: ndarray) -> ndarray:
-    """Give the weight of each class, from the total sample weight in each."""
+    """Return the weight of each class. `totals` holds their total sample weights."""
     if class_weight == "balanced":
         present = totals > 0
         return np.divide(
@@ -135,8 +136,8 @@ def class_factors(class_weight: Any, classes: ndarray, totals: ndarray) -> ndarr
         )
     class_weight = class_weight or {}
     labels = classes.tolist()
-    # scikit-learn's rule. A class can be missing from a fold, so a stray key alone is
-    # no error.
+    # As in scikit-learn, an unknown key alone is not an error, because a class can be
+    # missing from a fold.
     unweighted = [label for label in labels if label not in class_weight]
     unknown = [key for key in class_weight if key not in labels]
     if unweighted and unknown:

@@ -35,8 +35,8 @@ def load_letter(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     Returns
     -------
     letter : Bunch
-        `data` (float64), `target` (0 for A), `feature_names`, `target_names` and
-        `DESCR`.
+        With the attributes `data` (float64), `target` (0 for A, up to 25 for Z),
+        `feature_names`, `target_names` and `DESCR`.
 
     Examples
     --------

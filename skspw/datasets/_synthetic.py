@@ -9,13 +9,13 @@ from sklearn.utils import check_random_state
 
 from .._validation.params import is_count, require
 
-_MIN_CLASS_SHARE = 0.05
+_MIN_CLASS_FRACTION = 0.05
 
 
 def make_linear_disk(
     n_samples: int = 10_000, *, return_coef: bool = False, random_state: Any = 0
 ) -> tuple[ndarray, ...]:
-    """Points in a disk, in four classes that a linear model separates.
+    """Generate points in a disk, in four linearly separable classes.
 
     The disk has radius 0.5 and centre (0.3, -0.1), and the intercepts are (0.2, 0.1,
     -0.1, -0.2). The weights are random unit vectors, redrawn until each class covers
@@ -24,56 +24,56 @@ def make_linear_disk(
     Parameters
     ----------
     n_samples : int, default=10000
-        The number of rows.
+        The number of samples.
     return_coef : bool, default=False
-        Whether to return the true model too.
+        Whether to also return the weights and intercepts of the true model.
     random_state : int, RandomState or None, default=0
-        Seeds the model and the rows. Another seed is another problem, so split one
-        sample to get test data.
+        Controls both the true model and the samples. A different seed gives a
+        different problem, so split one data set to get test data.
 
     Returns
     -------
     X : ndarray of shape (n_samples, 2)
     y : ndarray of shape (n_samples,)
     coef : ndarray of shape (4, 2)
-        Only with `return_coef`.
+        Returned only if `return_coef=True`.
     intercept : ndarray of shape (4,)
-        Only with `return_coef`.
+        Returned only if `return_coef=True`.
     """
     random = _check(n_samples, random_state)
     probe, intercept = _disk(random, 2000), np.array([0.2, 0.1, -0.1, -0.2])
     while True:
         coef = _unit_vectors(random, 4, 2)
         counts = np.bincount((probe @ coef.T + intercept).argmax(1), minlength=4)
-        if counts.min() >= _MIN_CLASS_SHARE * len(probe):
+        if counts.min() >= _MIN_CLASS_FRACTION * len(probe):
             return _labelled(_disk(random, n_samples), coef, intercept, return_coef)
 
 
 def make_linear_cube(
     n_samples: int = 10_000, *, return_coef: bool = False, random_state: Any = 0
 ) -> tuple[ndarray, ...]:
-    """Points in [-1, 1]¹⁰⁰, in ten classes that a linear model separates.
+    """Generate points in [-1, 1]¹⁰⁰, in ten linearly separable classes.
 
     The weights are random unit vectors, and the intercepts are zero.
 
     Parameters
     ----------
     n_samples : int, default=10000
-        The number of rows.
+        The number of samples.
     return_coef : bool, default=False
-        Whether to return the true model too.
+        Whether to also return the weights and intercepts of the true model.
     random_state : int, RandomState or None, default=0
-        Seeds the model and the rows. Another seed is another problem, so split one
-        sample to get test data.
+        Controls both the true model and the samples. A different seed gives a
+        different problem, so split one data set to get test data.
 
     Returns
     -------
     X : ndarray of shape (n_samples, 100)
     y : ndarray of shape (n_samples,)
     coef : ndarray of shape (10, 100)
-        Only with `return_coef`.
+        Returned only if `return_coef=True`.
     intercept : ndarray of shape (10,)
-        Only with `return_coef`.
+        Returned only if `return_coef=True`.
     """
     random = _check(n_samples, random_state)
     coef = _unit_vectors(random, 10, 100)

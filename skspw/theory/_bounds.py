@@ -11,10 +11,11 @@ _LOG_2E = np.log(2) + 1
 def vc_bound(
     vc_dim: ArrayLike, n_samples: ArrayLike, epsilon: ArrayLike
 ) -> np.ndarray | float:
-    """min(1, 4 (2em/d)^d exp(-mε²/32)), a bound on P(estimation error >= ε).
+    """Return the VC bound on the probability of an estimation error of at least ε.
 
-    It holds on every distribution, for the classifier with the fewest training
-    mistakes in its class. The arguments are broadcast together.
+    The bound is min(1, 4 (2em/d)^d exp(-mε²/32)). It holds for every distribution, for
+    the classifier with the fewest training errors in its hypothesis class. The
+    arguments are broadcast together.
 
     Parameters
     ----------
@@ -23,7 +24,7 @@ def vc_bound(
     n_samples : array-like, at least 1
         The sample size m. Below d the formula does not apply, and the bound is 1.
     epsilon : array-like in [0, 1]
-        The excess ε over the lowest error in the class.
+        The estimation error ε: the excess over the lowest error rate in the class.
 
     Returns
     -------
@@ -43,11 +44,11 @@ def vc_bound(
 def srm_penalty(
     vc_dim: ArrayLike, n_samples: ArrayLike, index: ArrayLike
 ) -> np.ndarray | float:
-    """sqrt((8 d ln(2em) + i) / m), the penalty of Lugosi and Zeger (1996).
+    """Return the structural risk minimisation penalty of Lugosi and Zeger (1996).
 
-    Structural risk minimisation picks, among nested classes, the one whose lowest
-    training error rate plus this penalty is least. The arguments are broadcast
-    together.
+    The penalty is sqrt((8 d ln(2em) + i) / m). Among nested hypothesis classes,
+    structural risk minimisation picks the one that minimises the sum of its lowest
+    training error rate and this penalty. The arguments are broadcast together.
 
     Parameters
     ----------

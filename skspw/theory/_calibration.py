@@ -13,7 +13,10 @@ _N_BISECTIONS = 30
 
 
 def is_calibrated(phi: Phi) -> bool:
-    """Whether H(η) < H⁻(η) for every η ≠ 1/2: the wrong sign always costs more.
+    """Return whether a margin loss is classification-calibrated.
+
+    That means H(η) < H⁻(η) for every η ≠ 1/2, with H and H⁻ as in `optimal_risk`: a
+    score of the wrong sign always has a higher risk than the best score.
 
     Parameters
     ----------
@@ -26,10 +29,11 @@ def is_calibrated(phi: Phi) -> bool:
 
     Notes
     -----
-    The verdict is numerical evidence, not a proof. It tries `|2η - 1| = 1e-4` and
-    every multiple of 1e-3, and misses a failure that lies only between those or
-    nearer to η = 1/2. It takes a gap below 1e-14 of H⁻ for rounding, and so rejects
-    a calibrated loss that is flat enough. It also has the limits of `optimal_risk`.
+    The result is numerical evidence, not a proof. The condition is tested where
+    `|2η - 1|` is 1e-4 or a multiple of 1e-3, so a failure only between those points or
+    nearer to η = 1/2 is missed. A gap below 1e-14 times H⁻ is treated as rounding
+    error, so a very flat calibrated loss is rejected. The limitations of
+    `optimal_risk` also apply.
 
     Examples
     --------
@@ -40,9 +44,10 @@ def is_calibrated(phi: Phi) -> bool:
 
 
 def psi_transform(phi: Phi, t: ArrayLike) -> np.ndarray | float:
-    """ψ(t), the convex envelope of H⁻((1 + t) / 2) - H((1 + t) / 2).
+    """Return the ψ-transform of a margin loss, which links its regret to 0-1 regret.
 
-    Any scoring function, on any distribution, has ψ(0-1 regret) <= φ-regret.
+    ψ(t) is the convex envelope of H⁻((1 + t) / 2) - H((1 + t) / 2). For any scoring
+    function and any distribution, ψ(0-1 regret) <= φ-regret.
 
     Parameters
     ----------
@@ -57,8 +62,9 @@ def psi_transform(phi: Phi, t: ArrayLike) -> np.ndarray | float:
 
     Notes
     -----
-    Where H⁻ - H is not convex, which needs a non-convex φ, the envelope joins points
-    of a grid of step 1e-3, and can be too high by up to that step times its slope.
+    Where H⁻ - H is not convex, which happens only for a non-convex φ, the envelope is
+    interpolated on a grid of step 1e-3. It can then be too high by up to that step
+    times its derivative.
 
     Examples
     --------
@@ -70,7 +76,7 @@ def psi_transform(phi: Phi, t: ArrayLike) -> np.ndarray | float:
 
 
 def regret_bound(phi: Phi, surrogate_regret: ArrayLike) -> np.ndarray | float:
-    """The largest 0-1 regret t in [0, 1] with ψ(t) <= `surrogate_regret`.
+    """Return the largest 0-1 regret t in [0, 1] with ψ(t) <= `surrogate_regret`.
 
     Parameters
     ----------
@@ -78,12 +84,12 @@ def regret_bound(phi: Phi, surrogate_regret: ArrayLike) -> np.ndarray | float:
         The margin loss, as in `conditional_risk`. If it is not calibrated, the
         bound still holds, but does not tend to 0.
     surrogate_regret : array-like, non-negative
-        The expected φ-loss, less the lowest that *any* function achieves.
+        The expected φ-loss minus the lowest that *any* function achieves.
 
     Returns
     -------
     bound : float or ndarray
-        A bound on the error rate less the Bayes error.
+        A bound on the error rate minus the Bayes error.
 
     Examples
     --------

@@ -9,14 +9,15 @@ from sklearn.utils import check_X_y
 
 _MAX_SAMPLES = 200
 _MAX_FEATURES = 20
-# The solver takes 1e-6 for the integer 0, which loosens a constraint by up to
-# 2e-6 * _MAX_WEIGHT * _MAX_FEATURES. That has to stay below the margin of 1.
+# The bound on each weight. The solver accepts 1e-6 as the integer 0, which loosens a
+# constraint by up to 2e-6 * _MAX_WEIGHT * _MAX_FEATURES. That must stay below the
+# margin of 1.
 _MAX_WEIGHT = 1e4
 
 
 @dataclass(frozen=True, eq=False)
 class ERMResult:
-    """The record that `zero_one_erm` returns and describes."""
+    """The result of `zero_one_erm`, whose docstring describes the fields."""
 
     coef: np.ndarray
     intercept: float
@@ -25,7 +26,7 @@ class ERMResult:
 
 
 def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERMResult:
-    """The linear classifier with the fewest training mistakes, for small samples.
+    """Find the linear classifier with the fewest training mistakes, for small samples.
 
     Parameters
     ----------
@@ -35,7 +36,7 @@ def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERM
     y : array-like of shape (n_samples,)
         Labels of two classes. The one that sorts last is the positive class.
     time_limit : float, default=10.0
-        The seconds after which to return the best classifier found so far.
+        The time in seconds after which the best classifier found so far is returned.
 
     Returns
     -------
@@ -44,16 +45,17 @@ def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERM
 
         - `coef`, of shape (n_features,), and `intercept`: the positive class is
           predicted where `X @ coef + intercept > 0`.
-        - `n_errors`: the mistakes of that rule on (X, y).
+        - `n_errors`: the number of mistakes of that rule on (X, y).
         - `optimal`: whether the solver proved that no classifier within the bound on
           the weights makes fewer.
 
     Notes
     -----
-    With each feature rescaled to span [-1, 1], a sample counts as correct at a
-    margin of 1, and no weight may exceed 1e4 in size. So the search covers every
-    hyperplane that clears its correct samples by 1e-4 in those units. It can miss
-    one that passes closer, as when a far outlier squeezes the other samples together.
+    Each feature is rescaled to span [-1, 1]. A sample counts as correct if its margin
+    is at least 1, and no weight may exceed 1e4 in absolute value. The search therefore
+    covers every hyperplane that is at least 1e-4 away, in those units, from the samples
+    that it classifies correctly. It can miss one that passes closer, as when a distant
+    outlier squeezes the other samples together.
 
     Examples
     --------
@@ -81,7 +83,7 @@ def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERM
 
     coef = weights[:-1] / radius
     intercept = float(weights[-1] - centre @ coef)
-    # Counting afresh keeps the solver's tolerances out of the result.
+    # Recounting the errors keeps the solver's tolerances out of the result.
     n_errors = int(((features @ coef + intercept > 0) != positive).sum())
     return ERMResult(coef, intercept, n_errors, optimal=n_errors == proved)
 
@@ -89,12 +91,12 @@ def zero_one_erm(X: ArrayLike, y: ArrayLike, *, time_limit: float = 10.0) -> ERM
 def _solve(
     X: np.ndarray, positive: np.ndarray, time_limit: float
 ) -> tuple[np.ndarray, int | None]:
-    """Give the weights, with the intercept last, and the fewest mistakes if proved.
+    """Return the weights (intercept last), and the proven fewest mistakes or None.
 
     Minimises Σ e_i over e in {0, 1}^m, subject to y_i (w·x_i + b) + M_i e_i >= 1.
     """
     signed = np.where(positive, 1, -1)[:, None] * np.c_[X, np.ones(len(X))]
-    # Repeated samples share one variable, which spares the search their orders.
+    # Repeated samples share one variable, so the search skips their permutations.
     signed, counts = np.unique(signed, axis=0, return_counts=True)
     n_samples, n_features = len(signed), X.shape[1]
     limits = _MAX_WEIGHT * np.r_[np.ones(n_features), n_features]

@@ -5,15 +5,15 @@ from numpy.typing import ArrayLike
 
 from ._validation import ArrayFunction, Phi, check_phi, check_range
 
-# Neighbours are 1% apart, so the search does not depend on the loss's scale.
+# The grid of scores. Neighbours are 1% apart, so the scale of the loss does not matter.
 _SCORES = np.r_[0, np.geomspace(1e-9, 1e9, 18 * 230 + 1)]
 _ZOOM = np.linspace(0, 1, 17)
-_N_ZOOMS = 15  # Each is eightfold, which takes 1% down to rounding.
+_N_ZOOMS = 15  # Each refines the grid eightfold, from 1% down to rounding error.
 _BLOCK_SIZE = 256
 
 
 def conditional_risk(phi: Phi, eta: ArrayLike, alpha: ArrayLike) -> np.ndarray | float:
-    """L(η, α) = η φ(α) + (1 - η) φ(-α), the expected loss of the score α.
+    """Return the expected loss of the score α, L(η, α) = η φ(α) + (1 - η) φ(-α).
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ def conditional_risk(phi: Phi, eta: ArrayLike, alpha: ArrayLike) -> np.ndarray |
 def optimal_risk(
     phi: Phi, eta: ArrayLike, *, wrong_sign: bool = False
 ) -> np.ndarray | float:
-    """H(η), the infimum of `conditional_risk` over the score α.
+    """Return H(η), the infimum of `conditional_risk` over the score α.
 
     Parameters
     ----------
@@ -50,7 +50,8 @@ def optimal_risk(
     eta : array-like in [0, 1]
         The probability that the label is +1.
     wrong_sign : bool, default=False
-        Whether to return H⁻(η), the infimum over α (2η - 1) <= 0.
+        Whether to return H⁻(η) instead, the infimum over the scores of the wrong sign:
+        those with α (2η - 1) <= 0.
 
     Returns
     -------
@@ -59,8 +60,8 @@ def optimal_risk(
     Notes
     -----
     The search tries α = 0 and a grid of `1e-9 <= |α| <= 1e9` in steps of 1%, then
-    refines the best point of each sign. It can miss a dip narrower than a step,
-    the deeper of two nearly equal dips, and anything beyond the grid.
+    refines the best point of each sign. It can miss a minimum narrower than a step, the
+    lower of two nearly equal minima, and anything beyond the grid.
 
     Examples
     --------
@@ -82,7 +83,7 @@ def _risk(phi: ArrayFunction, eta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def _infimum(phi: ArrayFunction, eta: np.ndarray) -> np.ndarray:
-    """Find the infimum of L(η, α) over α >= 0, in blocks that bound the memory."""
+    """Find the infimum of L(η, α) over α >= 0, in blocks to limit memory use."""
     blocks = np.array_split(eta.reshape(-1, 1), eta.size // _BLOCK_SIZE + 1)
     return np.concatenate([_search(phi, block) for block in blocks]).reshape(eta.shape)
 

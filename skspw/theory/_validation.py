@@ -17,7 +17,7 @@ ArrayFunction = Callable[[np.ndarray], np.ndarray]
 
 
 def check_phi(phi: Phi) -> ArrayFunction:
-    """Give the loss as a NumPy function that checks what it returns."""
+    """Return the loss as a NumPy function that checks what it returns."""
     if isinstance(phi, str) and phi in MARGINS:
         return lambda z: MARGINS[phi](torch.from_numpy(np.array(z))).numpy()
     if not callable(phi):
@@ -26,7 +26,7 @@ def check_phi(phi: Phi) -> ArrayFunction:
         )
 
     def checked(z: np.ndarray) -> np.ndarray:
-        # The search visits huge margins, where overflow to inf is a right answer.
+        # The search visits huge margins, where overflow to inf is a valid result.
         with np.errstate(all="ignore"):
             values = np.asarray(phi(z.flatten()), dtype=float)
         if values.shape != (z.size,):
@@ -48,7 +48,7 @@ def check_phi(phi: Phi) -> ArrayFunction:
 def check_range(
     value: ArrayLike, name: str, low: float = -np.inf, high: float = np.inf
 ) -> np.ndarray:
-    """Check that a value is finite and in [low, high], and give it in float64."""
+    """Check that a value is finite and in [low, high], and return it in float64."""
     array = np.asarray(value, dtype=float)
     valid = np.isfinite(array) & (low <= array) & (array <= high)
     if not valid.all():
