@@ -43,9 +43,9 @@ _EARLY_SMOOTHING, _EARLY_FRACTION = 6, 0.3
 multiple of the tolerance, and to within this fraction of the tolerance."""
 _CHECK_INTERVAL = 30
 """The minimum number of steps between routine checks, which cost two passes each."""
-_WINDOW, _HORIZON = 3, 10
+_WINDOW, _HORIZON, _HORIZON_GROWTH = 3, 10, 1 / 3
 """The remaining decrease is forecast as the mean decrease of the last _WINDOW steps,
-times _HORIZON or, in a long fit, times a third of the number of steps so far."""
+times _HORIZON or, in a long fit, times this fraction of the number of steps so far."""
 
 
 class _Verdict(enum.Enum):
@@ -150,7 +150,7 @@ class _Loop:
             return _HORIZON * abs(self._step.state().decrement)
         if len(values := self._values) <= _WINDOW:
             return math.inf
-        horizon = max(_HORIZON, self._ladder.n_steps / _WINDOW)
+        horizon = max(_HORIZON, _HORIZON_GROWTH * self._ladder.n_steps)
         return horizon * (values[-1 - _WINDOW] - values[-1]) / _WINDOW
 
     def _check(self, forecast: float) -> _Verdict:
@@ -178,7 +178,8 @@ class _Loop:
         enough = self._lower_bound * (1 + ROUNDING_MARGIN * tolerance)
         if gap.objective <= max(self._negligible, 0 if is_wide else enough):
             # With a non-convex loss, an earlier point may have been in a lower basin.
-            self._is_final = gap.objective <= self._best.value * (1 + tolerance)
+            limit = self._best.value * (1 + self._accuracy.warn_tol)
+            self._is_final = gap.objective <= limit
             return _Verdict.CONVERGED
         if self._stage.smoothing and self._is_stage_over(gap, is_wide, forecast):
             return _Verdict.NEXT_STAGE

@@ -40,7 +40,8 @@ class AdditiveClassifierCV(TableClassifier):
         The monotonic constraint on each numeric column: 1 if the probability of
         `classes_[1]` must never decrease as the value increases, -1 if it must never
         increase, and 0 for no constraint. A dict is keyed by column name. Only binary
-        classification is supported. A constrained column takes part in no interaction.
+        classification is supported. A constrained column takes part in no interaction,
+        and its curve has at most 32 free slopes.
     interactions : int or list of pairs of columns, default=0
         The pairs of columns that get an interaction term, or the maximum number of
         pairs to select automatically. If cross-validation gives the interactions no
