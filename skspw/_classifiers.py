@@ -141,7 +141,7 @@ _COMMON_DOC = """weight_decay : float, default=None
     loss_curve_ : list of float
         The value that the solver was minimising, after each iteration or epoch. That
         is often the objective of an easier problem, so the curve can rise and need not
-        end at `objective_`. See "Read the loss curve" in the user guide.
+        end at `objective_`. See "Read the loss curve" in the documentation.
     objective_ : float
         The exact objective of the model. With "adamw", the weighted mean loss."""
 

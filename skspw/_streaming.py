@@ -59,7 +59,7 @@ class IncrementalClassifier(BaseSurrogateClassifier):
         Requires `solver="adamw"`. The weights of an unfitted model start at zero. Each
         step updates and decays only the weights of the features that are non-zero in
         its mini-batch. The step sizes adapt to the scale of X, and are proportional to
-        `learning_rate`. See "Large data" in the documentation for the update rule.
+        `learning_rate`. See "Solvers" in the documentation for the update rule.
 
         If X is sparse, with more than 1,000 columns and a density below 25%, the
         `coef_` array created by the previous call is updated in place.

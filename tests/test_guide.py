@@ -1,4 +1,4 @@
-"""What docs/guide.md says of the loss curve, and of when lost classes are named."""
+"""What the docs say of the loss curve, and of when abandoned classes are named."""
 
 import numpy as np
 import pytest

@@ -72,7 +72,7 @@ def in_order(monkeypatch):
 
 
 def by_the_rule(loss, reach, X, y, s):
-    """The rule of docs/large-data.md, with batches of 8 rows and a decay of 0.3."""
+    """The rule of docs/solvers.md, with batches of 8 rows and a decay of 0.3."""
     w = np.zeros((X.shape[1] + 1, 3))
     v, is_wrong, start = np.zeros_like(w), np.zeros(len(y), bool), 0
     while start < len(y):

@@ -9,7 +9,7 @@ Update
 
     β < 1 forgets slowly, as in RMSProp, so that the model can follow a drifting stream.
     The cap t = min(1, 1.5 loss / gᵀd) is the stochastic Polyak step. It avoids tuning
-    the rate for each loss and n_features. docs/large-data.md gives η, ε and the decay.
+    the rate for each loss and n_features. docs/solvers.md gives η, ε and the decay.
 
     A step skips the columns that are zero in its batch. So dense and sparse X give the
     same result, and the cost of a sparse step depends only on its number of non-zeros.
