@@ -2,7 +2,7 @@
 
     python examples/benchmarks/predictions.py --data DIR [--only SECTION ...]
 
-These are the tables of docs/performance.md under "Predictions at the defaults".
+docs/performance.md and docs/results.md have the figures.
 """
 
 import argparse

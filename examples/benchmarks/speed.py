@@ -1,4 +1,4 @@
-"""Time skspw beside its peers, and print the tables of docs/performance.md.
+"""Time skspw beside its peers, and print the figures of docs/performance.md.
 
     python examples/benchmarks/speed.py [--data DIR] [--only SECTION ...]
 
