@@ -38,15 +38,18 @@ X = pd.read_csv("loans.csv")
 y = X.pop("defaulted")
 X, X_test, y, y_test = train_test_split(X, y, random_state=0)
 
-# More debt must never lower the risk, and more income must never raise it.
-model = AdditiveClassifierCV(monotonic_cst={"debt": 1, "income": -1}).fit(X, y)
+# More debt must never lower the risk, and more income must never raise it. The risk is
+# the probability of classes_[1], here True. Few knots keep the scorecard short.
+model = AdditiveClassifierCV(monotonic_cst={"debt": 1, "income": -1}, n_knots=6)
+model.fit(X, y)
 risks = model.predict_proba(X_test)[:, 1]
 print(f"Test AUC: {roc_auc_score(y_test, risks):.3f}")
 
-# The scorecard is the whole model. Here 20 points double the odds of a default.
+# The scorecard and the base points are the whole model. 20 points double the odds.
 scorecard = pd.DataFrame(model.term_table())
 scorecard["points"] = (20 / np.log(2) * scorecard.log_odds).round()
-print(scorecard.query("term == 'job'")[["value", "points", "count"]])
+print(f"Base points: {20 / np.log(2) * model.intercept_[0]:.0f}")
+print(scorecard[["term", "value", "points", "count"]].to_string(index=False))
 AdditiveDisplay.from_estimator(model).figure_.savefig("scorecard.png", dpi=90)
 
 # The reason codes of an applicant are the terms that raise the risk most.

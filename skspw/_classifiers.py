@@ -76,8 +76,8 @@ _COMMON_DOC = """weight_decay : float, default=None
           on text and embeddings. It requires the compiled CPU kernels, all of X in one
           process and `weight_decay > 0`. If it stalls, it falls back on "lbfgs".
         - "adamw" runs AdamW on the weighted mean loss for a fixed number of epochs, as
-          in Zhang and Agarwal (2020). It is the only solver that enables
-          `partial_fit`, which itself uses AdaGrad.
+          in Zhang and Agarwal (2020). It also enables `partial_fit`, which takes
+          AdaGrad steps instead, as they learn more in a single pass.
     fit_intercept : bool, default=True
         Whether to add a constant term to the scores.
     class_weight : dict or "balanced", default=None
@@ -93,9 +93,8 @@ _COMMON_DOC = """weight_decay : float, default=None
         intercept-only model if that is smaller. For a non-convex loss the optimum is a
         local one. See "How close a fit gets" in the documentation for special cases.
 
-        The solver's target scales with `√tol`, or below the default with `tol` itself
-        if "dual" fits a smooth convex loss. A larger `tol` loosens the guarantee above,
-        but a smaller one only tightens the target. "adamw" ignores `tol`.
+        A `tol` that is 100 times smaller makes the solver aim at least 10 times closer.
+        A larger one loosens the guarantee in the same way. "adamw" ignores `tol`.
     warm_start : bool, default=False
         Whether `fit` starts from the weights of the previous fit.
     learning_rate : float, default=0.01

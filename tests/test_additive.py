@@ -77,6 +77,18 @@ def test_the_table_is_the_whole_model(model):
     assert_allclose(total, model.decision_function(X_test), atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["other", "missing"])
+def test_the_table_tells_a_level_from_the_special_row_of_that_name(name):
+    table = pd.DataFrame({"job": X.job.replace("student", name)})
+    model = AdditiveClassifierCV().fit(table, y)
+    rows = pd.DataFrame(model.term_table()).set_index("value").log_odds
+    new = pd.DataFrame({"job": [name, "pilot" if name == "other" else None]})
+    assert rows.index.is_unique
+    assert_allclose(
+        model.term_contributions(new)[:, 0], rows[[name, f"({name})"]], atol=1e-9
+    )
+
+
 def test_contributions_are_centred_and_add_up(with_pairs):
     terms, g = with_pairs.term_contributions(X), with_pairs.decision_function(X)
     assert terms.shape == (len(X), 9, *g.shape[1:])
@@ -351,6 +363,25 @@ def test_the_display_shows_names_as_they_are():
     names = {text.get_text() for text in display.axes_[0].get_xticklabels()}
     assert names == {r"\$10 - \$20", "telecommunication…"}
     matplotlib.pyplot.close("all")
+
+
+@pytest.mark.parametrize("n_knots", [4, 6, "auto"])
+def test_the_display_cuts_off_only_a_few_rows_of_a_long_tail(n_knots):
+    matplotlib.use("agg")
+    skewed = pd.DataFrame({"debt": np.exp(X.debt / 5000)})
+    model = AdditiveClassifierCV(n_knots=n_knots).fit(skewed, y)
+    [panel] = AdditiveDisplay.from_estimator(model).axes_
+    x, odds = panel.lines[0].get_data()
+    assert skewed.debt.between(x[0], x[-1]).mean() >= 0.99
+    assert (x[-1] < skewed.debt.max()) == ("whole range" in panel.get_xlabel())
+    expected = model.term_contributions(pd.DataFrame({"debt": x}))
+    assert_allclose(odds, expected[:, 0], atol=1e-9)
+    matplotlib.pyplot.close("all")
+
+
+def test_blank_labels_are_named():
+    with pytest.raises(ValueError, match="y has missing labels"):
+        AdditiveClassifierCV().fit(X[:3], pd.Series(["yes", np.nan, "no"]))
 
 
 def test_the_display_draws_the_terms(with_pairs):

@@ -93,12 +93,12 @@ class BaseSearch(
             The training data. See the class docstring for the other accepted types.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-            Passed to the fits, to the scorer, and to each pipeline step that accepts
-            sample weights.
+            Passed to the fits and to the scorer. `WeightDecayCV` also passes them to
+            each step of a pipeline that accepts them.
         groups : array-like of shape (n_samples,), default=None
             Group labels, for a splitter such as `GroupKFold`.
         **params : dict
-            Passed to the `fit` of the wrapped estimator, if there is one. With metadata
+            In `WeightDecayCV`, these go to the `fit` of the estimator. With metadata
             routing enabled, these parameters, `sample_weight` and `groups` go to the
             objects that request them, as in `GridSearchCV`.
 
@@ -126,7 +126,8 @@ class BaseSearch(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : array-like of shape (n_samples, n_features)
+            The test data, of any type that `fit` accepts.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Passed to the scorer.

@@ -146,11 +146,13 @@ class AdditiveClassifierCV(TableClassifier):
         return contributions[..., 0] if len(self.classes_) == 2 else contributions
 
     def term_table(self) -> dict[str, ndarray]:
-        """Return the whole model in the units of X, as a dict to pass to a DataFrame.
+        """Return all the terms in the units of X, as a dict to pass to a DataFrame.
 
-        A curve is linear between its knots, and constant beyond its ends. A level that
-        is not listed uses the term's "other" row if there is one, and otherwise
-        contributes zero.
+        The log odds of a row are `intercept_` plus one value from each term. A curve is
+        linear between its knots, and constant beyond its ends. A missing value uses the
+        term's "missing" row, and a level that is not listed its "other" row. Without
+        such a row, they contribute zero. If a real level has one of those two names,
+        the special row is called "(missing)" or "(other)".
 
         Returns
         -------

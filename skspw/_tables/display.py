@@ -24,8 +24,9 @@ class AdditiveDisplay:
 
     A numeric column is drawn as a curve over a histogram of the training data, a
     categorical column as bars, and an interaction as a heat map. Curves and bars share
-    one log-odds scale, so their sizes can be compared. Create the display with
-    `from_estimator`. It requires matplotlib.
+    one log-odds scale, so their sizes can be compared. A long tail with at most 0.5% of
+    the rows is cut off, and the axis then gives the whole range. Create the display
+    with `from_estimator`. It requires matplotlib.
 
     Parameters
     ----------
@@ -146,22 +147,25 @@ class AdditiveDisplay:
 def _draw_curve(panel: Any, term: Term, labels: Sequence[str]) -> None:
     [column], counts = term.columns, term.counts[:-2]
     knots, fractions = column.knots, counts.cumsum() / (counts.sum() or 1.0)
+    # The rows of each knot lie between these edges.
+    edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
+    ends = np.minimum(fractions.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
+    x, (low, high) = knots, edges[ends + np.array([0, 1])]
     # A long tail would squeeze the rest of the curve into a corner.
-    low, high = knots[
-        np.minimum(fractions.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
-    ]
-    is_long = high > low and np.ptp(knots) > 2 * (high - low)
-    shown = (knots >= low) & (knots <= high) if is_long else np.ones(len(knots), bool)
-    x = knots[shown]
+    if 0 < 2 * (high - low) < np.ptp(knots):
+        x = np.unique(knots.clip(low, high))
+        panel.set_xlabel(f"whole range: {_rounded(knots[0])} to {_rounded(knots[-1])}")
     lines = [
-        panel.plot(x, y[:-2][shown], label=label)[0]
+        panel.plot(x, np.interp(x, knots, y[:-2]), label=label)[0]
         for y, label in zip(term.values.T, labels, strict=True)
     ]
 
-    # Each knot's rows are spread over the values that are nearest to it.
-    edges = np.concatenate([x[:1], (x[1:] + x[:-1]) / 2, x[-1:]])
-    bins = edges if len(x) <= _N_BINS // 2 else np.linspace(x[0], x[-1], _N_BINS + 1)
-    heights = np.diff(np.interp(bins, edges, np.append(0, counts[shown].cumsum())))
+    bins = np.unique(edges.clip(x[0], x[-1]))
+    if len(x) > _N_BINS // 2:
+        bins = np.linspace(x[0], x[-1], _N_BINS + 1)
+    heights = np.diff(np.interp(bins, edges, np.append(0, counts.cumsum())))
+    if not np.allclose(column.weights, column.counts):  # Some rows lie between knots.
+        heights /= np.diff(bins)
     style = {"transform": panel.get_xaxis_transform(), "color": "0.88", "zorder": 0}
     panel.stairs(0.3 * heights / (heights.max() or 1.0), bins, fill=True, **style)
     if column.is_seen[-2]:
@@ -204,7 +208,7 @@ def _ticks(column: Column, limit: float = math.inf) -> tuple[ndarray, ndarray]:
     names = {
         slot: _rounded(point) if isinstance(point, float) else str(point)
         for slot, point in labelled_slots(column).items()
-        if not limit <= slot < column.n_points
+        if column.is_seen[slot] and not limit <= slot < column.n_points
     }
     short = [_literal(n if len(n) <= 18 else f"{n[:17]}…") for n in names.values()]
     return np.array(list(names), int), np.array(short, object)

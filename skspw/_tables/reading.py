@@ -103,8 +103,9 @@ class RawColumn(NamedTuple):
             example = min(others or texts, key=lambda text: as_number(text) is not None)
             raise ValueError(
                 f"The column {self.label!r} holds numbers as text, and has the value "
-                f"{example!r}. Convert it to numbers, for example with the decimal, "
-                f"thousands and na_values options of read_csv. {advice}"
+                f"{example!r}. Convert it to numbers: use the decimal, thousands and "
+                "na_values options of read_csv, or remove symbols such as % and $ with "
+                f".str.replace and then call pandas.to_numeric. {advice}"
             )
         return bool(texts)
 

@@ -1,7 +1,7 @@
 """The terms of an additive model, in the units of X."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, product
+from itertools import product
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -34,9 +34,18 @@ class Term(NamedTuple):
 
 
 def labelled_slots(column: Column) -> dict[int, Any]:
-    """Return the knot, level or label of each slot that was seen in training."""
-    points = enumerate([*column.points, MISSING, OTHER])
-    return dict(compress(points, column.is_seen))
+    """Return the knot, level or label of each slot that was seen in training.
+
+    If a level has the same name as one of the last two slots, that slot is always
+    listed, in parentheses, so that the level is not mistaken for it.
+    """
+    labels = dict(enumerate(column.points))
+    for slot, label in enumerate([MISSING, OTHER], column.n_points):
+        if label in column.points:
+            labels[slot] = f"({label})"
+        elif column.is_seen[slot]:
+            labels[slot] = label
+    return labels
 
 
 def terms_of(

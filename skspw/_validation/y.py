@@ -32,6 +32,8 @@ def check_labels(
             y = _unboxed(column_or_1d(y, warn=True))
             if len(y) and isinstance(y[0], bytes):
                 raise TypeError("The labels are bytes.")
+            if y.dtype == object and (y != y).any():
+                raise TypeError("Some labels are NaN. Drop those rows.")
             assert_all_finite(y, input_name="y")
             # Repeating each label avoids the warning about too many distinct ones.
             check_classification_targets(
