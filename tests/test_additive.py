@@ -1,6 +1,7 @@
 """`AdditiveClassifierCV`: its model, constraints, explanations and export."""
 
 import pickle
+import warnings
 
 import matplotlib
 import numpy as np
@@ -377,6 +378,28 @@ def test_the_display_cuts_off_only_a_few_rows_of_a_long_tail(n_knots):
     expected = model.term_contributions(pd.DataFrame({"debt": x}))
     assert_allclose(odds, expected[:, 0], atol=1e-9)
     matplotlib.pyplot.close("all")
+
+
+@pytest.mark.parametrize("n_knots", [6, "auto"])
+def test_one_outlier_does_not_squeeze_a_curve(n_knots):
+    matplotlib.use("agg")
+    ages = pd.DataFrame({"age": [999, *X.age[1:]]})
+    model = AdditiveClassifierCV(n_knots=n_knots).fit(ages, y)
+    [panel] = AdditiveDisplay.from_estimator(model).axes_
+    assert X.age.max() <= panel.get_xlim()[1] < 999 / 2
+    assert panel.get_xlabel().endswith("999")
+    matplotlib.pyplot.close("all")
+
+
+def test_a_constraint_for_the_wrong_class_warns():
+    labels = np.where(y, "bad", "good")
+    with pytest.warns(UserWarning, match=r"\['debt'\] flat.*which is 'good'") as seen:
+        AdditiveClassifierCV(monotonic_cst={"debt": 1, "age": 0}).fit(X, labels)
+    assert seen[0].filename == __file__
+    noise = np.random.default_rng(0).normal(size=len(X))
+    with warnings.catch_warnings(action="error"):
+        model = AdditiveClassifierCV(monotonic_cst={"debt": -1, "noise": 1})
+        model.fit(X.assign(noise=noise), labels)
 
 
 def test_blank_labels_are_named():

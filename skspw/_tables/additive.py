@@ -1,5 +1,6 @@
 """`AdditiveClassifierCV`, a logistic model with one curve for each column."""
 
+import warnings
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._search.inputs import Inputs
+from .._utils.callbacks import CallbackNode
 from .._validation.params import is_count, require
 from .base import Table, TableClassifier, check_size, many_knots
 from .encoding import Encoding
@@ -18,11 +20,14 @@ from .function import TableFunction, joint_weights
 from .terms import Term, terms_of
 
 if TYPE_CHECKING:
-    from .._search.strategy.tuning import Tuner
+    from .._search.strategy.tuning import Outcome, Tuner
 
 _MAX_FOLD_ROWS = 50_000
 _PAIR_KNOTS, _PAIR_LEVELS = 7, 12
 """The maximum number of knots or levels of each column in an interaction term."""
+_FLAT, _CLEAR_TREND = 0.05, 5
+"""A constraint is reported if its curve spans under this many log odds, and the data go
+the other way by this many standard errors."""
 
 
 class AdditiveClassifierCV(TableClassifier):
@@ -275,6 +280,25 @@ class AdditiveClassifierCV(TableClassifier):
                 pairs.append((positions[0], positions[1]))
         return list(dict.fromkeys(pairs))
 
+    def _refit(self, tuner: Any, outcome: "Outcome", node: CallbackNode | None) -> None:
+        super()._refit(tuner, outcome, node)
+        table, terms = tuner.table, self._terms()
+        signs, opposed = self._signs(table, len(self.classes_)), []
+        for j in np.flatnonzero(signs).tolist():
+            size, x = terms[j].columns[0].n_points, table.positions[:, j]
+            if size > 1 and np.ptp(terms[j].values[:size]) < _FLAT:
+                weights = table.weights * (x < size)
+                trend = _trend(x, tuner.y == self.classes_[1], weights)
+                opposed += [terms[j].name] * bool(signs[j] * trend < -_CLEAR_TREND)
+        if opposed:
+            warnings.warn(
+                f"monotonic_cst has made the curves of {opposed} flat, because the "
+                "data go the opposite way. The signs apply to the probability of "
+                f"classes_[1], which is {self.classes_.tolist()[1]!r}. Reverse them if "
+                "you meant the other class.",
+                stacklevel=4,
+            )
+
     def _described(self, table: Table) -> Any:
         function, encoding = TableFunction(**self._function), table.encoding
         given = self._pairs(table, self._signs(table, len(self.classes_)))
@@ -300,3 +324,10 @@ class AdditiveClassifierCV(TableClassifier):
         self.term_importances_ = total / table.weights.sum()
         self.term_names_ = np.array([term.name for term in self._terms()], object)
         return self
+
+
+def _trend(x: ndarray, y: ndarray, weights: ndarray) -> float:
+    """Return the weighted covariance of x and y, in units of its standard error."""
+    dx, dy = (each - np.average(each, weights=weights) for each in (x, y))
+    terms = weights * dx * dy
+    return float(terms.sum() / (np.linalg.norm(terms) or 1.0))

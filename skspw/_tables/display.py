@@ -24,9 +24,9 @@ class AdditiveDisplay:
 
     A numeric column is drawn as a curve over a histogram of the training data, a
     categorical column as bars, and an interaction as a heat map. Curves and bars share
-    one log-odds scale, so their sizes can be compared. A long tail with at most 0.5% of
-    the rows is cut off, and the axis then gives the whole range. Create the display
-    with `from_estimator`. It requires matplotlib.
+    one log-odds scale, so their sizes can be compared. A tail that would fill most of a
+    panel is cut off, with at most 0.5% of the rows, and the axis then gives the whole
+    range. Create the display with `from_estimator`. It requires matplotlib.
 
     Parameters
     ----------
@@ -146,11 +146,9 @@ class AdditiveDisplay:
 
 def _draw_curve(panel: Any, term: Term, labels: Sequence[str]) -> None:
     [column], counts = term.columns, term.counts[:-2]
-    knots, fractions = column.knots, counts.cumsum() / (counts.sum() or 1.0)
-    # The rows of each knot lie between these edges.
-    edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
-    ends = np.minimum(fractions.searchsorted([_TAIL, 1 - _TAIL]), len(knots) - 1)
-    x, (low, high) = knots, edges[ends + np.array([0, 1])]
+    x = knots = column.knots
+    low = -_upper_end(-knots[::-1], column.weights[:-2][::-1])
+    high = _upper_end(knots, column.weights[:-2])
     # A long tail would squeeze the rest of the curve into a corner.
     if 0 < 2 * (high - low) < np.ptp(knots):
         x = np.unique(knots.clip(low, high))
@@ -160,6 +158,8 @@ def _draw_curve(panel: Any, term: Term, labels: Sequence[str]) -> None:
         for y, label in zip(term.values.T, labels, strict=True)
     ]
 
+    # The rows of each knot are spread over the values that are nearest to it.
+    edges = np.concatenate([knots[:1], (knots[1:] + knots[:-1]) / 2, knots[-1:]])
     bins = np.unique(edges.clip(x[0], x[-1]))
     if len(x) > _N_BINS // 2:
         bins = np.linspace(x[0], x[-1], _N_BINS + 1)
@@ -174,6 +174,17 @@ def _draw_curve(panel: Any, term: Term, labels: Sequence[str]) -> None:
             panel.plot(at, value, "o", color=line.get_color())
         where = {"transform": panel.get_xaxis_transform(), "ha": "center", "va": "top"}
         panel.text(at, 0.97, MISSING, rotation=90, fontsize="small", **where)
+
+
+def _upper_end(knots: ndarray, weights: ndarray) -> float:
+    """Return a value that at most the fraction `_TAIL` of the training rows exceed.
+
+    A row at the fraction t of the way from one knot to the next gives t of its weight
+    to the next. So Markov's inequality bounds the number of rows beyond any t.
+    """
+    above = 1 - weights.cumsum() / weights.sum()
+    k = int(np.argmax(above <= _TAIL))
+    return float(np.interp(k + above[k] / _TAIL, np.arange(len(knots)), knots))
 
 
 def _draw_bars(panel: Any, term: Term, labels: Sequence[str]) -> None:

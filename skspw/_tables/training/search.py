@@ -54,7 +54,7 @@ class TableSearch(BlendSearch):
         to_model: Callable,
         max_fold_rows: int,
     ) -> None:
-        self.table, self.class_weight = table, estimator.class_weight
+        self.table, self.y, self.class_weight = table, inputs.y, estimator.class_weight
         logistic = SurrogateLinearClassifier(class_weight=self.class_weight)
         data = shared_data(
             logistic, [logistic], table.positions, inputs.y, inputs.classes
