@@ -41,6 +41,8 @@ gap."""
 _EARLY_SMOOTHING, _EARLY_FRACTION = 6, 0.3
 """On separable data, the lower bound is computed early: once the smoothing gap is this
 multiple of the tolerance, and to within this fraction of the tolerance."""
+_ROUNDING = 1e-15
+"""The relative rounding error of an objective in float64."""
 _CHECK_INTERVAL = 30
 """The minimum number of steps between routine checks, which cost two passes each."""
 _WINDOW, _HORIZON, _HORIZON_GROWTH = 3, 10, 1 / 3
@@ -81,7 +83,8 @@ class _Loop:
             verdict = _Verdict.CONTINUE
             while verdict is _Verdict.CONTINUE:
                 self._ladder.update()
-                step.step()
+                if not self._starts_at_minimum():
+                    step.step()
                 verdict = self._judge()
                 if verdict is _Verdict.CONVERGED:
                     yield Iterate(
@@ -112,6 +115,15 @@ class _Loop:
         self._values, self._stall = [self._step.value], 0.0
         self._check_at = self._ladder.n_steps + _CHECK_INTERVAL
 
+    def _starts_at_minimum(self) -> bool:
+        """Return whether a new stage has only rounding error left to gain.
+
+        A step would follow that error, far along any direction that is flat.
+        """
+        if len(self._values) > 1:
+            return False
+        return self._step.state().duality_gap <= _ROUNDING * self._step.value
+
     def _judge(self) -> _Verdict:
         """Decide what to do after a step. This reads the data only if it checks."""
         step, stage, ladder = self._step, self._stage, self._ladder
@@ -140,7 +152,7 @@ class _Loop:
         """Return the optimisation gap at which the stage can end."""
         value, tolerance = self._step.value, ROUNDING_MARGIN * self._accuracy.target_tol
         if not self._budget:
-            return _ROUGH * min(self._smoothing_gap, value)
+            return max(_ROUGH * min(self._smoothing_gap, value), _ROUNDING * value)
         debiased = max(0.0, value - self._smoothing_gap)
         return self._budget * debiased * tolerance / (1 + tolerance)
 

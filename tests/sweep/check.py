@@ -23,6 +23,9 @@ from .problems import RULES, Problem, draw
 
 OUTCOMES = ["ok", "warned", "silent miss", "error"]
 MOST_DISAGREEMENT, ZERO = 0.01, 1e-13
+# Below this gain a hinge's optimum has no weights. Any that the reference has are left
+# over from its barrier, so its predictions are no standard.
+LEAST_GAIN = 1e-6
 
 
 @dataclass
@@ -72,7 +75,9 @@ class Record:
         """
         if self.disagreement is None or self.disagreement <= MOST_DISAGREEMENT:
             return True
-        return self.deficit is not None and self.deficit <= MOST_DISAGREEMENT
+        if self.gain is None:
+            return False
+        return self.gain < LEAST_GAIN or self.deficit <= MOST_DISAGREEMENT
 
     @property
     def has_weak_reference(self):
