@@ -267,7 +267,7 @@ class _Loop:
         return True
 
     def _escalate(self, is_stuck: bool) -> _Verdict:
-        """Give the steps more precision or a better curvature, if they need it."""
+        """Switch to float64 or to a more accurate Hessian approximation, if needed."""
         step, ladder, was_newton = self._step, self._ladder, self._ladder.rung.is_newton
         if not is_stuck:
             ladder.climb_if_due(self._stall)

@@ -289,7 +289,8 @@ class AdditiveClassifierCV(TableClassifier):
             if size > 1 and np.ptp(terms[j].values[:size]) < _FLAT:
                 weights = table.weights * (x < size)
                 trend = _trend(x, tuner.y == self.classes_[1], weights)
-                opposed += [terms[j].name] * bool(signs[j] * trend < -_CLEAR_TREND)
+                if signs[j] * trend < -_CLEAR_TREND:
+                    opposed.append(terms[j].name)
         if opposed:
             warnings.warn(
                 f"monotonic_cst has made the curves of {opposed} flat, because the "

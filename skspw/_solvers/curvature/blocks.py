@@ -71,7 +71,7 @@ class ClassBlocks(Curvature):
 
     def decrement(self, gradient: ndarray, solved: ndarray) -> float:
         if self._for_bound is None:
-            return dot(gradient, solved) / 2
+            return super().decrement(gradient, solved)
         # `solved` may also have a component that shifts all the classes equally.
         shifts = solved.mean(1, keepdims=True) * self._site.loss.shift_invariant
         centred = (

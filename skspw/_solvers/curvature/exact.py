@@ -122,7 +122,8 @@ class WorkingSetHessian(Curvature):
             sum_coupled(site, features, n_rows, places[order], classes[order])
         )
         lower += np.tril(lower, -1).T
-        self._matrix = lower.take(np.argsort(order), 0).take(np.argsort(order), 1)
+        inverse = np.argsort(order)
+        self._matrix = lower.take(inverse, 0).take(inverse, 1)
         self.diagonal = self._matrix.diagonal()
 
         gram = np.zeros((features.width, features.width))

@@ -146,16 +146,15 @@ class SmoothStep:
         last, point = self._stage, self._point
         if stage == last:
             return
+        is_sharper = stage.smoothing < last.smoothing
         if stage.smoothing != last.smoothing:
             is_separated = self.penalty_value() > _MOSTLY_SEPARATED * self.value
-            is_sharper = stage.smoothing < last.smoothing
             if is_sharper and is_separated and self._last_minimum is not None:
                 # The minimum then moves in proportion to μ, so extrapolate.
                 point = point + SMOOTHING_RATIO * (point - self._last_minimum)
             self._last_minimum = self._point if is_sharper else None
         self._stage, penalty = stage, self._whole.penalty.at(stage.weight_decay)
         self._whole = replace(self._whole, loss=stage.loss, penalty=penalty)
-        is_sharper = stage.smoothing < last.smoothing
         rows = self._lbfgs.objective.rows if is_sharper else self._whole.rows
         self._lbfgs.move_to(replace(self._whole, rows=rows), point)
         self._reviewed = self._lbfgs.current
